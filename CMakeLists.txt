@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(stele VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "A Redis-compatible cache whose GETs cost the server no CPU")
+
+option(STELE_TESTS "Build the tests" OFF)
+option(STELE_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+
+enable_testing()
+foreach(folder resp rdma index process net settings lease server proxy doctor bench tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+stele_library(stele_lease PkgConfig::xxhash fmt::fmt)

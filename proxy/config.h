@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "net/address.h"
+#include "net/door_config.h"
+
+namespace stele::proxy {
+
+struct ServerConfig {
+  net::Address address;
+  std::optional<std::string> password;  // from a redis:// URL
+};
+
+struct Config {
+  net::DoorConfig door = {.port = 6379};
+  std::string loglevel = "notice";
+
+  std::vector<ServerConfig> servers = {{.address = {"127.0.0.1", 6380}}};
+  std::optional<std::string> server_password;
+  // How long a server may stay silent before its commands fail.
+  uint64_t server_timeout_ms = 5000;
+
+  std::string fabric = "auto";
+  std::string device;
+  uint64_t read_timeout_ms = 100;  // a one-sided read's deadline
+  bool verify_checksums = true;    // not a setting: the simulator turns the backstop off
+
+  uint64_t threads = 1;
+  // Both budgets are for the whole process, split evenly among its threads.
+  uint64_t descriptor_cache_bytes = 128ULL << 20;
+  uint64_t near_cache_bytes = 256ULL << 20;
+
+  const std::string& password_for(const ServerConfig& server) const {
+    if (server.password) return *server.password;
+    return server_password ? *server_password : door.requirepass;
+  }
+};
+
+}  // namespace stele::proxy

@@ -1,0 +1,46 @@
+// Turns a --fabric choice into open back ends.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rdma/transport.h"
+
+namespace stele::rdma {
+
+struct Options {
+  // auto, none, local, efa, srd, verbs, shm or tcp.
+  std::string fabric = "auto";
+  // A NIC's name. If empty, a server exports on every NIC and readers spread over them.
+  std::string device;
+  // The IP address of this side, for the fabrics that run over IP. Empty or a wildcard: any.
+  std::string ip;
+  // Which of the process's readers this is; it picks the NIC.
+  unsigned reader_index = 0;
+};
+
+// What a server offers. Member order makes the exporters go before the memory that they register.
+struct Export {
+  std::shared_ptr<void> mapping;
+  std::span<char> arena;  // zeroed, page-aligned, and touched lazily unless a device pins it
+  std::vector<std::unique_ptr<Exporter>> exporters;
+  std::vector<std::string> warnings;  // devices that `auto` passed over, and why
+};
+
+struct Endpoints {
+  std::vector<std::unique_ptr<Endpoint>> best_first;
+  std::vector<std::string> warnings;
+};
+
+// Both throw Error if a fabric that was named outright cannot be had. Call the first of them before
+// the process starts any thread: they set the providers' environment variables.
+Export export_arena(size_t bytes, const Options& options);
+Endpoints open_endpoints(const Options& options);
+
+// True if libstele-fake-efa.so stands in for the hardware in this process.
+bool fake_device_loaded();
+
+}  // namespace stele::rdma

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "lease/slots.h"
+#include "net/door_config.h"
+#include "server/store/eviction_policy.h"
+
+namespace stele::server {
+
+struct Config {
+  net::DoorConfig door = {.port = 6380};
+  std::string loglevel = "notice";
+
+  std::string fabric = "auto";
+  std::string device;
+  uint64_t lease_ms = 1000;
+  uint64_t max_sessions = 1024;
+
+  MemoryConfig memory;
+  uint64_t arena_bytes = 0;  // zero: maxmemory, or 1 GiB if that is unbounded
+  uint64_t slab_bytes = 0;   // zero: chosen from the arena's size. Not a setting; tests shrink it.
+
+  lease::SlotSet slots = lease::SlotSet().set();
+
+  int64_t slowlog_log_slower_than_us = 10'000;
+  uint64_t slowlog_max_len = 128;
+  uint64_t busy_reply_threshold_ms = 5000;
+  uint64_t script_max_memory = 256ULL << 20;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,12 @@
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fake_efa/CMakeLists.txt)
+  add_subdirectory(fake_efa)
+endif()
+
+if(STELE_TESTS)
+  find_package(GTest REQUIRED)
+  foreach(folder unit sim fuzz)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endif()
