@@ -1,0 +1,1 @@
+stele_library(stele_rdma fmt::fmt ${CMAKE_DL_LIBS})

@@ -1,0 +1,142 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "rdma/local/handover.h"
+#include "rdma/local/local.h"
+#include "rdma/wire.h"
+
+namespace stele::rdma::local {
+namespace {
+
+constexpr int64_t kHandoverNs = 10 * kSecondNs;
+constexpr uint32_t kCacheLineBytes = 64;
+// The CPU's own prefetcher has picked up a longer read by then.
+constexpr uint32_t kPrefetchBytes = 4 * kCacheLineBytes;
+
+class LocalPeer final : public Peer {
+ public:
+  LocalPeer(const Ticket& ticket, uint64_t arena_bytes)
+      : ticket_(ticket), arena_bytes_(arena_bytes) {
+    call();
+  }
+
+  State state() override {
+    if (state_ == State::kConnecting && !called_) call();
+    if (state_ == State::kConnecting && called_) receive();
+    if (state_ == State::kConnecting && monotonic_ns() > deadline_ns_) {
+      fail("the server did not hand over its arena in time");
+    }
+    return state_;
+  }
+
+  std::string failure() const override { return failure_; }
+  const char* arena() const { return mapping_.bytes().data(); }
+
+ private:
+  void call() {
+    const SocketName name(ticket_.socket_id);
+    if (::connect(socket_.get(), name.get(), name.size()) == 0 &&
+        send_secret(socket_.get(), ticket_.token)) {
+      called_ = true;
+    } else if (errno == ECONNREFUSED) {
+      fail("the server is on another host, or in another network namespace");
+    } else if (errno != EAGAIN) {
+      fail("cannot reach the server's Unix socket: " + errno_text(errno));
+    }
+  }
+
+  void receive() {
+    Secret proof{};
+    Fd file;
+    const Receipt receipt = receive_secret(socket_.get(), proof, &file);
+    if (receipt == Receipt::kNotYet) return;
+    if (receipt == Receipt::kRefused) return fail("the server did not honour the ticket");
+    if (proof != ticket_.proof) return fail("another process holds the server's Unix socket");
+    if (!file) return fail("no file descriptor is free for the arena: raise `ulimit -n`");
+    map(file);
+  }
+
+  void map(const Fd& file) {
+    // A file that is short, or could become so, would turn a read into SIGBUS.
+    const int seals = fcntl(file.get(), F_GET_SEALS);
+    struct stat status {};
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
+        static_cast<uint64_t>(status.st_size) < arena_bytes_) {
+      return fail("the server's file is not a sealed arena of the size that it announced");
+    }
+    const auto bytes = static_cast<size_t>(status.st_size);
+    mapping_ = Mapping(bytes, PROT_READ, MAP_SHARED | MAP_NORESERVE, file.get());
+    if (!mapping_) return fail("cannot map the server's arena: " + errno_text(errno));
+    madvise(mapping_.bytes().data(), bytes, MADV_HUGEPAGE);
+    madvise(mapping_.bytes().data(), bytes, MADV_DONTDUMP);
+    socket_ = Fd();
+    state_ = State::kReady;
+  }
+
+  void fail(std::string why) {
+    failure_ = std::move(why);
+    socket_ = Fd();
+    state_ = State::kFailed;
+  }
+
+  Mapping mapping_;
+  Ticket ticket_;
+  uint64_t arena_bytes_;
+  int64_t deadline_ns_ = monotonic_ns() + kHandoverNs;
+  Fd socket_ = open_socket();
+  bool called_ = false;
+  State state_ = State::kConnecting;
+  std::string failure_;
+};
+
+const char* source_of(const Read& read) {
+  return static_cast<const LocalPeer*>(read.peer)->arena() + read.offset;
+}
+
+class LocalEndpoint final : public Endpoint {
+ public:
+  std::string_view name() const override { return kName; }
+  std::string device() const override { return {}; }
+  std::string address() const override { return std::string(kName); }
+  Limits limits() const override {
+    return {.max_read_bytes = 1U << 30, .queue_depth = 1024, .synchronous = true};
+  }
+  std::span<char> landing() override { return {}; }
+
+  std::unique_ptr<Peer> connect(std::string_view ticket, uint64_t arena_bytes) override {
+    return std::make_unique<LocalPeer>(from_wire<Ticket>(kName, "ticket", ticket), arena_bytes);
+  }
+
+  size_t post(std::span<const Read> reads) override {
+    // Records are scattered, so a batch's cache misses are started together.
+    for (const Read& read : reads) {
+      const char* source = source_of(read);
+      const uint32_t bytes = std::min(read.bytes, kPrefetchBytes);
+      for (uint32_t at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(source + at);
+      __builtin_prefetch(source + bytes - 1);
+    }
+    // Arm reorders loads. A stamp must be sampled after the request that it answers was seen, and
+    // before the caller checks lease and generation. Among themselves the copies need no order.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    for (const Read& read : reads) std::memcpy(read.into, source_of(read), read.bytes);
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return reads.size();
+  }
+
+  size_t poll(std::span<Completion> /*completions*/) override { return 0; }
+  std::string last_error() const override { return {}; }
+  int wait_fd() const override { return -1; }
+  bool prepare_wait() override { return false; }
+};
+
+}  // namespace
+
+std::unique_ptr<Endpoint> open_endpoint() { return std::make_unique<LocalEndpoint>(); }
+
+}  // namespace stele::rdma::local

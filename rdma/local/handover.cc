@@ -1,0 +1,66 @@
+#include "rdma/local/handover.h"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+#include <string>
+
+namespace stele::rdma::local {
+namespace {
+
+// A message of one secret, with room for one file.
+struct Envelope {
+  Envelope(Secret& secret, bool with_file) : body{secret.data(), sizeof secret} {
+    header.msg_iov = &body;
+    header.msg_iovlen = 1;
+    if (!with_file) return;
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+
+  iovec body;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{};
+};
+
+}  // namespace
+
+SocketName::SocketName(uint64_t socket_id) {
+  const std::string name = fmt::format("stele-{:016x}", socket_id);
+  name.copy(&address_.sun_path[1], name.size());
+  size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+}
+
+Fd open_socket() {
+  Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!fd) throw_errno("cannot open a Unix socket");
+  return fd;
+}
+
+bool send_secret(int socket, Secret secret, int file) {
+  Envelope envelope(secret, file >= 0);
+  if (cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(sizeof file);
+    std::memcpy(CMSG_DATA(rights), &file, sizeof file);
+  }
+  return sendmsg(socket, &envelope.header, MSG_NOSIGNAL) == sizeof secret;
+}
+
+Receipt receive_secret(int socket, Secret& secret, Fd* file) {
+  Envelope envelope(secret, file != nullptr);
+  const ssize_t bytes = recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+  if (bytes < 0) return errno == EAGAIN || errno == EINTR ? Receipt::kNotYet : Receipt::kRefused;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  if (file != nullptr && rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
+    int received = -1;
+    std::memcpy(&received, CMSG_DATA(rights), sizeof received);
+    *file = Fd(received);
+  }
+  return bytes == sizeof secret ? Receipt::kReceived : Receipt::kRefused;
+}
+
+}  // namespace stele::rdma::local

@@ -1,0 +1,53 @@
+// How the arena's file gets from server to reader, over an abstract Unix socket.
+//
+//   reader ── Ticket::token ──────────▶ server     any other message closes the connection
+//   reader ◀─ Ticket::proof, the file ─ server     and the token is spent
+//
+// Abstract sockets have no permissions: anyone in the network namespace can connect, or take the
+// name once the server has died. The token answers the first, and the proof the second.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "rdma/system.h"
+
+namespace stele::rdma::local {
+
+inline constexpr std::string_view kName = "local";
+
+using Secret = std::array<uint64_t, 2>;
+
+struct Ticket {
+  uint64_t socket_id;
+  Secret token;
+  Secret proof;
+};
+
+class SocketName {
+ public:
+  explicit SocketName(uint64_t socket_id);
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address_); }
+  socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX};
+  socklen_t size_;
+};
+
+// Non-blocking, and it keeps message boundaries.
+Fd open_socket();
+
+// Sends `file` along unless it is -1. False, with errno set, if nothing was sent.
+bool send_secret(int socket, Secret secret, int file = -1);
+
+enum class Receipt { kNotYet, kReceived, kRefused };
+
+// Any file that came along is dropped if `file` is null.
+Receipt receive_secret(int socket, Secret& secret, Fd* file = nullptr);
+
+}  // namespace stele::rdma::local

@@ -1,0 +1,77 @@
+// The few operating-system facilities that every back end needs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace stele::rdma {
+
+inline constexpr int64_t kMillisecondNs = 1'000'000;
+inline constexpr int64_t kSecondNs = 1'000 * kMillisecondNs;
+
+// Owns a file descriptor, or -1.
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// Owns a memory mapping, or nothing.
+class Mapping {
+ public:
+  Mapping() = default;
+  // Takes mmap(2)'s arguments. If it fails, the object is empty and errno says why.
+  Mapping(size_t bytes, int protection, int flags, int fd);
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  std::span<char> bytes() const { return bytes_; }
+  explicit operator bool() const { return !bytes_.empty(); }
+
+ private:
+  std::span<char> bytes_;
+};
+
+// One descriptor that is readable while any of those added to it is.
+class FdSet {
+ public:
+  FdSet();
+  void add(int fd);
+  bool try_add(int fd);
+  int get() const { return epoll_.get(); }
+
+ private:
+  Fd epoll_;
+};
+
+int64_t monotonic_ns();
+
+// Unpredictable, so fit for secrets.
+uint64_t random_u64();
+
+std::string errno_text(int error);
+
+// Throws Error with "<what>: <errno's text>".
+[[noreturn]] void throw_errno(std::string_view what);
+
+}  // namespace stele::rdma

@@ -1,0 +1,40 @@
+// Addresses and tickets on the wire: the fabric's name, a NUL, and one plain structure.
+//
+// The name keeps one back end from parsing another's bytes. Structures travel in the host's byte
+// order, which is little-endian wherever these fabrics exist.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "rdma/transport.h"
+
+namespace stele::rdma {
+
+static_assert(std::endian::native == std::endian::little);
+
+template <typename Message>
+std::string to_wire(std::string_view fabric, const Message& message) {
+  static_assert(std::has_unique_object_representations_v<Message>, "padding would leak memory");
+  std::string bytes(fabric);
+  bytes.push_back('\0');
+  bytes.append(reinterpret_cast<const char*>(&message), sizeof message);
+  return bytes;
+}
+
+// `what` is "address" or "ticket", for the Error that anything malformed gets.
+template <typename Message>
+Message from_wire(std::string_view fabric, std::string_view what, std::string_view bytes) {
+  if (bytes.size() != fabric.size() + 1 + sizeof(Message) || !bytes.starts_with(fabric) ||
+      bytes[fabric.size()] != '\0') {
+    throw Error("malformed " + std::string(what) + " for fabric " + std::string(fabric));
+  }
+  Message message;
+  std::memcpy(&message, bytes.data() + fabric.size() + 1, sizeof message);
+  return message;
+}
+
+}  // namespace stele::rdma
