@@ -1,0 +1,149 @@
+"""Options and fixtures of the end-to-end tests.
+
+    STELE_BUILD_DIR=build /usr/bin/python3 -m pytest tests/e2e -n 4 [--fabrics local,tcp]
+
+`lab` starts processes that are the test's own. `stele`, `fabric_stele`, `door` and `redis` are
+shared between tests and emptied before each: use them unless the test stops a process or needs
+flags, and put back any setting that it changes.
+"""
+
+import resource
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import FABRICS, LOCAL, Fabric, Lab, Node, Stack, pace  # noqa: E402
+from harness.fabrics import DEFAULT_FABRICS  # noqa: E402
+
+T = TypeVar("T")
+
+# The Labs that a test has used, and whether it has failed.
+_LABS = pytest.StashKey[list[Lab]]()
+_FAILED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--fabrics", default=",".join(DEFAULT_FABRICS), metavar="A,B",
+                     help=f"fabrics to test, from {', '.join(FABRICS)} (default: all but verbs)")
+    parser.addoption("--slow", type=float, default=1, metavar="FACTOR",
+                     help="stretch deadlines and leases, and shrink counts, by this factor")
+    parser.addoption("--bind-address", default="127.0.0.1", metavar="IP",
+                     help="where servers and proxies listen; verbs needs its device's address")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if unknown := set(config.getoption("fabrics").split(",")) - set(FABRICS):
+        raise pytest.UsageError(f"unknown fabric: {', '.join(sorted(unknown))}")
+    pace.set_slowdown(config.getoption("slow"))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """A test that takes `fabric` runs on each of --fabrics that its `fabrics` mark allows."""
+    if "fabric" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("fabrics")
+        names = [name for name in metafunc.config.getoption("fabrics").split(",")
+                 if not only or name in only.args]
+        metafunc.parametrize("fabric", [FABRICS[name] for name in names], ids=names)
+
+
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.failed:
+        item.stash[_FAILED] = True
+        for used in item.stash.get(_LABS, []):
+            report.sections += [(process.name, process.describe()) for process in used.processes]
+
+
+class Shared:
+    """The processes that one worker's tests share. Those that a test failed on are replaced."""
+
+    def __init__(self, folders: pytest.TempPathFactory) -> None:
+        self._folders = folders
+        self._started: dict[str, tuple[Lab, Any]] = {}
+
+    def borrow(self, request: pytest.FixtureRequest, name: str, start: Callable[[Lab], T]) -> T:
+        """What `start` returned when this worker was first asked for `name`."""
+        owner, made = self._started.pop(name, None) or (
+            Lab(self._folders.mktemp(name), request.config.getoption("bind_address")), None)
+        request.node.stash.setdefault(_LABS, []).append(owner)
+
+        def give_back() -> None:
+            for process in owner.processes:
+                if isinstance(process, Node):
+                    process.close_clients()
+            if request.node.stash.get(_FAILED, False) or owner.faults():
+                self._started.pop(name, None)
+                owner.close()
+
+        request.addfinalizer(give_back)
+        result: T = made or start(owner)
+        self._started[name] = owner, result
+        return result
+
+    def close(self) -> None:
+        with ExitStack() as closing:
+            for owner, _ in self._started.values():
+                closing.callback(owner.close)
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Shared]:
+    processes = Shared(tmp_path_factory)
+    yield processes
+    processes.close()
+
+
+@pytest.fixture
+def lab(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Lab]:
+    """Starts processes for this test alone. Each must exit cleanly when the test is over."""
+    own = Lab(tmp_path, request.config.getoption("bind_address"))
+    request.node.stash.setdefault(_LABS, []).append(own)
+    yield own
+    own.close()
+
+
+def _empty(node: Node) -> None:
+    with node.connect() as client:
+        assert client("FLUSHALL") == "OK"
+
+
+def _shared_stack(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric) -> Stack:
+    # A lease this long outlasts the pauses of a loaded machine.
+    stack = shared.borrow(request, fabric.name, lambda owner: owner.stack(
+        "--maxmemory", "256mb", fabric=fabric, lease_ms=600))
+    _empty(stack.server)
+    return stack
+
+
+@pytest.fixture
+def stele(shared: Shared, request: pytest.FixtureRequest) -> Stack:
+    """A shared server and proxy on the local fabric."""
+    return _shared_stack(shared, request, LOCAL)
+
+
+@pytest.fixture
+def fabric_stele(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric) -> Stack:
+    """A shared server and proxy, on each fabric in turn."""
+    return _shared_stack(shared, request, fabric)
+
+
+@pytest.fixture(params=["proxy", "server"])
+def door(request: pytest.FixtureRequest, stele: Stack) -> Node:
+    """The shared proxy, then the shared server: for what must hold at both."""
+    return stele.proxy if request.param == "proxy" else stele.server
+
+
+@pytest.fixture
+def redis(shared: Shared, request: pytest.FixtureRequest) -> Node:
+    """A shared redis-server, to compare with."""
+    node = shared.borrow(request, "redis", Lab.redis)
+    _empty(node)
+    return node

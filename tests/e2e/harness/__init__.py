@@ -1,0 +1,15 @@
+"""What the end-to-end tests are written with. The fixtures that hand it out are in conftest.py."""
+
+from .fabrics import FABRICS, LOCAL, NONE, Fabric
+from .lab import BUILD_DIR, SOURCE_DIR, Lab, Stack, program
+from .network import Host
+from .nodes import Node, Proxy, Server
+from .pace import count, eventually, seconds
+from .process import Process
+from .resp import Client, Closed, Error, Info, Push, Word, bulk, encode, pipeline
+
+__all__ = [
+    "BUILD_DIR", "FABRICS", "LOCAL", "NONE", "SOURCE_DIR", "Client", "Closed", "Error", "Fabric",
+    "Host", "Info", "Lab", "Node", "Process", "Proxy", "Push", "Server", "Stack", "Word", "bulk",
+    "count", "encode", "eventually", "pipeline", "program", "seconds",
+]

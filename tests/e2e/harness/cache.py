@@ -1,0 +1,46 @@
+"""Things that the tests install for themselves, once, outside the source tree."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pytest
+
+
+def _installed(name: str, tool: str, arguments: Callable[[Path], Sequence[str]]) -> Path:
+    """Skips the test if the tool is missing. A tool that is there and fails, fails the test."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-tests"
+    folder, finished = root / name, root / f"{name}.finished"
+    if finished.exists():
+        return folder
+    if not shutil.which(tool):
+        pytest.skip(f"installing {name} needs {tool}")
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not finished.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            done = subprocess.run([tool, *arguments(folder)], capture_output=True, text=True,
+                                  timeout=600, cwd=root)
+            assert done.returncode == 0, f"{tool} failed:\n{done.stdout}{done.stderr}"
+            finished.touch()
+    return folder
+
+
+def libfabric_2() -> Path:
+    """The shared library of conda-forge's libfabric 2.x, which has efa-direct."""
+    prefix = _installed("libfabric-2", "micromamba", lambda folder: [
+        "create", "--yes", "--quiet", "--prefix", str(folder), "--override-channels",
+        "--channel", "conda-forge", "libfabric>=2.3,<3"])
+    return prefix / "lib/libfabric.so.1"
+
+
+def node_modules(*packages: str) -> Path:
+    """A folder for NODE_PATH that holds these NAME@VERSION packages."""
+    prefix = _installed("+".join(packages), "npm", lambda folder: [
+        "install", "--prefix", str(folder), "--ignore-scripts", "--no-audit", "--no-fund",
+        *packages])
+    return prefix / "node_modules"

@@ -1,0 +1,52 @@
+"""The fabrics that tests run on, and what a process needs in order to use each."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .cache import libfabric_2
+
+# The fake device at its most awkward: reads are reordered, delayed, split and sometimes failed.
+_FAULTS = {"FAIL_RATE": "0.001", "DELAY_US": "50", "MAX_READ": str(1 << 20)}
+
+
+@dataclass(frozen=True)
+class Fabric:
+    name: str  # as INFO reports it
+    flag: str  # as --fabric takes it
+    fake: bool = False
+    # Whether a read completes while the server's process is stopped.
+    passive: bool = True
+    # STELE_FAKE_EFA_* settings, without the prefix. Vary them with dataclasses.replace().
+    device: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def fails_reads(self) -> bool:
+        return float(self.device.get("FAIL_RATE", 0)) > 0
+
+    def environment(self, build_dir: Path, seed: int) -> dict[str, str]:
+        if not self.fake:
+            return {}
+        preload = [build_dir / "lib/libstele-fake-efa.so"]
+        assert preload[0].exists(), f"{preload[0]} is not built"
+        if self.name == "efa-direct":
+            preload.append(libfabric_2())
+        settings = {"SEED": str(seed), **self.device}
+        return {"LD_PRELOAD": ":".join(map(str, preload)),
+                **{f"STELE_FAKE_EFA_{name}": value for name, value in settings.items()}}
+
+
+NONE = Fabric("none", "none")
+LOCAL = Fabric("local", "local")
+
+FABRICS = {fabric.name: fabric for fabric in [
+    LOCAL,
+    Fabric("shm", "shm"),
+    Fabric("tcp", "tcp", passive=False),
+    Fabric("efa", "efa", fake=True, device=_FAULTS),
+    Fabric("srd", "srd", fake=True, device=_FAULTS),
+    Fabric("efa-direct", "efa", fake=True, device=_FAULTS),
+    Fabric("verbs", "verbs"),
+]}
+
+# verbs needs a device, real or Soft-RoCE.
+DEFAULT_FABRICS = [name for name in FABRICS if name != "verbs"]

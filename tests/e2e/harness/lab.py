@@ -1,0 +1,198 @@
+"""Starts processes for a test, and answers for how they end."""
+
+import os
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from .fabrics import FABRICS, LOCAL, NONE, Fabric
+from .network import Host, Network
+from .nodes import Node, Proxy, Server
+from .pace import seconds
+from .ports import claim_port
+from .process import Process, command_line, inherited_environment, sanitizer_report
+
+SOURCE_DIR = Path(__file__).resolve().parents[3]
+BUILD_DIR = Path(os.environ.get("STELE_BUILD_DIR") or SOURCE_DIR / "build").resolve()
+
+Flag = str | int | Path
+Env = Mapping[str, str] | None
+P = TypeVar("P", bound=Process)
+N = TypeVar("N", bound=Node)
+
+_LOOPBACK = "127.0.0.1"
+
+
+def program(name: str) -> Path:
+    path = BUILD_DIR / "bin" / name
+    assert path.exists(), f"{path} is not built; STELE_BUILD_DIR names the build directory"
+    return path
+
+
+def _with_defaults(flags: Sequence[Flag], defaults: Mapping[str, Flag | None]) -> list[str]:
+    words = [str(flag) for flag in flags]
+    for name, value in defaults.items():
+        if value is not None and name not in words:
+            words += [name, str(value)]
+    return words
+
+
+class Lab:
+    """Owns processes, ports and hosts. A flag that a test passes replaces the Lab's default."""
+
+    def __init__(self, folder: Path, bind_address: str = _LOOPBACK) -> None:
+        self.folder = folder
+        self.processes: list[Process] = []
+        self._bind_address = bind_address
+        self._claims: list[socket.socket] = []
+        self._network: Network | None = None
+
+    @property
+    def network(self) -> Network:
+        """Skips the test if namespaces cannot be made."""
+        self._network = self._network or Network()
+        return self._network
+
+    def free_port(self) -> int:
+        port, claim = claim_port()
+        self._claims.append(claim)
+        return port
+
+    def environment(self, fabric: Fabric = NONE, extra: Env = None) -> dict[str, str]:
+        """What a program needs for this fabric. Each process of a Lab gets its own seed."""
+        env = {**fabric.environment(BUILD_DIR, seed=len(self.processes) + 1), **(extra or {})}
+        if "LD_PRELOAD" in env:
+            # ASan's runtime wants to be loaded first, but these libraries replace nothing of its.
+            env["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        return env
+
+    def server(self, *flags: Flag, fabric: Fabric = LOCAL, lease_ms: int = 200,
+               password: str | None = None, port: int | None = None, host: Host | None = None,
+               env: Env = None, wait: bool = True) -> Server:
+        ip, port = host.address if host else self._bind_address, port or self.free_port()
+        words = _with_defaults(flags, {
+            **self._door(ip, port, password), "--fabric": fabric.flag, "--maxmemory": "128mb",
+            "--lease-ms": round(seconds(lease_ms))})
+        server = Server([str(program("stele-server")), *words], self._log_path("server"),
+                        self.environment(fabric, env), ip, port, password, host)
+        server.fabric_name = fabric.name
+        server.lease_seconds = int(words[words.index("--lease-ms") + 1]) / 1000
+        return self._start(server, wait)
+
+    def proxy(self, servers: Node | str | Sequence[Node | str], *flags: Flag,
+              fabric: Fabric | None = None, password: str | None = None, port: int | None = None,
+              host: Host | None = None, env: Env = None, wait: bool = True) -> Proxy:
+        """A proxy for nodes or HOST:PORT strings. Its fabric is by default its first server's."""
+        listed = [servers] if isinstance(servers, (Node, str)) else list(servers)
+        if fabric is None:
+            first = listed[0]
+            fabric = FABRICS.get(first.fabric_name, NONE) if isinstance(first, Server) else LOCAL
+        ip, port = _LOOPBACK if host else self._bind_address, port or self.free_port()
+        # The deadlines are long so that a loaded machine causes no fallback and no error.
+        words = _with_defaults(flags, {
+            **self._door(ip, port, password), "--fabric": fabric.flag,
+            "--read-timeout-ms": round(seconds(2000)),
+            "--server-timeout-ms": round(seconds(20_000))})
+        for server in listed:
+            words += ["--server", server if isinstance(server, str) else server.address]
+        return self._start(Proxy([str(program("stele-proxy")), *words], self._log_path("proxy"),
+                                 self.environment(fabric, env), ip, port, password, host), wait)
+
+    def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
+        """The system's redis-server, with nothing saved to disk."""
+        ip, port = self._bind_address, self.free_port()
+        words = _with_defaults(flags, {**self._door(ip, port, password), "--save": ""})
+        return self._start(
+            Node(["redis-server", *words], self._log_path("redis"), {}, ip, port, password), wait)
+
+    def node(self, *argv: Flag, port: int, password: str | None = None, env: Env = None,
+             wait: bool = True) -> Node:
+        """Any command line, with no flag added, that will speak RESP on this loopback port."""
+        words = [str(word) for word in argv]
+        return self._start(Node(words, self._log_path(Path(words[0]).name),
+                                self.environment(extra=env), _LOOPBACK, port, password), wait)
+
+    def spawn(self, *argv: Flag, env: Env = None, host: Host | None = None) -> Process:
+        """Any other process. Unless the test ends it, it must exit with 0 on SIGTERM."""
+        return self._launch(Process(
+            [str(word) for word in argv], self._log_path(Path(str(argv[0])).name),
+            self.environment(extra=env), host.prefix if host else ()))
+
+    def run(self, *argv: Flag, fabric: Fabric = NONE, env: Env = None, host: Host | None = None,
+            stdin: str = "", timeout: float = 120) -> subprocess.CompletedProcess[str]:
+        """Runs a command to its end. `fabric` sets only its environment, not a flag."""
+        words = [str(word) for word in argv]
+        done = subprocess.run(
+            command_line(words, self.environment(fabric, env), host.prefix if host else ()),
+            env=inherited_environment(), cwd=self.folder, input=stdin, capture_output=True,
+            text=True, errors="replace", timeout=seconds(timeout))
+        print("$", *words, f"\n{done.stdout[-4000:]}{done.stderr[-4000:]}")  # shown on failure
+        assert not sanitizer_report(done.stderr), done.stderr
+        return done
+
+    def stack(self, *server_flags: Flag, proxy_flags: Sequence[Flag] = (), fabric: Fabric = LOCAL,
+              lease_ms: int = 200, password: str | None = None) -> "Stack":
+        """A server and a proxy, started side by side."""
+        server = self.server(*server_flags, fabric=fabric, lease_ms=lease_ms, password=password,
+                             wait=False)
+        server.wait_listening()
+        proxy = self.proxy(server, *proxy_flags, fabric=fabric, password=password)
+        return Stack(self, fabric, server, proxy)
+
+    def faults(self) -> list[str]:
+        return [fault for process in self.processes if (fault := process.fault())]
+
+    def close(self) -> None:
+        """Stops everything, last started first, and fails if anything misbehaved."""
+        faults = []
+        for process in reversed(self.processes):
+            try:
+                process.stop()
+            except AssertionError as error:
+                faults.append(f"{error}\n{process.describe()}")
+            if isinstance(process, Node):
+                process.close_clients()
+        faults += self.faults()
+        for claim in self._claims:
+            claim.close()
+        if self._network:
+            self._network.close()
+        assert not faults, "\n".join(faults)
+
+    def _door(self, ip: str, port: int, password: str | None) -> dict[str, Flag | None]:
+        exposed = ip != _LOOPBACK and password is None
+        return {"--bind": ip, "--port": port, "--requirepass": password,
+                "--protected-mode": "no" if exposed else None}
+
+    def _log_path(self, kind: str) -> Path:
+        return self.folder / f"{kind}-{len(self.processes)}.log"
+
+    def _launch(self, process: P) -> P:
+        self.processes.append(process)
+        process.launch()
+        return process
+
+    def _start(self, node: N, wait: bool) -> N:
+        self._launch(node)
+        if wait:
+            node.wait_ready()
+        return node
+
+
+class Stack:
+    """A server with a proxy in front of it."""
+
+    def __init__(self, lab: Lab, fabric: Fabric, server: Server, proxy: Proxy) -> None:
+        self.lab = lab
+        self.fabric = fabric
+        self.server = server
+        self.proxy = proxy
+
+    @cached_property
+    def other_proxy(self) -> Proxy:
+        """A second proxy, started on first use. It has no near cache, so it reads whole values."""
+        return self.lab.proxy(self.server, "--near-cache", 0, fabric=self.fabric,
+                              password=self.proxy.password)

@@ -1,0 +1,111 @@
+"""Processes that speak RESP on a port."""
+
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from weakref import WeakSet
+
+from .network import Host
+from .pace import PATIENCE_SECONDS, eventually, seconds
+from .process import Process
+from .resp import Client, Info, Word
+
+
+class Node(Process):
+    def __init__(self, argv: Sequence[str], log_path: Path, env: Mapping[str, str], ip: str,
+                 port: int, password: str | None = None, host: Host | None = None) -> None:
+        super().__init__(argv, log_path, env, host.prefix if host else ())
+        self.ip = ip
+        self.port = port
+        self.password = password
+        self.host = host
+        self._clients: WeakSet[Client] = WeakSet()
+
+    @property
+    def address(self) -> str:
+        return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
+
+    def connect(self, protocol: int = 2, authenticate: bool = True,
+                origin: Host | None = None) -> Client:
+        """A new connection, from the node's own host unless `origin` names another."""
+        host = origin or self.host
+        family = socket.AF_INET6 if ":" in self.ip else socket.AF_INET
+        client = Client(host.new_socket() if host else socket.socket(family))
+        self._clients.add(client)
+        client.socket.settimeout(seconds(PATIENCE_SECONDS))
+        client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            client.socket.connect((self.ip, self.port))
+        except OSError:
+            client.close()
+            raise
+        if authenticate and self.password is not None:
+            assert client("AUTH", self.password) == "OK"
+        if protocol != 2:
+            assert client("HELLO", protocol)[b"proto"] == protocol
+        return client
+
+    def close_clients(self) -> None:
+        for client in list(self._clients):
+            client.close()
+
+    def info(self, *sections: str) -> Info:
+        with self.connect() as client:
+            return client.info(*sections)
+
+    def wait_listening(self) -> None:
+        def accepts() -> bool:
+            assert self.running, f"{self.name} exited while starting:\n{self.log()}"
+            try:
+                self.connect(authenticate=False).close()
+            except ConnectionError:
+                return False
+            return True
+
+        eventually(accepts, f"{self.name} listens")
+
+    def wait_ready(self) -> None:
+        """A server answers once its first lease is over; a proxy once it has attached."""
+        def answers() -> bool:
+            assert self.running, f"{self.name} exited while starting:\n{self.log()}"
+            try:
+                with self.connect() as client:
+                    return bool(client("PING") == "PONG")
+            except ConnectionError:
+                return False
+
+        eventually(answers, f"{self.name} answers PING")
+
+    def start(self) -> None:
+        """Starts the node again after stop() or kill(), on the same port."""
+        self.launch()
+        self.wait_ready()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+
+class Server(Node):
+    """stele-server. The Lab sets both fields."""
+
+    fabric_name: str
+    lease_seconds: float
+
+
+class Proxy(Node):
+    def counter(self, name: str) -> int:
+        return self.info("stele").number(name)
+
+    def warm(self, *keys: Word, db: int = 0) -> None:
+        """Reads the keys, which must hold strings, until one round of them is all one-sided."""
+        with self.connect() as client:
+            if db:
+                assert client("SELECT", db) == "OK"
+
+            def one_sided() -> bool:
+                before = client.info("stele")
+                client.batch(("GET", key) for key in keys)
+                return client.info("stele").since(before)["one_sided_gets"] >= len(keys)
+
+            eventually(one_sided, f"{self.name} reads {str(keys)[:80]} one-sided")
