@@ -9,6 +9,18 @@
 
 namespace stele::server {
 
+// Redis's tools set these and read them back. They have no effect.
+struct InertConfig {
+  uint64_t hash_max_listpack_entries = 512;
+  uint64_t hash_max_listpack_value = 64;
+  uint64_t zset_max_listpack_entries = 128;
+  uint64_t zset_max_listpack_value = 64;
+  uint64_t set_max_intset_entries = 512;
+  int64_t list_max_listpack_size = -2;
+  uint64_t list_compress_depth = 0;
+  bool replica_read_only = true;
+};
+
 struct Config {
   net::DoorConfig door = {.port = 6380};
   std::string loglevel = "notice";
@@ -28,6 +40,8 @@ struct Config {
   uint64_t slowlog_max_len = 128;
   uint64_t busy_reply_threshold_ms = 5000;
   uint64_t script_max_memory = 256ULL << 20;
+
+  InertConfig inert;
 };
 
 }  // namespace stele::server
