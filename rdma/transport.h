@@ -107,6 +107,13 @@ class Endpoint {
 
   virtual std::unique_ptr<Peer> connect(std::string_view ticket, uint64_t arena_bytes) = 0;
 
+  // As connect(), given the IP address at which the session's RESP connection reached the server.
+  // A `tcp` server that listens on every address cannot say which of them this reader can reach.
+  virtual std::unique_ptr<Peer> connect_at(std::string_view /*server_ip*/, std::string_view ticket,
+                                           uint64_t arena_bytes) {
+    return connect(ticket, arena_bytes);
+  }
+
   // Posts a prefix of `reads` with one doorbell and returns its length; the rest met a full queue or
   // a peer that is not ready, and may be offered again after poll(). Each posted read gets at most
   // one completion, in any order. Until then its bytes and its tag are the device's.
