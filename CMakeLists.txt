@@ -3,7 +3,10 @@ project(stele VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "A Redis-compatible cache whose GETs cost the server no CPU")
 
 option(STELE_TESTS "Build the tests" OFF)
+option(STELE_FUZZ "Build the fuzzers too; needs clang" OFF)
 option(STELE_WERROR "Treat warnings as errors" OFF)
+option(STELE_LTO "Optimise across libraries, where the compiler can" OFF)
+set(STELE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
@@ -14,3 +17,5 @@ foreach(folder resp rdma index process net settings lease server proxy doctor be
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/Package.cmake)

@@ -17,6 +17,17 @@ if(STELE_WERROR)
 endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
+if(STELE_SANITIZE)
+  add_compile_options(-fsanitize=${STELE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${STELE_SANITIZE})
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+endif()
+
+if(STELE_LTO)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION LANGUAGES CXX)
+endif()
+
 # stele_library(NAME [dependency...]): every source below this folder except main.cc.
 function(stele_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
