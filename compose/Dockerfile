@@ -1,0 +1,22 @@
+# From the root of the checkout: docker build -f compose/Dockerfile -t stele .
+FROM debian:bookworm-slim AS build
+ENV DEBIAN_FRONTEND=noninteractive
+WORKDIR /src
+COPY scripts/packages scripts/
+RUN apt-get update \
+ && awk '$1 == "build" { print $2 }' scripts/packages \
+    | xargs apt-get install --yes --no-install-recommends dpkg-dev file
+COPY . .
+RUN cmake --preset release && cmake --build build && cd build && cpack -G DEB
+
+FROM debian:bookworm-slim
+ENV DEBIAN_FRONTEND=noninteractive
+COPY --from=build /src/build/stele_*.deb /tmp/
+# redis-tools is for the health checks and the benchmark.
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends /tmp/stele_*.deb redis-tools \
+ && rm -rf /tmp/stele_*.deb /var/lib/apt/lists/*
+# A number, so that Kubernetes can tell that it is not root.
+USER 65534:65534
+EXPOSE 6379 6380
+CMD ["stele-server", "--bind", "0.0.0.0"]

@@ -1,0 +1,89 @@
+# Three servers that split the hash slots evenly. They need the EFA device plugin, nodes in one
+# Availability Zone, the image in a registry of yours, and a password:
+#
+#   kubectl create secret generic stele --from-literal=password=...
+apiVersion: v1
+kind: Service
+metadata:
+  name: stele-server
+spec:
+  clusterIP: None
+  # A proxy finds a restarted server without waiting for its first readiness probe.
+  publishNotReadyAddresses: true
+  selector:
+    app: stele-server
+  ports:
+    - name: resp
+      port: 6380
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: stele-server
+spec:
+  serviceName: stele-server
+  # Change SHARDS below, and STELE_SERVER in app.yaml, with it.
+  replicas: 3
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      app: stele-server
+  template:
+    metadata:
+      labels:
+        app: stele-server
+    spec:
+      enableServiceLinks: false
+      containers:
+        - name: server
+          image: stele:local
+          command:
+            - sh
+            - -c
+            - >-
+              shard=${POD_NAME##*-};
+              exec stele-server --port 6380 --bind 0.0.0.0
+              --slots $((shard * 16384 / SHARDS))-$(((shard + 1) * 16384 / SHARDS - 1))
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: SHARDS
+              value: "3"
+            - name: STELE_MAXMEMORY
+              value: 1gb
+            - name: STELE_MAXMEMORY_POLICY
+              value: allkeys-lru
+            - name: STELE_REQUIREPASS
+              valueFrom: &password
+                secretKeyRef:
+                  name: stele
+                  key: password
+            - name: REDISCLI_AUTH
+              valueFrom: *password
+          ports:
+            - name: resp
+              containerPort: 6380
+          resources:
+            requests:
+              cpu: "1"
+            limits:
+              # The arena, and as much again for the heap and the clients' buffers.
+              memory: 2560Mi
+              vpc.amazonaws.com/efa: 1
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          readinessProbe:
+            exec:
+              command: [sh, -c, "redis-cli -p 6380 ping | grep -q PONG"]
+            periodSeconds: 5
+            timeoutSeconds: 3
+          # A restart empties the cache, so being busy must not cause one.
+          livenessProbe:
+            tcpSocket:
+              port: resp
+            initialDelaySeconds: 60
