@@ -1,0 +1,66 @@
+#include "tests/fake_efa/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "tests/fake_efa/failure.h"
+
+namespace stele::fake_efa {
+namespace {
+
+std::string_view variable(const std::string& name) {
+  const char* value = std::getenv(("STELE_FAKE_EFA_" + name).c_str());
+  return value != nullptr ? value : "";
+}
+
+[[noreturn]] void reject_variable(const std::string& name, const std::string& expected) {
+  cannot_start("STELE_FAKE_EFA_" + name + " is '" + std::string(variable(name)) + "'; it must be " +
+               expected);
+}
+
+template <typename Number>
+std::optional<Number> number_variable(const std::string& name, uint64_t least, uint64_t most) {
+  const std::string_view text = variable(name);
+  if (text.empty()) return std::nullopt;
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  const bool in_range = value >= static_cast<Number>(least) && value <= static_cast<Number>(most);
+  if (error != std::errc() || end != text.end() || !in_range) {
+    reject_variable(name, "a number from " + std::to_string(least) + " to " + std::to_string(most));
+  }
+  return value;
+}
+
+template <typename Number>
+void override_from(const std::string& name, uint64_t least, uint64_t most, Number& setting) {
+  setting = number_variable<Number>(name, least, most).value_or(setting);
+}
+
+Capabilities capabilities_variable() {
+  const std::string_view text = variable("CAPS");
+  if (text.empty() || text == "full") return Capabilities::kFull;
+  if (text == "read-only") return Capabilities::kReadOnly;
+  if (text == "no-read") return Capabilities::kNoRead;
+  reject_variable("CAPS", "full, read-only or no-read");
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  constexpr uint64_t kAny = std::numeric_limits<uint64_t>::max();
+  Settings settings;
+  settings.seed = number_variable<uint64_t>("SEED", 0, kAny);
+  override_from("FAIL_RATE", 0, 1, settings.fail_rate);
+  override_from("DELAY_US", 0, 600'000'000, settings.delay_us);
+  override_from("MAX_READ", 1, settings.max_read_bytes, settings.max_read_bytes);
+  override_from("QUEUE_DEPTH", 1, settings.queue_depth, settings.queue_depth);
+  override_from("MEMLOCK", 0, kAny, settings.memlock_bytes);
+  override_from("DEVICES", 0, kMaxDevices, settings.devices);
+  settings.capabilities = capabilities_variable();
+  settings.blackhole = number_variable<uint32_t>("BLACKHOLE", 0, 1) == 1U;
+  settings.stats_path = variable("STATS");
+  return settings;
+}
+
+}  // namespace stele::fake_efa

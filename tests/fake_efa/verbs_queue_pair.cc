@@ -1,0 +1,153 @@
+// Verbs that create SRD queue pairs and take them through their states.
+#include <infiniband/efadv.h>
+
+#include <algorithm>
+
+#include "tests/fake_efa/host.h"
+
+namespace stele::fake_efa {
+namespace {
+
+uint64_t supported_operations(const Settings& settings) {
+  uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
+  if (settings.capabilities != Capabilities::kNoRead) operations |= IBV_QP_EX_WITH_RDMA_READ;
+  if (settings.capabilities == Capabilities::kFull) {
+    operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+  }
+  return operations;
+}
+
+uint64_t requested_operations(const ibv_qp_init_attr_ex& attributes) {
+  const bool given = (attributes.comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
+  return given ? attributes.send_ops_flags : 0;
+}
+
+int check_creation(const Settings& settings, const ibv_qp_init_attr_ex& attributes) {
+  constexpr uint32_t kKnownFields = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+  if ((attributes.comp_mask & ~kKnownFields) != 0 ||
+      (requested_operations(attributes) & ~supported_operations(settings)) != 0) {
+    return EOPNOTSUPP;
+  }
+  const ibv_qp_cap& cap = attributes.cap;
+  const bool complete = (attributes.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 &&
+                        attributes.send_cq != nullptr && attributes.recv_cq != nullptr;
+  const bool fits = cap.max_send_wr <= settings.queue_depth && cap.max_recv_wr <= kMaxReceives &&
+                    cap.max_send_sge <= kMaxScatter && cap.max_recv_sge <= kMaxScatter &&
+                    cap.max_inline_data <= kMaxInlineBytes;
+  return attributes.qp_type == IBV_QPT_DRIVER && complete && fits ? 0 : EINVAL;
+}
+
+// True if `mask` has all that the change of state requires, and nothing that it does not allow.
+bool valid_change(ibv_qp_state from, ibv_qp_state to, int mask) {
+  const auto takes = [&](int required, int optional) {
+    return (mask & required) == required &&
+           (mask & ~(required | optional | IBV_QP_STATE | IBV_QP_CUR_STATE)) == 0;
+  };
+  constexpr int kIdentity = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+  if (to == IBV_QPS_ERR) return takes(0, 0);
+  if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) return takes(kIdentity, 0);
+  if (from == IBV_QPS_INIT && to == IBV_QPS_INIT) return takes(0, kIdentity);
+  if (from == IBV_QPS_INIT && to == IBV_QPS_RTR) return takes(0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY);
+  if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) {
+    return takes(IBV_QP_SQ_PSN, IBV_QP_QKEY | IBV_QP_RNR_RETRY);
+  }
+  return from == IBV_QPS_RTS && to == IBV_QPS_RTS && takes(0, IBV_QP_QKEY);
+}
+
+QueuePairEntry& entry_of(Host& host, const QueuePair& queue_pair) {
+  return host.segment.queue_pairs.at(queue_pair.device).at(queue_pair.qp_base.qp_num);
+}
+
+}  // namespace
+
+extern "C" {
+
+ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
+                           efadv_qp_init_attr* efa_attr, uint32_t /*inlen*/) {
+  const Context& context = Context::of(ibvctx);
+  if (efa_attr->driver_qp_type != EFADV_QP_DRIVER_TYPE_SRD) return refuse(EOPNOTSUPP);
+  if (const int error = check_creation(context.settings, *attr_ex)) return refuse(error);
+
+  Host& host = Host::get();
+  const std::lock_guard lock(host.mutex);
+  // The lowest free number, so that numbers recur and only the qkey tells their holders apart.
+  auto& table = host.queue_pairs.at(context.gid.device);
+  auto* slot = std::find(table.begin(), table.end(), nullptr);
+  if (slot == table.end()) return refuse(ENOMEM);
+
+  auto* queue_pair = new QueuePair{};
+  *slot = queue_pair;
+  ibv_qp& base = queue_pair->qp_base;
+  base.context = ibvctx;
+  base.qp_context = attr_ex->qp_context;
+  base.pd = attr_ex->pd;
+  base.send_cq = attr_ex->send_cq;
+  base.recv_cq = attr_ex->recv_cq;
+  base.qp_num = static_cast<uint32_t>(slot - table.begin());
+  base.state = IBV_QPS_RESET;
+  base.qp_type = IBV_QPT_DRIVER;
+  queue_pair->settings = context.settings;
+  queue_pair->device = context.gid.device;
+  queue_pair->limits = attr_ex->cap;
+  queue_pair->operations = requested_operations(*attr_ex);
+  queue_pair->signal_all = attr_ex->sq_sig_all != 0;
+  queue_pair->random_state = context.settings.seed.value_or(0) ^
+                             uint64_t { queue_pair->device* kMaxQueuePairs + base.qp_num } << 48;
+  install_posting_verbs(*queue_pair);
+  entry_of(host, *queue_pair).blackhole = context.settings.blackhole;
+  ++static_cast<Domain*>(base.pd)->users;
+  ++CompletionQueue::of(base.send_cq).users;
+  ++CompletionQueue::of(base.recv_cq).users;
+  host.engine.start();
+  return &base;
+}
+
+ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* qp) {
+  QueuePair& queue_pair = QueuePair::of(qp);
+  return queue_pair.operations != 0 ? &queue_pair : nullptr;
+}
+
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  Host& host = Host::get();
+  const std::lock_guard lock(host.mutex);
+  const auto given = [&](int field) { return (attr_mask & field) != 0; };
+  const ibv_qp_state state = given(IBV_QP_STATE) ? attr->qp_state : qp->state;
+  if (!valid_change(qp->state, state, attr_mask) || (given(IBV_QP_PORT) && attr->port_num != 1) ||
+      (given(IBV_QP_PKEY_INDEX) && attr->pkey_index != 0)) {
+    return EINVAL;
+  }
+  // Linux keeps the qkeys with the top bit set for privileged users.
+  if (given(IBV_QP_QKEY) && attr->qkey >> 31 != 0) return EPERM;
+
+  QueuePairEntry& entry = entry_of(host, QueuePair::of(qp));
+  if (given(IBV_QP_QKEY)) entry.qkey = attr->qkey;
+  entry.domain = state == IBV_QPS_RTR || state == IBV_QPS_RTS ? qp->pd->handle : 0;
+  qp->state = state;
+  return 0;
+}
+
+int ibv_query_qp_data_in_order(ibv_qp* /*qp*/, ibv_wr_opcode /*op*/, uint32_t /*flags*/) {
+  return 0;
+}
+
+int ibv_destroy_qp(ibv_qp* qp) {
+  Host& host = Host::get();
+  const std::lock_guard lock(host.mutex);
+  const std::unique_ptr<QueuePair> queue_pair(&QueuePair::of(qp));
+  QueuePairEntry& entry = entry_of(host, *queue_pair);
+  entry.domain = 0;
+  entry.blackhole = false;
+  host.queue_pairs.at(queue_pair->device).at(qp->qp_num) = nullptr;
+  host.engine.forget(*queue_pair);
+  for (ibv_cq* handle : {qp->send_cq, qp->recv_cq}) {
+    CompletionQueue& queue = CompletionQueue::of(handle);
+    std::erase_if(queue.entries,
+                  [&](const Completion& done) { return done.queue_pair == queue_pair.get(); });
+    --queue.users;
+  }
+  --static_cast<Domain*>(qp->pd)->users;
+  return 0;
+}
+
+}  // extern "C"
+}  // namespace stele::fake_efa
