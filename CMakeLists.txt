@@ -12,7 +12,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 enable_testing()
-foreach(folder resp rdma index process net settings lease server proxy doctor bench tests)
+foreach(folder resp rdma index process door net settings lease server proxy doctor bench tests)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,1 @@
+stele_library(stele_door stele_resp stele_process)

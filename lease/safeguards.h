@@ -1,0 +1,31 @@
+// Names for the rules that keep one-sided reads right. Each looks optional and is not: the
+// simulator drops them one at a time and must then find a wrong answer.
+#pragma once
+
+namespace stele::lease {
+
+enum class Safeguard {
+  // The proxy's checks of a completed read.
+  kSessionCheck,
+  kLeaseCheck,
+  kGenerationCheck,
+  kStampCheck,
+  kTtlCheck,
+  // The server's invariants.
+  kImmutableRecords,
+  kStampChanges,
+  kReuseAwaitsSessions,
+  kUnacknowledgedReuseEndsSession,
+  kNoRenewalPastRetirement,
+  kQuietStart,
+  // Order within a connection.
+  kReadsAwaitEarlierCommands,
+  kDescriptorsFixedFirst,
+  kLaterReadsRepeated,
+};
+
+// Always true in the programs. Only the simulator links another definition. Code asks after it has
+// found that the rule applies, which keeps the call off the warm path.
+bool enforced(Safeguard safeguard);
+
+}  // namespace stele::lease
