@@ -1,0 +1,1 @@
+stele_library(stele_server stele_door stele_index stele_lease stele_rdma stele_settings)

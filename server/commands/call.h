@@ -1,0 +1,53 @@
+// What a command's handler is given, and how handlers are bound to the command table.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "resp/commands.h"
+#include "resp/writer.h"
+#include "server/client.h"
+#include "server/store/store.h"
+
+namespace stele::server {
+
+class Engine;
+
+// A handler writes exactly one reply, unless it blocks. Its arity has been checked, and its
+// arguments are valid until it returns.
+struct Call {
+  Engine& engine;
+  Store& store;
+  Client& client;
+  const resp::Command& command;
+  resp::Args args;
+  resp::Writer reply;
+
+  int db() const { return client.identity.db; }
+  Key key(size_t position) const { return {db(), args[position]}; }
+
+  // For a blocking command that finds nothing to take. The engine runs the same request again
+  // whenever one of `keys` has come to hold a `type`, serving clients in the order that they
+  // blocked; calling this again keeps the client's place and deadline. After `timeout_ms` (zero:
+  // never) the reply is a null array. Returns false, having done nothing, inside MULTI or a script.
+  bool block(resp::Args keys, Type type, int64_t timeout_ms);
+};
+
+using Handler = void (*)(Call&);
+
+class Registry {
+ public:
+  // `name` is in the command table, as in "get" or "client|list".
+  void add(std::string_view name, Handler handler);
+  Handler find(const resp::Command& command) const { return handlers_[command.id]; }
+
+ private:
+  std::vector<Handler> handlers_ = std::vector<Handler>(resp::all_commands().size());
+};
+
+// Each family of commands has a file, which defines one of these.
+void add_data_commands(Registry& registry);
+void add_config_commands(Registry& registry);
+
+}  // namespace stele::server

@@ -1,0 +1,86 @@
+#include "server/store/blob.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace stele::server {
+
+Blob::Blob(Arena& arena, size_t bytes, Claim claim)
+    : arena_(arena), size_(bytes), claim_(claim), running_(std::in_place) {
+  commit(0);
+}
+
+Blob::~Blob() {
+  for (const Piece& piece : pieces_) release(piece);
+}
+
+std::span<char> Blob::space() {
+  if (unfilled_.empty()) unfilled_ = pieces_.emplace_back(allocate(missing_bytes(), claim_)).bytes;
+  return unfilled_;
+}
+
+void Blob::commit(size_t bytes) {
+  // Summed now, while the bytes are still in the cache.
+  running_->add({unfilled_.data(), bytes});
+  unfilled_ = unfilled_.subspan(bytes);
+  filled_ += bytes;
+  if (filled_ < size_) return;
+  checksum_ = running_->value();
+  running_.reset();
+}
+
+void Blob::append(std::string_view bytes) {
+  constexpr size_t kStepBytes = size_t{128} << 10;
+  while (!bytes.empty()) {
+    const std::span<char> into = space();
+    const size_t step = bytes.copy(into.data(), std::min(into.size(), kStepBytes));
+    commit(step);
+    bytes.remove_prefix(step);
+  }
+}
+
+resp::Shared& Blob::keeper(const Piece& piece) const {
+  if (piece.heap) return *piece.heap;
+  return arena_.slab_of(piece.bytes.data());
+}
+
+size_t Blob::move_out_of(const Slab* slab, Claim claim) {
+  size_t moved = 0;
+  for (Piece& piece : std::exchange(pieces_, {})) {
+    if ((piece.heap ? nullptr : &arena_.slab_of(piece.bytes.data())) != slab) {
+      pieces_.push_back(std::move(piece));
+      continue;
+    }
+    for (std::span<char> rest = piece.bytes; !rest.empty();) {
+      const std::span<char> into = pieces_.emplace_back(allocate(rest.size(), claim)).bytes;
+      std::memcpy(into.data(), rest.data(), into.size());
+      rest = rest.subspan(into.size());
+    }
+    moved += piece.bytes.size();
+    release(piece);
+  }
+  return moved;
+}
+
+Blob::Piece Blob::allocate(size_t bytes, Claim claim) {
+  if (const std::span<char> extent = arena_.allocate_extent(bytes, claim); !extent.empty()) {
+    arena_.slab_of(extent.data()).blobs.push_back(this);
+    return {extent, {}};
+  }
+  bytes = std::min(bytes, arena_.slab_bytes());
+  heap_bytes_ += bytes;
+  resp::Ref<resp::Block> block = resp::Block::make(bytes);
+  return {{block->data(), bytes}, std::move(block)};
+}
+
+void Blob::release(const Piece& piece) {
+  if (piece.heap) {
+    heap_bytes_ -= piece.bytes.size();
+    return;
+  }
+  std::vector<Blob*>& listed = arena_.slab_of(piece.bytes.data()).blobs;
+  listed.erase(std::find(listed.begin(), listed.end(), this));
+  arena_.release(piece.bytes.data(), piece.bytes.size());
+}
+
+}  // namespace stele::server

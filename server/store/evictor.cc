@@ -1,0 +1,87 @@
+#include "server/store/evictor.h"
+
+#include <algorithm>
+
+namespace stele::server {
+namespace {
+
+constexpr size_t kEvictionPoolSize = 16;
+
+bool is_random(EvictionPolicy policy) {
+  return policy == EvictionPolicy::kAllKeysRandom || policy == EvictionPolicy::kVolatileRandom;
+}
+
+}  // namespace
+
+bool Evictor::evict_until_within() {
+  if (config_.policy == EvictionPolicy::kNoEviction) return false;
+  if (std::exchange(pool_policy_, config_.policy) != config_.policy) pool_.clear();
+  while (over_limit()) {
+    if (!sample()) return false;
+    evict_best();
+  }
+  return true;
+}
+
+bool Evictor::sample() {
+  const bool expiring_only = is_volatile(config_.policy);
+  bool any = false;
+  for (int db = 0; db < door::kDatabases; ++db) {
+    const Store::Database& database = store_.database(db);
+    const size_t eligible = expiring_only ? database.expiring : database.index.size();
+    if (eligible == 0) continue;
+    any = true;
+    sampled_.clear();
+    const auto note = [this](Entry& entry) {
+      __builtin_prefetch(&entry);
+      sampled_.push_back(&entry);
+    };
+    const size_t buckets = database.index.bucket_count();
+    const size_t wanted = std::min<size_t>(eligible, config_.samples);
+    for (size_t at = store_.random().below(buckets); sampled_.size() < wanted; ++at) {
+      database.index.visit_bucket(at % buckets, note, expiring_only);
+    }
+    for (Entry* entry : sampled_) consider(db, *entry);
+  }
+  return any;
+}
+
+void Evictor::consider(int db, Entry& entry) {
+  const int64_t rank = score(entry);
+  if (pool_.size() == kEvictionPoolSize) {
+    if (rank <= pool_.front().score) return;
+    pool_.erase(pool_.begin());
+  }
+  std::erase_if(pool_, [&](const Candidate& known) { return known.entry == &entry; });
+  const auto place = std::find_if(pool_.begin(), pool_.end(),
+                                  [rank](const Candidate& known) { return known.score > rank; });
+  pool_.insert(place, {rank, entry.hash(), &entry, db});
+}
+
+void Evictor::evict_best() {
+  while (!pool_.empty()) {
+    const Candidate best = pool_.back();
+    pool_.pop_back();
+    if (!store_.database(best.db).index.contains(best.hash, best.entry)) continue;
+    if (is_volatile(config_.policy) && !best.entry->expires()) continue;
+    // It was used after it was sampled.
+    if (!is_random(config_.policy) && score(*best.entry) < best.score) continue;
+    store_.evict(best.db, *best.entry);
+    break;
+  }
+  if (is_random(config_.policy)) pool_.clear();
+}
+
+int64_t Evictor::score(const Entry& entry) {
+  const int64_t now_ms = store_.now_ms();
+  if (is_random(config_.policy)) return static_cast<int64_t>(store_.random().next());
+  if (config_.policy == EvictionPolicy::kVolatileTtl) return -entry.expires_at_ms();
+  if (is_lfu(config_.policy)) {
+    return -2 * int64_t{store_.access().frequency(entry, now_ms)} - (entry.published() ? 1 : 0);
+  }
+  // Minus the time of last use, which unlike the idle time does not drift while it is pooled.
+  const int64_t used_ms = AccessClock::used_at_ms(entry, now_ms);
+  return -(used_ms + (entry.published() ? report_delay_ms_ : 0));
+}
+
+}  // namespace stele::server

@@ -1,0 +1,55 @@
+#include "server/store/expirer.h"
+
+#include <algorithm>
+
+namespace stele::server {
+namespace {
+
+constexpr size_t kSweepKeys = 128;
+constexpr size_t kSweepBuckets = 4096;
+
+}  // namespace
+
+bool Expirer::step() {
+  bool more = false;
+  for (int db = 0; db < door::kDatabases; ++db) more |= sweep(db);
+  return more;
+}
+
+bool Expirer::sweep(int db) {
+  const Store::Database& database = store_.database(db);
+  Sweep& state = sweeps_[db];
+  if (database.expiring == 0) {
+    state.average_ttl_ms = 0;
+    return false;
+  }
+
+  seen_.clear();
+  const size_t buckets = database.index.bucket_count();
+  for (size_t i = std::min(buckets, kSweepBuckets); i > 0 && seen_.size() < kSweepKeys; --i) {
+    state.bucket = (state.bucket + 1) % buckets;
+    const auto note = [this](Entry& entry) {
+      __builtin_prefetch(&entry);
+      seen_.push_back(&entry);
+    };
+    database.index.visit_bucket(state.bucket, note, /*marked_only=*/true);
+  }
+
+  size_t expired = 0;
+  int64_t mean_ttl_ms = 0;
+  for (Entry* entry : seen_) {
+    if (store_.expired(*entry)) {
+      store_.expire(db, *entry);
+      ++expired;
+    } else {
+      mean_ttl_ms += (entry->expires_at_ms() - store_.now_ms()) / std::ssize(seen_);
+    }
+  }
+  if (expired < seen_.size()) {
+    int64_t& average = state.average_ttl_ms;
+    average = average == 0 ? mean_ttl_ms : average + (mean_ttl_ms - average) / 8;
+  }
+  return expired > seen_.size() / 10;
+}
+
+}  // namespace stele::server

@@ -1,0 +1,35 @@
+// Deletes expired keys that nobody asks for, by sweeping the indexes. Slots are marked if their
+// entry expires, so the sweep touches no other entry and needs no table of its own.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "server/store/store.h"
+
+namespace stele::server {
+
+class Expirer {
+ public:
+  explicit Expirer(Store& store) : store_(store) {}
+
+  // Sweeps a short stretch of each database. True if many keys had expired, so more is worthwhile.
+  bool step();
+
+  // An estimate from the keys swept lately.
+  int64_t average_ttl_ms(int db) const { return sweeps_[db].average_ttl_ms; }
+
+ private:
+  struct Sweep {
+    size_t bucket = 0;
+    int64_t average_ttl_ms = 0;
+  };
+
+  bool sweep(int db);
+
+  Store& store_;
+  std::array<Sweep, door::kDatabases> sweeps_{};
+  std::vector<Entry*> seen_;
+};
+
+}  // namespace stele::server

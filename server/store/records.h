@@ -1,0 +1,72 @@
+// Makes, moves, publishes and destroys entries, and counts their bytes. It knows nothing of the
+// index. All writes to an entry's stamp, key and value are here, and with them two invariants:
+//
+// - The key and value of a published record do not change until its slab is reused.
+// - A stamp changes before the change that it stands for can be seen, and never comes back.
+//
+// Nothing here waits or fails: what finds no room in the arena goes on the heap.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "lease/descriptor.h"
+#include "server/store/arena.h"
+#include "server/store/blob.h"
+#include "server/store/entry.h"
+
+namespace stele::server {
+
+class Records {
+ public:
+  Records(std::span<char> memory, size_t slab_bytes, uint64_t first_stamp);
+
+  // A new entry has no expiry.
+  Entry* make(std::string_view key, std::string_view value, Claim claim);
+  Entry* make(std::string_view key, std::unique_ptr<Blob> blob, Claim claim);
+  Entry* make(std::string_view key, Type type, std::unique_ptr<Object> object);
+
+  // Replaces the value where it lies, if nobody can be reading it and it fits exactly.
+  bool overwrite(Entry& entry, std::string_view value);
+  // Destroys `entry`, and returns one with its value and metadata under `key`.
+  Entry* move(Entry& entry, std::string_view key, Claim claim);
+  // Blob::move_out_of, for a stored blob.
+  size_t move_pieces(Entry& entry, const Slab* slab, Claim claim);
+  void destroy(Entry& entry);
+
+  void restamp(Entry& entry) { set_stamp(entry, next_stamp_++); }
+  bool publishable(const Entry& entry) const;
+  // Fills in all but the time to live.
+  void publish(Entry& entry, lease::Grant& grant);
+
+  // The longest key and value that a record holds together. It bounds the waste at a slab's end.
+  size_t most_inline_bytes() const { return most_inline_bytes_; }
+  bool fits_arena(std::string_view key) const;
+
+  static size_t memory_bytes(const Entry& entry);
+  void account_edit(size_t bytes_before, size_t bytes_after) {
+    live_bytes_ += bytes_after - bytes_before;
+  }
+  size_t live_bytes() const { return live_bytes_; }
+  // Of strings that found no room in the arena.
+  size_t heap_string_bytes() const { return heap_string_bytes_; }
+
+  Arena& arena() { return arena_; }
+  const Arena& arena() const { return arena_; }
+
+ private:
+  Entry* place(std::string_view key, Entry::Kind kind, std::string_view payload, Claim claim);
+  Entry* place_pointer(std::string_view key, Entry::Kind kind, const void* pointer, Claim claim);
+  void unplace(Entry& entry);
+  size_t stranded_bytes(const Entry& entry) const;
+  static void fill(Entry& entry, size_t key_bytes, std::string_view payload);
+  static void set_stamp(Entry& entry, uint64_t stamp);
+
+  Arena arena_;
+  size_t most_inline_bytes_;
+  uint64_t next_stamp_;
+  size_t live_bytes_ = 0;
+  size_t heap_string_bytes_ = 0;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,187 @@
+// The sixteen databases, and the one way to change them.
+//
+// Commands get only const entries, so every change comes through a method here, and each of those
+// changes the stamp and tells the observer. An expired key is deleted as soon as anything sees it.
+//
+// The store does no I/O and reads no clock. It belongs to the server's one thread.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "door/identity.h"
+#include "index/hash_index.h"
+#include "server/store/access_clock.h"
+#include "server/store/records.h"
+#include "server/store/string_value.h"
+
+namespace stele::server {
+
+struct Key {
+  int db;
+  std::string_view name;
+};
+
+// What a look-up does besides finding the key.
+enum class Lookup : uint8_t {
+  kRead,     // counts a hit or miss, and marks the key as used
+  kWrite,    // marks the key as used
+  kInspect,  // counts a hit or miss, as EXISTS, TYPE and TTL do
+  kPeek,     // nothing
+};
+
+inline constexpr int64_t kKeepExpiry = -2;
+
+struct StoreStats {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t expired = 0;
+  uint64_t evicted = 0;
+  uint64_t changes = 0;
+};
+
+template <typename T>
+class Edit;
+
+class Store {
+ public:
+  // Neither call may use the store, other than to read sizes or to ask holds().
+  class Observer {
+   public:
+    // The key was written, deleted, expired or evicted, or its expiry changed.
+    virtual void key_changed(Key key) = 0;
+    // Just before a flush or a swap, and again just after a swap.
+    virtual void database_changing(int db) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  // An index's marked entries are those that expire.
+  struct Database {
+    index::HashIndex<Entry> index;
+    size_t expiring = 0;
+  };
+
+  // `memory` and `config` must outlive the store. `unix_us` keeps stamps apart from a
+  // predecessor's.
+  Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us);
+  ~Store();
+
+  void set_observer(Observer* observer) { observer_ = observer; }
+  // Time stands still between calls, so a transaction or a script sees one instant.
+  void set_time(int64_t unix_ms) { now_ms_ = unix_ms; }
+  int64_t now_ms() const { return now_ms_; }
+
+  const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
+  // Expired or not, and with no side effect.
+  bool holds(Key key) const { return slot(key, index::hash(key.name)) != nullptr; }
+  StringValue string(const Entry& entry) { return {entry, records_.arena()}; }
+
+  // These replace whatever the key held. `expires_at_ms` may be kNoExpiry or kKeepExpiry.
+  void set(Key key, std::string_view value, int64_t expires_at_ms = kNoExpiry);
+  void set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms = kNoExpiry);
+  // A vacant object deletes the key.
+  void set(Key key, Type type, std::unique_ptr<Object> value);
+
+  // Opens a value for change, making an empty one if the key is missing. The caller has checked
+  // that the key is not of another type. Any string can be edited as Text.
+  template <typename T>
+  Edit<T> edit(Key key) {
+    return Edit<T>(*this, key.db, open(key, T::kType, [] {
+      return std::unique_ptr<Object>(std::make_unique<T>());
+    }));
+  }
+
+  bool erase(Key key);
+  // In these three the key or source must exist. A target is replaced, and must not be the source.
+  void set_expiry(Key key, int64_t at_ms);
+  void rename(Key from, Key to);
+  void copy(Key from, Key to);
+
+  void flush(int db);
+  void swap(int a, int b);
+
+  // Appends one bucket's unexpired entries, and returns the next cursor: zero at the end.
+  uint64_t scan(int db, uint64_t cursor, std::vector<const Entry*>& found);
+  const Entry* random_entry(int db);
+
+  // Fills `grant` if the entry can be read one-sided. That may first move it into the arena, so
+  // the entry to use afterwards is returned through `entry`.
+  bool publish(int db, const Entry*& entry, lease::Grant& grant);
+
+  // For expiry, eviction and compaction, which choose entries by walking.
+  bool expired(const Entry& entry) const {
+    return entry.expires() && entry.expires_at_ms() < now_ms_;
+  }
+  void expire(int db, Entry& entry);
+  void evict(int db, Entry& entry);
+  void relocate(Entry& entry, Claim claim);
+
+  // What maxmemory bounds: the live bytes of all types, and the indexes.
+  size_t used_bytes() const { return records_.live_bytes() + index_bytes_; }
+  const Database& database(int db) const { return *databases_[db]; }
+  const AccessClock& access() const { return access_; }
+  Records& records() { return records_; }
+  index::Random& random() { return random_; }
+  StoreStats& stats() { return stats_; }
+
+ private:
+  template <typename T>
+  friend class Edit;
+
+  Entry* slot(Key key, uint64_t hash) const;
+  Entry* unexpired(Key key, uint64_t hash);
+  Entry* locate(Key key, Lookup lookup);
+  // Puts `entry` where `old`, which may be null or `entry` itself, is.
+  void install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t expires_at_ms);
+  void put(Key key, Entry* entry, int64_t expires_at_ms);
+  Entry* convert(int db, Entry& entry, Entry* converted);
+  void unlink(int db, Entry& entry);
+  void remove(int db, Entry& entry);
+  void announce(Key key);
+  Entry& open(Key key, Type type, std::unique_ptr<Object> (*make_empty)());
+  void close(int db, Entry& entry, size_t bytes_before, bool changed);
+  Entry* settle(int db, Entry& entry);
+
+  Records records_;
+  index::Random random_;
+  AccessClock access_;
+  std::array<std::unique_ptr<Database>, door::kDatabases> databases_;
+  size_t index_bytes_ = 0;
+  Observer* observer_ = nullptr;
+  int64_t now_ms_;
+  StoreStats stats_;
+};
+
+// Access to one value for changing it. When it ends, the store counts the value's new size and
+// deletes the key if the value is vacant. Until then the key must not be used in any other way.
+template <typename T>
+class Edit {
+ public:
+  Edit(const Edit&) = delete;
+  Edit& operator=(const Edit&) = delete;
+  ~Edit() { store_.close(db_, entry_, bytes_before_, changed_); }
+
+  T& operator*() const { return static_cast<T&>(*entry_.object()); }
+  T* operator->() const { return &**this; }
+
+  // Says that nothing was changed after all, so that no WATCH fails.
+  void unchanged() { changed_ = false; }
+
+ private:
+  friend class Store;
+
+  Edit(Store& store, int db, Entry& entry)
+      : store_(store), db_(db), entry_(entry), bytes_before_(entry.object()->memory_bytes()) {}
+
+  Store& store_;
+  int db_;
+  Entry& entry_;
+  size_t bytes_before_;
+  bool changed_ = true;
+};
+
+}  // namespace stele::server
