@@ -8,10 +8,9 @@ flags, and put back any setting that it changes.
 """
 
 import resource
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 
@@ -19,12 +18,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import FABRICS, LOCAL, Fabric, Lab, Node, Stack, pace  # noqa: E402
 from harness.fabrics import DEFAULT_FABRICS  # noqa: E402
-
-T = TypeVar("T")
-
-# The Labs that a test has used, and whether it has failed.
-_LABS = pytest.StashKey[list[Lab]]()
-_FAILED = pytest.StashKey[bool]()
+from harness.shared import FAILED, LABS, Shared  # noqa: E402
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -57,41 +51,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     if report.failed:
-        item.stash[_FAILED] = True
-        for used in item.stash.get(_LABS, []):
+        item.stash[FAILED] = True
+        for used in item.stash.get(LABS, []):
             report.sections += [(process.name, process.describe()) for process in used.processes]
-
-
-class Shared:
-    """The processes that one worker's tests share. Those that a test failed on are replaced."""
-
-    def __init__(self, folders: pytest.TempPathFactory) -> None:
-        self._folders = folders
-        self._started: dict[str, tuple[Lab, Any]] = {}
-
-    def borrow(self, request: pytest.FixtureRequest, name: str, start: Callable[[Lab], T]) -> T:
-        """What `start` returned when this worker was first asked for `name`."""
-        owner, made = self._started.pop(name, None) or (
-            Lab(self._folders.mktemp(name), request.config.getoption("bind_address")), None)
-        request.node.stash.setdefault(_LABS, []).append(owner)
-
-        def give_back() -> None:
-            for process in owner.processes:
-                if isinstance(process, Node):
-                    process.close_clients()
-            if request.node.stash.get(_FAILED, False) or owner.faults():
-                self._started.pop(name, None)
-                owner.close()
-
-        request.addfinalizer(give_back)
-        result: T = made or start(owner)
-        self._started[name] = owner, result
-        return result
-
-    def close(self) -> None:
-        with ExitStack() as closing:
-            for owner, _ in self._started.values():
-                closing.callback(owner.close)
 
 
 @pytest.fixture(scope="session")
@@ -105,34 +67,21 @@ def shared(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Shared]:
 def lab(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[Lab]:
     """Starts processes for this test alone. Each must exit cleanly when the test is over."""
     own = Lab(tmp_path, request.config.getoption("bind_address"))
-    request.node.stash.setdefault(_LABS, []).append(own)
+    request.node.stash.setdefault(LABS, []).append(own)
     yield own
     own.close()
-
-
-def _empty(node: Node) -> None:
-    with node.connect() as client:
-        assert client("FLUSHALL") == "OK"
-
-
-def _shared_stack(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric) -> Stack:
-    # A lease this long outlasts the pauses of a loaded machine.
-    stack = shared.borrow(request, fabric.name, lambda owner: owner.stack(
-        "--maxmemory", "256mb", fabric=fabric, lease_ms=600))
-    _empty(stack.server)
-    return stack
 
 
 @pytest.fixture
 def stele(shared: Shared, request: pytest.FixtureRequest) -> Stack:
     """A shared server and proxy on the local fabric."""
-    return _shared_stack(shared, request, LOCAL)
+    return shared.stack(request, LOCAL)
 
 
 @pytest.fixture
 def fabric_stele(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric) -> Stack:
     """A shared server and proxy, on each fabric in turn."""
-    return _shared_stack(shared, request, fabric)
+    return shared.stack(request, fabric)
 
 
 @pytest.fixture(params=["proxy", "server"])
@@ -145,5 +94,5 @@ def door(request: pytest.FixtureRequest, stele: Stack) -> Node:
 def redis(shared: Shared, request: pytest.FixtureRequest) -> Node:
     """A shared redis-server, to compare with."""
     node = shared.borrow(request, "redis", Lab.redis)
-    _empty(node)
+    assert node.ask("FLUSHALL") == "OK"
     return node

@@ -7,9 +7,12 @@ from .nodes import Node, Proxy, Server
 from .pace import count, eventually, seconds
 from .process import Process
 from .resp import Client, Closed, Error, Info, Push, Word, bulk, encode, pipeline
+from .shared import Shared
+from .workload import KIB, LARGE, MIB, meanwhile, number_in, numbered, same, value_of
 
 __all__ = [
-    "BUILD_DIR", "FABRICS", "LOCAL", "NONE", "SOURCE_DIR", "Client", "Closed", "Error", "Fabric",
-    "Host", "Info", "Lab", "Node", "Process", "Proxy", "Push", "Server", "Stack", "Word", "bulk",
-    "count", "encode", "eventually", "pipeline", "program", "seconds",
+    "BUILD_DIR", "FABRICS", "KIB", "LARGE", "LOCAL", "MIB", "NONE", "SOURCE_DIR", "Client",
+    "Closed", "Error", "Fabric", "Host", "Info", "Lab", "Node", "Process", "Proxy", "Push",
+    "Server", "Shared", "Stack", "Word", "bulk", "count", "encode", "eventually", "meanwhile",
+    "number_in", "numbered", "pipeline", "program", "same", "seconds", "value_of",
 ]

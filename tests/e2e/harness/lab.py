@@ -46,7 +46,7 @@ class Lab:
     def __init__(self, folder: Path, bind_address: str = _LOOPBACK) -> None:
         self.folder = folder
         self.processes: list[Process] = []
-        self._bind_address = bind_address
+        self.bind_address = bind_address
         self._claims: list[socket.socket] = []
         self._network: Network | None = None
 
@@ -72,7 +72,7 @@ class Lab:
     def server(self, *flags: Flag, fabric: Fabric = LOCAL, lease_ms: int = 200,
                password: str | None = None, port: int | None = None, host: Host | None = None,
                env: Env = None, wait: bool = True) -> Server:
-        ip, port = host.address if host else self._bind_address, port or self.free_port()
+        ip, port = host.address if host else self.bind_address, port or self.free_port()
         words = _with_defaults(flags, {
             **self._door(ip, port, password), "--fabric": fabric.flag, "--maxmemory": "128mb",
             "--lease-ms": round(seconds(lease_ms))})
@@ -90,7 +90,7 @@ class Lab:
         if fabric is None:
             first = listed[0]
             fabric = FABRICS.get(first.fabric_name, NONE) if isinstance(first, Server) else LOCAL
-        ip, port = _LOOPBACK if host else self._bind_address, port or self.free_port()
+        ip, port = _LOOPBACK if host else self.bind_address, port or self.free_port()
         # The deadlines are long so that a loaded machine causes no fallback and no error.
         words = _with_defaults(flags, {
             **self._door(ip, port, password), "--fabric": fabric.flag,
@@ -103,7 +103,7 @@ class Lab:
 
     def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
         """The system's redis-server, with nothing saved to disk."""
-        ip, port = self._bind_address, self.free_port()
+        ip, port = self.bind_address, self.free_port()
         words = _with_defaults(flags, {**self._door(ip, port, password), "--save": ""})
         return self._start(
             Node(["redis-server", *words], self._log_path("redis"), {}, ip, port, password), wait)

@@ -1,8 +1,10 @@
 """Processes that speak RESP on a port."""
 
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from .network import Host
@@ -49,6 +51,11 @@ class Node(Process):
         for client in list(self._clients):
             client.close()
 
+    def ask(self, *words: Word) -> Any:
+        """One command, on a connection of its own."""
+        with self.connect() as client:
+            return client(*words)
+
     def info(self, *sections: str) -> Info:
         with self.connect() as client:
             return client.info(*sections)
@@ -69,8 +76,7 @@ class Node(Process):
         def answers() -> bool:
             assert self.running, f"{self.name} exited while starting:\n{self.log()}"
             try:
-                with self.connect() as client:
-                    return bool(client("PING") == "PONG")
+                return bool(self.ask("PING") == "PONG")
             except ConnectionError:
                 return False
 
@@ -96,6 +102,30 @@ class Server(Node):
 class Proxy(Node):
     def counter(self, name: str) -> int:
         return self.info("stele").number(name)
+
+    @contextmanager
+    def counting(self) -> Iterator[dict[str, int]]:
+        """Yields a dict that, after the block, holds how much each INFO stele counter grew."""
+        grown: dict[str, int] = {}
+        before = self.info("stele")
+        yield grown
+        grown.update(self.info("stele").since(before))
+
+    def measure(self, scenario: Callable[[], object], prepare: Callable[[], object] = tuple,
+                ) -> dict[str, int]:
+        """How much each counter grows in `scenario`, for tests that expect exact figures.
+
+        A machine that stalls for a whole lease rightly causes fallbacks, and so does an injected
+        fault. Such a run is repeated from `prepare`.
+        """
+        for _ in range(4):
+            with self.counting() as overall:
+                prepare()
+                with self.counting() as grown:
+                    scenario()
+            if not any(overall[f"fallback_{x}"] for x in ("lease", "read_timeout", "read_error")):
+                return grown
+        raise AssertionError(f"four runs in a row were disturbed; the last: {overall}")
 
     def warm(self, *keys: Word, db: int = 0) -> None:
         """Reads the keys, which must hold strings, until one round of them is all one-sided."""

@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # How long anything that should happen at once may take on a loaded machine, under a sanitizer.
 PATIENCE_SECONDS = 30.0
@@ -27,7 +25,7 @@ def count(repeats: int) -> int:
     return max(1, round(repeats / _slowdown))
 
 
-def eventually(probe: Callable[[], T | None], what: str, within: float = PATIENCE_SECONDS) -> T:
+def eventually(probe: Callable[[], object], what: str, within: float = PATIENCE_SECONDS) -> Any:
     """Polls until `probe` returns something true, and returns that."""
     deadline = time.monotonic() + seconds(within)
     pause = 0.002

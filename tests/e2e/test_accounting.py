@@ -1,0 +1,111 @@
+"""INFO adds up: each GET is counted once, under its reason, and dashboards see all of them."""
+
+import time
+
+import pytest
+
+from harness import Info, Stack
+
+REASONS = ["no_fabric", "no_descriptor", "lease", "generation", "stamp", "checksum", "ttl",
+           "read_error", "read_timeout", "order"]
+
+
+def outcomes(grown: dict[str, int]) -> dict[str, int]:
+    """The one-sided hits and the reasons for fallbacks, without the zeros."""
+    assert grown["fallback_gets"] == sum(grown[f"fallback_{reason}"] for reason in REASONS)
+    counts = {reason: grown[f"fallback_{reason}"] for reason in REASONS}
+    return {name: n for name, n in {**counts, "one_sided": grown["one_sided_gets"]}.items() if n}
+
+
+@pytest.mark.fabrics("local", "srd")
+@pytest.mark.parametrize("change, reads, expected", [
+    ("PING", "GET a", {"one_sided": 1}),
+    ("PING", "MGET a b a", {"one_sided": 3}),
+    ("PING", "GET missing", {"no_descriptor": 1}),
+    ("SET cold v", "GET cold", {"no_descriptor": 1}),
+    ("SET a new", "GET a", {"stamp": 1}),
+    ("SET a new", "GET b; GET a; GET b", {"one_sided": 1, "stamp": 1, "order": 1}),
+    ("SET b new", "MGET a b", {"stamp": 1, "order": 1}),
+])
+def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str, reads: str,
+                                               expected: dict[str, int]) -> None:
+    proxy, direct = fabric_stele.proxy, fabric_stele.server.connect()
+    client = proxy.connect()
+
+    def prepare() -> None:
+        direct.batch(["DEL cold", "MSET a 1 b 2"])
+        assert client("GET", "cold") is None
+        proxy.warm("a", "b")
+        direct.batch([change])
+
+    assert outcomes(proxy.measure(lambda: client.batch(reads.split(";")), prepare)) == expected
+
+
+def test_a_descriptor_is_not_used_past_the_time_to_live(stele: Stack) -> None:
+    client = stele.proxy.connect()
+
+    def prepare() -> None:
+        assert client.batch(["SET k v PX 300", "GET k"])[0] == "OK"
+        time.sleep(0.302)
+
+    def read() -> None:
+        assert client("GET", "k") is None
+
+    assert any(outcomes(stele.proxy.measure(read, prepare)) == {"ttl": 1} for _ in range(3))
+
+
+@pytest.mark.fabrics("efa", "srd", "efa-direct")
+def test_a_pipeline_costs_a_read_for_each_get_and_one_doorbell(fabric_stele: Stack) -> None:
+    proxy, keys = fabric_stele.proxy, [f"k{i}" for i in range(16)]
+    client = proxy.connect()
+    client.batch(("SET", key, "v" * 256) for key in keys)
+    grown = proxy.measure(lambda: client.batch(("GET", key) for key in keys),
+                          prepare=lambda: proxy.warm(*keys))
+    assert grown["one_sided_gets"] == grown["fabric_reads"] == len(keys)
+    assert grown["fabric_doorbells"] == 1
+
+
+def test_the_proxy_adds_its_hits_and_the_server_counts_only_its_own(stele: Stack) -> None:
+    client, direct = stele.proxy.connect(), stele.server.connect()
+    seen: list[Info] = []
+
+    def work() -> None:
+        seen[:] = client.info("all"), direct.info("all")
+        for command in ["GET k"] * 30 + ["MGET k k"] * 5 + ["GET missing"] * 7:
+            client(*command.split())
+        seen.extend([direct.info("all"), client.info("all")])
+
+    def calls(before: Info, after: Info, command: str) -> int:
+        first, last = (int(info.fields(f"cmdstat_{command}")["calls"])
+                       if f"cmdstat_{command}" in info else 0 for info in (before, after))
+        return last - first
+
+    assert client("SET", "k", "v") == "OK"
+    assert stele.proxy.measure(work, lambda: stele.proxy.warm("k"))["one_sided_gets"] == 40
+    for (before, after), hits, gets, mgets in (seen[0::3], 40, 37, 5), (seen[1:3], 0, 7, 0):
+        grown = after.since(before)
+        assert (grown["keyspace_hits"], grown["keyspace_misses"]) == (hits, 7)
+        assert (calls(before, after, "get"), calls(before, after, "mget")) == (gets, mgets)
+        assert grown["total_commands_processed"] == gets + mgets + calls(before, after, "info")
+
+
+def test_the_proxy_counts_its_own_clients(stele: Stack) -> None:
+    watcher = stele.proxy.connect()
+    before = watcher.info()
+    clients = [stele.proxy.connect() for _ in range(20)]
+    for client in clients:
+        assert client("GET", "k") is None
+    after = watcher.info()
+    assert after.number("connected_clients") >= 21
+    assert after.since(before)["total_connections_received"] == 20
+    assert after.number("tcp_port") == stele.proxy.port
+    assert after["redis_version"].startswith("7.0.") and after["stele_version"]
+
+
+def test_resetstat_clears_the_proxys_share_too(stele: Stack) -> None:
+    client = stele.proxy.connect()
+    assert client("SET", "k", "v") == "OK"
+    stele.proxy.warm("k")
+    assert client("CONFIG", "RESETSTAT") == "OK"
+    info = client.info("all")
+    assert info.number("keyspace_hits") == 0 and "cmdstat_get" not in info
