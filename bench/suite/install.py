@@ -1,0 +1,93 @@
+"""Builds Stele, fetches the peers, and describes what a run was made with."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from . import SOURCE_DIR, BenchError, say
+from .model import SYSTEMS
+
+# By system: the conda-forge package, whose program has the same name, and its major version.
+_CONDA_PEERS = {"valkey": ("valkey-server", 9), "redis8": ("redis-server", 8)}
+_HOST_PROGRAMS = {"redis": "redis-server", "twemproxy": "nutcracker",
+                  "redis-benchmark": "redis-benchmark"}
+_OWN_FILES = {
+    "stele": "bin/stele-server", "stele-proxy": "bin/stele-proxy", "stele-load": "bin/stele-load",
+    "responder": "bin/stele-responder", "fake-efa": "lib/libstele-fake-efa.so"}
+
+
+def build_release() -> Path:
+    steps = "source scripts/common.sh; install_packages build run bench; build release"
+    if subprocess.run(["bash", "-euc", f"exec >&2; {steps}", "bench/run"],
+                      cwd=SOURCE_DIR).returncode != 0:
+        raise BenchError("the build failed")
+    return SOURCE_DIR / "build"
+
+
+def _conda_peer(system: str) -> Path | None:
+    package, major = _CONDA_PEERS[system]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-bench"
+    program = cache / system / "bin" / package
+    if not program.exists() and shutil.which("micromamba"):
+        say(f"Installing {package} {major} from conda-forge into {cache / system}")
+        done = subprocess.run(
+            ["micromamba", "create", "--yes", "--quiet", "--prefix", str(cache / system),
+             "--override-channels", "--channel", "conda-forge", f"{package}={major}"],
+            capture_output=True, text=True)
+        if done.returncode != 0:
+            say(f"That failed: {done.stderr.strip()[-500:]}")
+    if program.exists():
+        return program
+    on_path = shutil.which(package)
+    if on_path and _version(Path(on_path)).startswith(f"{major}."):
+        return Path(on_path)
+    say(f"{package} {major} is missing: put it on PATH, or install micromamba to have it fetched")
+    return None
+
+
+def find_programs(build_dir: Path, servers: Collection[str]) -> dict[str, Path]:
+    """Those that exist. Only the peers named in `servers` are fetched."""
+    programs = {name: build_dir / file for name, file in _OWN_FILES.items()
+                if (build_dir / file).exists()}
+    needed = ["stele-load", *(("stele", "stele-proxy") if "stele" in servers else ())]
+    if absent := [name for name in needed if name not in programs]:
+        raise BenchError(f"{build_dir / _OWN_FILES[absent[0]]} is not built")
+    search = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"
+    programs |= {name: Path(found) for name, program in _HOST_PROGRAMS.items()
+                 if (found := shutil.which(program, path=search))}
+    programs |= {system: peer for system in _CONDA_PEERS
+                 if system in servers and (peer := _conda_peer(system))}
+    return programs
+
+
+def _version(program: Path) -> str:
+    done = subprocess.run([program, "--version"], capture_output=True, text=True)
+    found = re.search(r"\d+\.\d+\.\d+", done.stdout + done.stderr)
+    return found[0] if found else "of unknown version"
+
+
+def versions(programs: Mapping[str, Path], systems: Collection[str]) -> str:
+    names = {**SYSTEMS, "redis8": "Redis", "twemproxy": "twemproxy"}
+    listed = [name for name in ("stele", *_CONDA_PEERS, *_HOST_PROGRAMS)
+              if name in programs and (name in systems or name not in SYSTEMS)]
+    return ", ".join(f"{names.get(name, name)} {_version(programs[name])}" for name in listed)
+
+
+def build_type(build_dir: Path) -> str:
+    found = re.search(r"^CMAKE_BUILD_TYPE:\w+=(.+)", _read(build_dir / "CMakeCache.txt"), re.M)
+    return found[1] if found else "unknown"
+
+
+def hardware() -> str:
+    model = re.search(r"^model name\s*: (.+)", _read(Path("/proc/cpuinfo")), re.M)
+    gibibytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (f"{model[1] if model else platform.machine()}, {os.cpu_count()} CPUs, "
+            f"{gibibytes:.0f} GiB, Linux {platform.release().partition('-')[0]}")
+
+
+def _read(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""

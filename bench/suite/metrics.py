@@ -1,0 +1,41 @@
+"""The figures that a sample may hold, and how each is written."""
+
+import math
+from typing import NamedTuple
+
+
+def three_digits(value: float) -> str:
+    """Three significant digits, and never an exponent."""
+    if value == 0:
+        return "0"
+    places = 2 - math.floor(math.log10(abs(value)))
+    return f"{round(value, places):,.{max(places, 0)}f}"
+
+
+class Metric(NamedTuple):
+    heading: str
+    is_share: bool = False
+
+    def show(self, value: float) -> str:
+        return f"{value:.1%}" if self.is_share else three_digits(value)
+
+
+METRICS = {
+    "rate": Metric("requests/s"),
+    "p50_us": Metric("p50 µs"),
+    "p99_us": Metric("p99 µs"),
+    "p999_us": Metric("p99.9 µs"),
+    "proxy_cpu_us": Metric("proxy CPU µs"),
+    "server_cpu_us": Metric("server CPU µs"),
+    "cpu_us": Metric("total CPU µs"),
+    "client_busy": Metric("client busy", is_share=True),
+    "one_sided": Metric("one-sided", is_share=True),
+    "hit_ratio": Metric("hit ratio", is_share=True),
+    "background_rate": Metric("background requests/s"),
+    "compacted_mb": Metric("compacted MB"),
+    "overhead_bytes": Metric("overhead B/key"),
+    "growth_bytes": Metric("less the empty server"),
+    "reads_per_get": Metric("fabric reads/GET"),
+    "doorbells_per_batch": Metric("doorbells/batch"),
+    "bytes_per_get": Metric("fabric bytes/GET"),
+}

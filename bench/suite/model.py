@@ -1,0 +1,99 @@
+"""The terms in which rows.py describes the benchmark."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+# What can be measured, by the names that --systems takes.
+SYSTEMS = {
+    "stele": "Stele",
+    "stele-near": "Stele with near cache",
+    "stele-direct": "stele-server alone",
+    "valkey": "Valkey",
+    "redis8": "Redis 8",
+    "redis": "distribution's Redis",
+    "twemproxy": "twemproxy + Valkey",
+    "responder": "do-nothing responder",
+}
+PROXIED = ("stele", "stele-near")
+BEST = ("valkey", "redis8")
+
+# Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
+TARGET_FABRIC = "local"
+
+
+@dataclass(frozen=True)
+class Load:
+    """One stream of requests. The fields are stele-load's settings: see bench/tools/workload.h."""
+
+    keys: int
+    value_bytes: int
+    clients: int = 4
+    pipeline: int = 1
+    reads: float = 1
+    rate: float = 0
+    requests: int = 0
+    seconds: float = 0
+    prefix: str = "key:"
+    key_bytes: int = 16
+    sequential: bool = False
+    zipf: float = 0
+    fill_misses: bool = False
+    sigma: float = 0
+    ttl_seconds: int = 0
+    seed: int = 1
+
+    def sweep(self, reads: float) -> "Load":
+        """Every key once, in order, as fast as the server takes them."""
+        return replace(self, reads=reads, requests=self.keys, sequential=True, zipf=0, rate=0,
+                       clients=4, pipeline=64 if self.value_bytes < 1024 else 1)
+
+    def scaled(self, scale: float) -> "Load":
+        def shrink(count: int) -> int:
+            return max(round(count * scale), min(count, 4))
+
+        return replace(self, keys=shrink(self.keys), requests=shrink(self.requests))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Fresh processes with data in them. Neighbouring rows with equal stages share them."""
+
+    fill: tuple[Load, ...] = ()
+    warm: tuple[Load, ...] = ()  # run through each proxy, or as many times at a peer
+    maxmemory: str = "1gb"
+    policy: str = "noeviction"
+    proxies: int = 1
+    fake_device: bool = False
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on one system's median: as a ratio to the better of `peers`, or else absolute."""
+
+    metric: str
+    relation: Literal["≤", "≥", "=", ">"]
+    bound: float
+    peers: tuple[str, ...] = ()
+    system: str = "stele"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    stage: Stage
+    load: Load
+    systems: tuple[str, ...]
+    metrics: tuple[str, ...]
+    targets: tuple[Target, ...] = ()
+    # Where one of these fails, the run did not do what the title says, and no target is judged.
+    premises: tuple[Target, ...] = ()
+    # "either" follows --client. It suits loads that redis-benchmark can make.
+    client: Literal["stele-load", "redis-benchmark", "either"] = "stele-load"
+    length: float = 1  # of a run, in multiples of --seconds, unless the load has a request count
+    background: Load | None = None
+    # Run on an emptied server before each run. It and the load use keys that no proxy has seen.
+    prime: Load | None = None
+    restart: bool = False  # every round gets fresh processes
+    once: bool = False  # nothing is timed, so one round is enough
+    misses_expected: bool = False

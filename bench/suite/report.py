@@ -1,0 +1,100 @@
+"""Results as Markdown, padded so that it reads as well in a terminal."""
+
+import math
+from collections.abc import Sequence
+
+from .metrics import METRICS, three_digits
+from .model import BEST, SYSTEMS, TARGET_FABRIC, Target
+from .results import Block, Line, Run, label
+from .rows import ROWS
+from .verdicts import Verdict, judge
+
+
+def _table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int) -> str:
+    widths = [max(3, *map(len, column)) for column in zip(header, *body)]
+    rule = ["-" * width if index < text_columns else "-" * (width - 1) + ":"
+            for index, width in enumerate(widths)]
+    return "\n".join(
+        "| " + " | ".join(cell.ljust(width) if index < text_columns else cell.rjust(width)
+                          for index, (cell, width) in enumerate(zip(cells, widths))) + " |"
+        for cells in (header, rule, *body))
+
+
+def _cell(line: Line, metric: str) -> str:
+    median, values = line.median(metric), line.values(metric)
+    if median is None:
+        return ""
+    text = METRICS[metric].show(median)
+    if len(values) > 1 and median and not METRICS[metric].is_share:
+        text += f" ±{(max(values) - min(values)) / 2 / abs(median):.0%}"
+    return text
+
+
+def _block_table(block: Block) -> str:
+    metrics = ROWS[block.row].metrics
+    return _table(["System", *(METRICS[metric].heading for metric in metrics)], [
+        [label(line.system, line.fabric), *(_cell(line, metric) for metric in metrics)]
+        for line in block.lines], text_columns=1)
+
+
+def _describe(target: Target) -> str:
+    metric = METRICS[target.metric]
+    if target.peers:
+        peer = "best" if target.peers == BEST else SYSTEMS[target.peers[0]].split()[0]
+        name, bound = metric.heading.removesuffix(" µs"), f"{target.bound:g}× {peer}"
+    else:
+        name, bound = metric.heading, f"{target.bound:{'.0%' if metric.is_share else 'g'}}"
+    subject = "" if target.system == "stele" else f"{SYSTEMS[target.system]}: "
+    return f"{subject}{name} {target.relation} {bound}"
+
+
+def _figure(verdict: Verdict) -> str:
+    if verdict.figure is None or math.isinf(verdict.figure):
+        return ""
+    if verdict.target.peers:
+        return f"{three_digits(verdict.figure)}×"
+    return METRICS[verdict.target.metric].show(verdict.figure)
+
+
+def _targets(blocks: Sequence[Block]) -> str:
+    """A line a target. A later block's figure for a fabric replaces an earlier one's."""
+    found: dict[tuple[str, Target], dict[str, Verdict]] = {}
+    for block in blocks:
+        for verdict in judge(block):
+            fake = ROWS[block.row].stage.fake_device and verdict.fabric
+            key = f"{block.row} (fake {verdict.fabric})" if fake else block.row, verdict.target
+            found.setdefault(key, {})[TARGET_FABRIC if fake else verdict.fabric] = verdict
+    others = sorted({fabric for each in found.values() for fabric in each} - {TARGET_FABRIC, ""})
+    body = []
+    for (row, target), by_fabric in found.items():
+        judged = by_fabric.get(TARGET_FABRIC) or Verdict(target, "", None, "not measured")
+        beside = [by_fabric.get(fabric) for fabric in others]
+        body.append([row, _describe(target), judged.status, _figure(judged), *(
+            f"{_figure(verdict)} {verdict.status}".strip() if verdict else ""
+            for verdict in beside), f"{three_digits(judged.ceiling)}×" if judged.ceiling else ""])
+    statuses = [cells[2] for cells in body]
+    tally = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
+    header = ["Row", "Target", "Verdict", TARGET_FABRIC, *others, "Responder"]
+    return f"### Targets\n\n{_table(header, body, 3)}\n\nTargets: {tally}." if body else ""
+
+
+def _conditions(runs: Sequence[Run]) -> str:
+    parts = []
+    for run in runs:
+        rows = {"Rows": ", ".join(block.row for block in run.blocks)} if len(runs) > 1 else {}
+        parts.append(_table(["Of the run", ""], [
+            list(pair) for pair in {**rows, **run.conditions}.items()], text_columns=2))
+    return "\n\n".join(["### Conditions", *parts])
+
+
+def markdown(runs: Sequence[Run], targets_last: bool = False) -> str:
+    blocks = sorted((block for run in runs for block in run.blocks),
+                    key=lambda block: list(ROWS).index(block.row))
+    rows = []
+    for block in blocks:
+        rows += [f"### {block.row}", f"{ROWS[block.row].title}. " + (
+            f"Skipped: {block.skipped}." if block.skipped
+            else f"Client: {block.client}.\n\n{_block_table(block)}")]
+    caveats = [f"**{caveat}**" for caveat in sorted({run.caveat for run in runs}) if caveat]
+    summary, detail = [*caveats, _targets(blocks)], [_conditions(runs), *rows]
+    return "\n\n".join(filter(None, detail + summary if targets_last else summary + detail)) + "\n"

@@ -1,0 +1,58 @@
+"""Control commands: PING, INFO, FLUSHALL and the like, each on a connection of its own."""
+
+import os
+import socket
+from typing import NamedTuple
+
+from . import BenchError
+
+
+def password() -> str:
+    """The one password of every server and proxy in a run; usually there is none."""
+    return os.environ.get("REDISCLI_AUTH", "")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @staticmethod
+    def parse(text: str) -> "Address":
+        host, _, port = text.rpartition(":")
+        if not host or not port.isdigit() or not 0 < int(port) < 65536:
+            raise BenchError(f"'{text}' is not HOST:PORT")
+        return Address(host.strip("[]"), int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def call(self, *words: str) -> str:
+        """The reply as text. Of an array, that is its last element."""
+        try:
+            with socket.create_connection(self, timeout=30) as link, link.makefile("rb") as replies:
+                def reply() -> str:
+                    line = replies.readline().decode(errors="replace").rstrip()
+                    if not line or line[0] == "-":
+                        raise BenchError(f"{self}, {words[0]}: {line[1:] or 'connection closed'}")
+                    if line[0] == "*":
+                        return ["", *(reply() for _ in range(int(line[1:])))][-1]
+                    if line[0] == "$" and line != "$-1":
+                        return replies.read(int(line[1:]) + 2)[:-2].decode(errors="replace")
+                    return line[1:]
+
+                if password():
+                    link.sendall(_encode("AUTH", password()))
+                    reply()
+                link.sendall(_encode(*words))
+                return reply()
+        except OSError as error:
+            raise BenchError(f"{self}, {words[0]}: {error}") from error
+
+    def info(self, section: str) -> dict[str, str]:
+        lines = (line.partition(":") for line in self.call("INFO", section).splitlines())
+        return {name: value for name, colon, value in lines if colon}
+
+
+def _encode(*words: str) -> bytes:
+    bulks = (b"$%d\r\n%s\r\n" % (len(word.encode()), word.encode()) for word in words)
+    return b"*%d\r\n%s" % (len(words), b"".join(bulks))

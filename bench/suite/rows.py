@@ -1,0 +1,122 @@
+"""The work, and the targets that Stele is held to."""
+
+from dataclasses import replace
+
+from .model import BEST, Load, Row, Stage, Target
+
+_SMALL = Load(keys=100_000, value_bytes=256, clients=50, pipeline=16)
+_MEDIUM = Load(keys=1000, value_bytes=64 << 10, clients=8)
+_LARGE = Load(keys=50, value_bytes=4 << 20, clients=4)
+_TYPICAL = Load(keys=1_000_000, value_bytes=273, clients=50, zipf=1.2, reads=0.93, ttl_seconds=3600)
+_LOOK_ASIDE = Load(keys=1_000_000, value_bytes=273, pipeline=16, zipf=0.99, fill_misses=True,
+                   rate=60_000, requests=240_000)
+_PLAIN = Load(keys=1, value_bytes=3, clients=50)
+
+# The small GETs whose tail is watched, and what goes on beside them.
+_PROBE = Load(keys=10_000, value_bytes=256, clients=8, rate=10_000)
+_HUGE = Load(keys=8, value_bytes=10 << 20, clients=2, reads=0.5, rate=40, prefix="big:")
+_CHURN = Load(keys=200_000, value_bytes=220, sigma=1, pipeline=16, reads=0, rate=60_000,
+              prefix="old:")
+_GROWTH = Load(keys=100_000_000, value_bytes=32, pipeline=16, reads=0, rate=100_000,
+               sequential=True, prefix="new:")
+
+_VALKEY = ("valkey",)
+_TWEMPROXY = ("twemproxy",)
+_READERS = ("stele", *BEST, "redis", "twemproxy", "responder")
+_WRITERS = ("stele", "stele-direct", *BEST, "redis", "twemproxy", "responder")
+
+_LATENCY = ("p50_us", "p99_us", "p999_us")
+_WRITE_METRICS = ("rate", *_LATENCY, "proxy_cpu_us", "server_cpu_us", "cpu_us", "client_busy")
+_READ_METRICS = (*_WRITE_METRICS, "one_sided")
+
+
+def _warm(*loads: Load) -> Stage:
+    return Stage(fill=tuple(load.sweep(reads=0) for load in loads),
+                 warm=tuple(load.sweep(reads=1) for load in loads))
+
+
+def _get(name: str, title: str, load: Load, *targets: Target) -> Row:
+    any_warm_get = Target("server_cpu_us", "≤", 0.02, BEST), Target("rate", "≥", 0.95, BEST)
+    near = ("stele-near",) if any(target.system == "stele-near" for target in targets) else ()
+    return Row(name, f"Warm GET, {title}", _warm(load), load, _READERS + near, _READ_METRICS,
+               any_warm_get + targets, client="either")
+
+
+def _set(name: str, title: str, load: Load) -> Row:
+    targets = (Target("server_cpu_us", "≤", 1, BEST, system="stele-direct"),
+               Target("rate", "≥", 1.3, _TWEMPROXY))
+    return Row(name, f"SET, {title}", Stage(fill=(load.sweep(reads=0),)), replace(load, reads=0),
+               _WRITERS, _WRITE_METRICS, targets, client="either")
+
+
+def _typical(name: str, pipeline: int) -> Row:
+    title = ("A typical cache: Zipf 1.2 over 1M keys, 273 B, 93% reads, TTLs, two proxies, "
+             f"50 clients, pipeline {pipeline}")
+    return Row(name, title, replace(_warm(_TYPICAL), proxies=2),
+               replace(_TYPICAL, pipeline=pipeline), ("stele", *BEST), _READ_METRICS,
+               (Target("one_sided", "≥", 0.85),))
+
+
+def _tail(name: str, title: str, stage: Stage, background: Load, *premises: Target) -> Row:
+    kept_pace = Target("background_rate", "≥", 0.9, _VALKEY)
+    metrics = (*_LATENCY, "background_rate", *(premise.metric for premise in premises))
+    return Row(name, f"10,000 small GETs a second while {title}", stage, _PROBE,
+               ("stele", "valkey"), metrics, (Target("p999_us", "≤", 1, _VALKEY),),
+               (kept_pace, *premises), length=3, background=background)
+
+
+def _count(name: str, title: str, load: Load, system: str, *targets: Target) -> Row:
+    load = replace(load, clients=1, sequential=True, requests=load.keys)
+    return Row(name, f"Counts on the fake EFA device: {title}",
+               replace(_warm(load, load), fake_device=True), load, (system,),
+               (*(target.metric for target in targets), "one_sided"),
+               tuple(replace(target, system=system) for target in targets), once=True)
+
+
+_SMALL_TITLE = "256 B, 100k keys, 50 clients, pipeline 16"
+_MEDIUM_TITLE = "64 KB, 1,000 keys, 8 clients"
+_LARGE_TITLE = "4 MB, 50 keys, 4 clients"
+
+# Random overwrites leave part of every slab alive, and these are more than the arena holds.
+_FRAGMENTED = replace(_warm(_PROBE), maxmemory="128mb", fill=(
+    _PROBE.sweep(reads=0), replace(_CHURN.sweep(reads=0), sequential=False, requests=600_000)))
+
+ROWS = {row.name: row for row in (
+    _get("get-256", _SMALL_TITLE, _SMALL,
+         Target("cpu_us", "≤", 0.75, BEST), Target("rate", "≥", 2, _TWEMPROXY)),
+    # redis-benchmark counts latency in steps of 8 µs, too coarse for this row.
+    replace(_get("get-one", "256 B, one client", replace(_SMALL, clients=1, pipeline=1),
+                 Target("p50_us", "≤", 1.05, BEST)), client="stele-load"),
+    _get("get-64k", _MEDIUM_TITLE, _MEDIUM,
+         Target("cpu_us", "≤", 1, BEST), Target("rate", "≥", 1.5, _TWEMPROXY)),
+    _get("get-4m", _LARGE_TITLE, _LARGE, Target("cpu_us", "≤", 1.25, BEST),
+         Target("cpu_us", "≤", 1, BEST, system="stele-near"), Target("rate", "≥", 1.5, _TWEMPROXY)),
+    Row("first-4m", f"First GET of each value, {_LARGE_TITLE}", Stage(), _LARGE.sweep(reads=1),
+        ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
+        prime=_LARGE.sweep(reads=0)),
+    _set("set-256", _SMALL_TITLE, _SMALL),
+    _set("set-64k", _MEDIUM_TITLE, _MEDIUM),
+    _set("set-4m", _LARGE_TITLE, _LARGE),
+    _typical("typical-1", pipeline=1),
+    _typical("typical-16", pipeline=16),
+    _tail("tail-large", "10 MB values are read and written", _warm(_PROBE, _HUGE), _HUGE),
+    _tail("tail-compact", "overwrites force compaction", _FRAGMENTED, _CHURN,
+          Target("compacted_mb", ">", 0)),
+    replace(_tail("tail-resize", "new keys grow the index", _warm(_PROBE), _GROWTH), restart=True),
+    Row("memory", "Memory: 1M keys of 20 B with TTLs, log-normal values (median 220 B)", Stage(),
+        Load(keys=1_000_000, key_bytes=20, value_bytes=220, sigma=1, ttl_seconds=3600).sweep(0),
+        ("stele", *BEST), ("overhead_bytes", "growth_bytes"),
+        (Target("overhead_bytes", "≤", 0.45, _VALKEY),), once=True),
+    Row("eviction", "Eviction: look-aside Zipf 0.99 over 1M keys, 273 B, allkeys-lru in 16 MB",
+        Stage(maxmemory="16mb", policy="allkeys-lru"), _LOOK_ASIDE, ("stele", "valkey"),
+        ("hit_ratio", "one_sided"), (Target("hit_ratio", "≥", 1, _VALKEY),), prime=_LOOK_ASIDE,
+        once=True, misses_expected=True),
+    Row("plain-set", "`redis-benchmark -t set` with its default clients, size and key", Stage(),
+        replace(_PLAIN, reads=0), ("stele", "redis"), _WRITE_METRICS, client="redis-benchmark"),
+    Row("plain-get", "`redis-benchmark -t get` with its default clients, size and key", Stage(), _PLAIN,
+        ("stele", "redis"), _READ_METRICS, client="redis-benchmark"),
+    _count("count-reads", "warm GET, 256 B, one client, pipeline 16", replace(_SMALL, keys=4096),
+           "stele", Target("reads_per_get", "=", 1), Target("doorbells_per_batch", "=", 1)),
+    _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),
+           "stele-near", Target("bytes_per_get", "=", 8)),
+)}

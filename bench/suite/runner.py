@@ -1,0 +1,215 @@
+"""Takes the samples: sets each stage, then runs its systems in turn, round after round."""
+
+import os
+import resource
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from . import BenchError, clients, say
+from .clients import Outcome
+from .metrics import METRICS
+from .model import PROXIED, SYSTEMS, Load, Row
+from .results import Block, Line, Sample, label
+from .systems import Deployment, Entrant, Site
+
+_FAKE_FABRICS = ("efa", "srd")
+
+
+@dataclass(frozen=True)
+class Plan:
+    systems: Sequence[str]
+    fabrics: Sequence[str]
+    rounds: int
+    seconds: float
+    scale: float
+    client: str
+
+
+class Runner:
+    def __init__(self, plan: Plan, site: Site) -> None:
+        self._plan = plan
+        self._site = site
+        self._rates: dict[Entrant, float] = {}  # of each one's latest run
+        for address in site.remotes.values():
+            if address.info("keyspace"):
+                raise BenchError(f"{address} holds keys, and the benchmark would erase them")
+        os.sched_setaffinity(0, {site.cpus.client})
+
+    def run(self, rows: Sequence[Row], keep: Callable[[Block], None]) -> None:
+        """Hands over each row's results as soon as it has them."""
+        began = time.monotonic()
+        for _, neighbours in groupby(rows, lambda row: (row.stage, row.load.value_bytes,
+                                                        row.systems, row.restart)):
+            with ExitStack() as stage:
+                deployments: list[Deployment] = []
+                for row in neighbours:
+                    say(f"[{rows.index(row) + 1}/{len(rows)}, {time.monotonic() - began:.0f} s] "
+                        f"{row.name}: {row.title}")
+                    if reason := self._obstacle(row):
+                        say(f"  skipped: {reason}")
+                        keep(Block(row.name, "", [], skipped=reason))
+                    else:
+                        keep(self._measure(row, deployments, stage))
+
+    def _obstacle(self, row: Row) -> str:
+        if self._site.remotes and (row.stage.fake_device or "overhead_bytes" in row.metrics):
+            return "it needs a freshly started server on this host"
+        if row.stage.fake_device and "fake-efa" not in self._site.programs:
+            return "the fake EFA device is not built"
+        if self._client(row) not in self._site.programs:
+            return f"{self._client(row)} is not installed"
+        return "" if self._entrants(row) else "none of its systems is selected and available"
+
+    def _client(self, row: Row) -> str:
+        return self._plan.client if row.client == "either" else row.client
+
+    def _entrants(self, row: Row) -> list[Entrant]:
+        fabrics = _FAKE_FABRICS if row.stage.fake_device else self._plan.fabrics
+        per_system = {"stele-direct": fabrics[:1], **dict.fromkeys(PROXIED, fabrics)}
+        return [Entrant(system, fabric) for system in SYSTEMS
+                if system in row.systems and system in self._plan.systems
+                and not self._site.lacks(system) for fabric in per_system.get(system, [""])]
+
+    def _set_stage(self, row: Row, stage: ExitStack) -> list[Deployment]:
+        deployments = [Deployment(entrant, row.stage, row.load.value_bytes, self._site, stage)
+                       for entrant in self._entrants(row)]
+        # Remote systems may share a server, so all are filled before any is warmed. The peers go
+        # first because Stele waits out a lease when it starts.
+        for deployment in reversed(deployments):
+            with _blaming(deployment):
+                deployment.wait_ready()
+                for load in row.stage.fill:
+                    self._drive(deployment, load)
+                if row.client == "redis-benchmark":
+                    deployment.doors[0].call("SET", clients.PLAIN_KEY, "x" * row.load.value_bytes)
+        for deployment in deployments:
+            with _blaming(deployment):
+                for load in row.stage.warm:
+                    for door in deployment.doors:
+                        clients.stele_load(self._site.programs["stele-load"], [door],
+                                           load.scaled(self._plan.scale))
+        return deployments
+
+    def _measure(self, row: Row, deployments: list[Deployment], stage: ExitStack) -> Block:
+        samples: dict[Entrant, list[Sample]] = {entrant: [] for entrant in self._entrants(row)}
+        for round_number in range(1 if row.once else self._plan.rounds):
+            if row.restart or not deployments:
+                stage.close()
+                deployments[:] = self._set_stage(row, stage)
+            if round_number == 0 and not row.load.requests and not row.restart:
+                for deployment in deployments:
+                    with _blaming(deployment):
+                        self._rehearse(row, deployment)
+            # A different system opens each round.
+            first = round_number % len(deployments)
+            for deployment in deployments[first:] + deployments[:first]:
+                with _blaming(deployment):
+                    sample = self._sample(row, deployment, round_number)
+                samples[deployment.entrant].append(sample)
+                say(f"  {round_number + 1} {label(*deployment.entrant):30} {_brief(row, sample)}")
+        return Block(row.name, self._client(row), [
+            Line(deployment.entrant.system, deployment.fabric_in_use or deployment.entrant.fabric,
+                 samples[deployment.entrant]) for deployment in deployments])
+
+    def _drive(self, deployment: Deployment, *loads: Load) -> list[Outcome]:
+        return clients.stele_load(self._site.programs["stele-load"], deployment.doors,
+                                  *(load.scaled(self._plan.scale) for load in loads))
+
+    def _run_load(self, row: Row, deployment: Deployment, load: Load,
+                  seconds: float) -> list[Outcome]:
+        if self._client(row) == "redis-benchmark":
+            outcomes = [clients.redis_benchmark(
+                self._site.programs["redis-benchmark"], deployment.doors[0],
+                load.scaled(self._plan.scale), seconds, self._rates[deployment.entrant])]
+        else:
+            beside = [replace(row.background, seed=load.seed)] if row.background else []
+            outcomes = self._drive(
+                deployment, replace(load, seconds=0 if load.requests else seconds), *beside)
+        self._rates[deployment.entrant] = outcomes[0].rate
+        return outcomes
+
+    def _rehearse(self, row: Row, deployment: Deployment) -> None:
+        """A run of a third of the length, thrown away. It also finds redis-benchmark's count."""
+        seconds = self._plan.seconds / 3
+        self._rates[deployment.entrant] = 0
+        if self._client(row) == "redis-benchmark":
+            self._run_load(row, deployment, row.load, 0)
+        self._run_load(row, deployment, replace(row.load, seed=1000), seconds)
+
+    def _sample(self, row: Row, deployment: Deployment, round_number: int) -> Sample:
+        load = replace(row.load, seed=100 + round_number)
+        if row.prime:
+            load = replace(load, prefix=f"{round_number}:")
+            deployment.server.call("FLUSHALL")
+            self._drive(deployment, replace(row.prime, prefix=load.prefix))
+        weigh = "overhead_bytes" in row.metrics
+        resident_before = deployment.resident_bytes() if weigh else 0
+
+        # The INFO calls stay outside the window in which CPU time is counted.
+        counters_before = deployment.counters()
+        meters_before, client_before = deployment.meters(), _client_cpu_seconds()
+        began = time.monotonic()
+        outcome, *background = self._run_load(row, deployment, load,
+                                              self._plan.seconds * row.length)
+        client_busy = (_client_cpu_seconds() - client_before) / (time.monotonic() - began)
+        server_us, proxy_us = ((after - before) * 1e6 / outcome.requests
+                               for before, after in zip(meters_before, deployment.meters()))
+        counts = {name: count - counters_before[name]
+                  for name, count in deployment.counters().items()}
+        if not row.misses_expected and (outcome.hits < outcome.gets or counts.get("misses")):
+            raise BenchError("some GETs found no value")
+
+        sample: Sample = {
+            "requests": outcome.requests, "seconds": outcome.seconds, "rate": outcome.rate,
+            "p50_us": outcome.p50_us, "p99_us": outcome.p99_us, "p999_us": outcome.p999_us,
+            "server_cpu_us": server_us, "cpu_us": server_us + proxy_us, "client_busy": client_busy,
+            **{name: count for name, count in counts.items() if count}}
+        if deployment.doors[0] != deployment.server:
+            sample["proxy_cpu_us"] = proxy_us
+        if outcome.gets:
+            sample["hit_ratio"] = outcome.hits / outcome.gets
+        if background:
+            sample["background_rate"] = background[0].requests / outcome.seconds
+        if weigh:
+            beyond = deployment.resident_bytes() - outcome.written_bytes
+            sample["overhead_bytes"] = beyond / outcome.requests
+            sample["growth_bytes"] = (beyond - resident_before) / outcome.requests
+        if deployment.entrant.system in PROXIED:
+            sample.update(_stele_shares(counts, [outcome, *background]))
+        return sample
+
+
+def _stele_shares(counts: dict[str, int], outcomes: Sequence[Outcome]) -> Sample:
+    shares = {"compacted_mb": counts["compacted_bytes"] / 2**20}
+    if hits := sum(outcome.hits for outcome in outcomes):
+        shares["one_sided"] = counts["one_sided_gets"] / hits
+        shares["reads_per_get"] = counts["fabric_reads"] / hits
+        shares["bytes_per_get"] = counts["fabric_read_bytes"] / hits
+        shares["doorbells_per_batch"] = counts["fabric_doorbells"] / sum(
+            outcome.batches for outcome in outcomes)
+    return shares
+
+
+def _client_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _brief(row: Row, sample: Sample) -> str:
+    shown = [name for name in row.metrics
+             if name in sample and name not in ("p99_us", "cpu_us", "client_busy")]
+    return ", ".join(f"{METRICS[name].heading} {METRICS[name].show(sample[name])}"
+                     for name in shown)
+
+
+@contextmanager
+def _blaming(deployment: Deployment) -> Iterator[None]:
+    """Names the system in an error, and prefers a dead process's last words to the symptom."""
+    try:
+        yield
+    except BenchError as error:
+        deployment.check_alive()
+        raise BenchError(f"{label(*deployment.entrant)}: {error}") from error

@@ -1,0 +1,183 @@
+"""Starts one system under test, or reaches a remote one, and reads its meters."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from . import BenchError
+from .model import PROXIED, Stage
+from .processes import Cpus, Daemon, free_port
+from .resp import Address, password
+
+_LOOPBACK = "127.0.0.1"
+_START_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a run has to work with."""
+
+    programs: Mapping[str, Path]  # by name; the peers' servers by their system's
+    remotes: Mapping[str, Address]  # servers that are already running elsewhere, by system
+    cpus: Cpus
+    folder: Path
+
+    def lacks(self, system: str) -> str | None:
+        """Why this system cannot be measured here, if it cannot."""
+        server = server_of(system)
+        if self.remotes and server not in self.remotes:
+            return f"no remote {server} was given"
+        needed = ["twemproxy"] * (system == "twemproxy") + [server] * (not self.remotes)
+        return next((f"{name} is not installed" for name in needed if name not in self.programs),
+                    None)
+
+
+def server_of(system: str) -> str:
+    return "stele" if system.startswith("stele") else "valkey" if system == "twemproxy" else system
+
+
+class Entrant(NamedTuple):
+    system: str
+    fabric: str = ""  # empty for a peer
+
+
+class Meters(NamedTuple):
+    server_cpu_seconds: float
+    proxy_cpu_seconds: float
+
+
+def _twemproxy_mbuf_bytes(value_bytes: int) -> int:
+    """The cheapest of the sizes tried. Its default of 16 KB nearly doubles its cost at 256 B."""
+    return 2048 if value_bytes < 1024 else 16 << 10 if value_bytes < 1 << 20 else 256 << 10
+
+
+class Deployment:
+    """A server, with proxies in front of it if the system has them. `cleanup` ends them."""
+
+    def __init__(self, entrant: Entrant, stage: Stage, value_bytes: int, site: Site,
+                 cleanup: ExitStack) -> None:
+        self.entrant = entrant
+        self.fabric_in_use = ""
+        self._stage = stage
+        self._site = site
+        self._cleanup = cleanup
+        self._daemons: list[Daemon] = []
+
+        self._local_server: Daemon | None = None
+        if site.remotes:
+            self.server = site.remotes[server_of(entrant.system)]
+            self._borrow_remote_server()
+        else:
+            self.server = Address(_LOOPBACK, free_port())
+            self._local_server = self._start_server(value_bytes)
+
+        # Where clients connect. Systems without proxies repeat one, so all get equal warm-up.
+        self.doors = [self.server] * stage.proxies
+        self._proxies: list[Daemon] = []
+        if entrant.system in (*PROXIED, "twemproxy"):
+            self.doors = [Address(_LOOPBACK, free_port()) for _ in self.doors]
+            self._proxies = [self._start_proxy(door, value_bytes) for door in self.doors]
+        self._stele_proxies = self.doors if entrant.system in PROXIED else []
+
+    def wait_ready(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        for address in (self.server, *self.doors):
+            while True:
+                try:
+                    address.call("PING")
+                    break
+                except BenchError:
+                    self.check_alive()
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.05)
+        self.counters()
+
+    def check_alive(self) -> None:
+        for daemon in self._daemons:
+            daemon.check_alive()
+
+    def meters(self) -> Meters:
+        if self._local_server:
+            server_seconds = self._local_server.cpu_seconds()
+        else:
+            cpu = self.server.info("cpu")
+            server_seconds = float(cpu["used_cpu_user"]) + float(cpu["used_cpu_sys"])
+        return Meters(server_seconds, sum(proxy.cpu_seconds() for proxy in self._proxies))
+
+    def counters(self) -> dict[str, int]:
+        """Counts from INFO, summed over the proxies. Fails unless the fabric is the right one."""
+        totals: dict[str, int] = {}
+        if self.entrant.system != "responder":
+            totals["misses"] = int(self.server.info("stats")["keyspace_misses"])
+        if self._stele_proxies:
+            totals["compacted_bytes"] = int(self.server.info("stele")["compacted_bytes"])
+        for proxy in self._stele_proxies:
+            info = proxy.info("stele")
+            self._check_fabric(info)
+            for name, text in info.items():
+                if name.endswith("_gets") or name.startswith(("fallback_", "fabric_")):
+                    totals[name] = totals.get(name, 0) + int(text)
+        return totals
+
+    def resident_bytes(self) -> int:
+        """Of the server alone."""
+        if self._local_server:
+            return self._local_server.resident_bytes()
+        return int(self.server.info("memory")["used_memory_rss"])
+
+    def _check_fabric(self, info: Mapping[str, str]) -> None:
+        wanted, self.fabric_in_use = self.entrant.fabric, info["fabric"]
+        if self.fabric_in_use not in (wanted, f"{wanted}-direct"):
+            raise BenchError(f"asked for the fabric {wanted}, but the proxy is on {info['fabric']}")
+        if (info["fake_device"] == "1") != self._stage.fake_device:
+            raise BenchError("the fake EFA device is " + (
+                "not loaded" if self._stage.fake_device else "loaded, and must never be timed"))
+
+    def _spawn(self, *argv: object, env: Mapping[str, str] = {}) -> Daemon:
+        daemon = Daemon(argv, self._site.cpus.serving, self._site.folder, env)
+        self._cleanup.callback(daemon.stop)
+        self._daemons.append(daemon)
+        return daemon
+
+    def _spawn_stele(self, program: str, port: int, *flags: object) -> Daemon:
+        env = {"STELE_REQUIREPASS": password()} if password() else {}
+        if self._stage.fake_device:
+            env["LD_PRELOAD"] = str(self._site.programs["fake-efa"])
+        return self._spawn(self._site.programs[program], "--port", port,
+                           "--fabric", self.entrant.fabric, *flags, env=env)
+
+    def _start_server(self, value_bytes: int) -> Daemon:
+        name, port = server_of(self.entrant.system), self.server.port
+        limits = "--maxmemory", self._stage.maxmemory, "--maxmemory-policy", self._stage.policy
+        if name == "stele":
+            return self._spawn_stele("stele", port, *limits)
+        if name == "responder":
+            return self._spawn(self._site.programs[name], port, value_bytes)
+        return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *limits,
+                           "--save", "", "--appendonly", "no", "--requirepass", password())
+
+    def _borrow_remote_server(self) -> None:
+        """The runner has made sure that it started out empty. It is left as it was found."""
+        for name, value in (("maxmemory", self._stage.maxmemory),
+                            ("maxmemory-policy", self._stage.policy)):
+            before = self.server.call("CONFIG", "GET", name)
+            self._cleanup.callback(self.server.call, "CONFIG", "SET", name, before)
+            self.server.call("CONFIG", "SET", name, value)
+        self._cleanup.callback(self.server.call, "FLUSHALL")
+
+    def _start_proxy(self, door: Address, value_bytes: int) -> Daemon:
+        if self.entrant.system in PROXIED:
+            near = ("--near-cache", 0) if self.entrant.system == "stele" else ()
+            return self._spawn_stele("stele-proxy", door.port, "--server", self.server,
+                                     "--threads", 1, *near)
+        settings = self._site.folder / f"twemproxy-{door.port}.yml"
+        auth = "  redis_auth: '{}'\n".format(password().replace("'", "''")) if password() else ""
+        settings.write_text(f"pool:\n  listen: {door}\n  redis: true\n{auth}"
+                            f"  servers:\n   - {self.server.host}:{self.server.port}:1\n")
+        return self._spawn(self._site.programs["twemproxy"], "--conf-file", settings,
+                           "--mbuf-size", _twemproxy_mbuf_bytes(value_bytes),
+                           "--stats-addr", _LOOPBACK, "--stats-port", free_port())

@@ -1,0 +1,149 @@
+#include "bench/tools/workload.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <numbers>
+#include <stdexcept>
+
+namespace stele::bench {
+namespace {
+
+// Log-normal sizes are cut off at this multiple of their median.
+constexpr uint64_t kLargestToMedian = 64;
+// Multiplying by a prime above the key count permutes the keys, so that hot keys are not the
+// neighbours that an in-order fill would make them.
+constexpr uint64_t kScatteringPrime = 2'654'435'761;
+
+template <typename Number>
+Number parse_number(std::string_view name, std::string_view text) {
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end || text[0] == '-') {
+    throw std::runtime_error("bad value for " + std::string(name) + ": " + std::string(text));
+  }
+  return number;
+}
+
+}  // namespace
+
+void Settings::set(std::string_view assignment) {
+  const size_t equals = assignment.find('=');
+  const std::string_view name = assignment.substr(0, equals);
+  const std::string_view text = equals == assignment.npos ? "" : assignment.substr(equals + 1);
+  const auto whole = [&](std::string_view own_name, auto& member) {
+    if (name == own_name) member = parse_number<uint64_t>(name, text);
+    return name == own_name;
+  };
+  const auto real = [&](std::string_view own_name, double& member) {
+    if (name == own_name) member = parse_number<double>(name, text);
+    return name == own_name;
+  };
+  if (name == "host") {
+    host = text;
+  } else if (name == "prefix") {
+    prefix = text;
+  } else if (name == "port") {
+    ports.push_back(parse_number<uint16_t>(name, text));
+  } else if (!(whole("clients", clients) || whole("pipeline", pipeline) || real("rate", rate) ||
+               whole("requests", requests) || real("seconds", seconds) ||
+               whole("key_bytes", key_bytes) || whole("keys", keys) ||
+               whole("sequential", sequential) || real("zipf", zipf) || real("reads", reads) ||
+               whole("fill_misses", fill_misses) || whole("value_bytes", value_bytes) ||
+               real("sigma", sigma) || whole("ttl_seconds", ttl_seconds) || whole("seed", seed))) {
+    throw std::runtime_error("unknown setting: " + std::string(name));
+  }
+}
+
+void write_bulk(std::string_view bytes, Output& output) {
+  std::array<char, 24> header = {'$'};
+  char* end = std::to_chars(&header[1], &header[21], bytes.size()).ptr;
+  *end++ = '\r';
+  *end++ = '\n';
+  output.copy({header.data(), end});
+  output.borrow(bytes);
+  output.copy("\r\n");
+}
+
+Workload::Workload(const Settings& settings) : settings_(settings), random_state_(settings.seed) {
+  if (settings.ports.empty()) throw std::runtime_error("no port was given");
+  if (settings.clients == 0 || settings.pipeline == 0 || settings.keys == 0) {
+    throw std::runtime_error("clients, pipeline and keys must be at least 1");
+  }
+  if (settings.keys >= kScatteringPrime ||
+      settings.prefix.size() + std::to_string(settings.keys - 1).size() > settings.key_bytes) {
+    throw std::runtime_error("there are too many keys for key_bytes");
+  }
+  key_ = "$" + std::to_string(settings.key_bytes) + "\r\n" + settings.prefix;
+  key_.append(settings.key_bytes - settings.prefix.size(), '0').append("\r\n");
+
+  if (settings.zipf > 0) {
+    cumulative_weights_.resize(settings.keys);
+    double sum = 0;
+    double rank = 0;
+    for (double& weight : cumulative_weights_) weight = sum += std::pow(++rank, -settings.zipf);
+  }
+  if (settings.reads < 1 || settings.fill_misses) {
+    values_.resize(settings.value_bytes * (settings.sigma > 0 ? kLargestToMedian : 1));
+    // Letters, because servers store a value that looks like a number in another form.
+    for (char& byte : values_) byte = static_cast<char>('a' + (random() & 15));
+  }
+}
+
+uint64_t Workload::next_key() {
+  if (settings_.sequential) return position_++ % settings_.keys;
+  if (cumulative_weights_.empty()) return random() % settings_.keys;
+  const auto found = std::lower_bound(cumulative_weights_.begin(), cumulative_weights_.end(),
+                                      uniform() * cumulative_weights_.back());
+  const auto rank = static_cast<uint64_t>(found - cumulative_weights_.begin());
+  return rank * kScatteringPrime % settings_.keys;
+}
+
+void Workload::write_get(uint64_t key, Output& output) {
+  output.copy("*2\r\n$3\r\nGET\r\n");
+  write_key(key, output);
+}
+
+uint64_t Workload::write_set(uint64_t key, Output& output) {
+  const uint64_t ttl = settings_.ttl_seconds;
+  const uint64_t value_bytes = next_value_bytes();
+  output.copy(ttl > 0 ? "*5\r\n$3\r\nSET\r\n" : "*3\r\n$3\r\nSET\r\n");
+  write_key(key, output);
+  write_bulk({values_.data(), value_bytes}, output);
+  if (ttl > 0) {
+    output.copy("$2\r\nEX\r\n");
+    write_bulk(std::to_string(ttl - random() % (ttl / 2 + 1)), output);
+  }
+  return settings_.key_bytes + value_bytes;
+}
+
+// SplitMix64.
+uint64_t Workload::random() {
+  uint64_t bits = random_state_ += 0x9e3779b97f4a7c15;
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+double Workload::uniform() { return static_cast<double>(random() >> 11) * 0x1p-53; }
+
+uint64_t Workload::next_value_bytes() {
+  if (settings_.sigma == 0) return settings_.value_bytes;
+  // Box-Muller.
+  const double radius = std::sqrt(-2 * std::log(1 - uniform()));
+  const double normal = radius * std::cos(2 * std::numbers::pi * uniform());
+  const double bytes =
+      static_cast<double>(settings_.value_bytes) * std::exp(settings_.sigma * normal);
+  return static_cast<uint64_t>(std::min(std::ceil(bytes), static_cast<double>(values_.size())));
+}
+
+void Workload::write_key(uint64_t key, Output& output) {
+  const size_t end = key_.size() - 2;
+  const size_t digits = settings_.key_bytes - settings_.prefix.size();
+  for (size_t i = 1; i <= digits; ++i, key /= 10) key_[end - i] = static_cast<char>('0' + key % 10);
+  output.copy(key_);
+}
+
+}  // namespace stele::bench

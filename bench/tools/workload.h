@@ -1,0 +1,69 @@
+// What a stream of load asks for. The same settings and seed give the same requests in the same
+// order, whichever server they go to.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bench/tools/socket.h"
+
+namespace stele::bench {
+
+struct Settings {
+  std::string host = "127.0.0.1";
+  std::vector<uint16_t> ports;  // clients take them in turn
+  uint64_t clients = 1;
+  uint64_t pipeline = 1;
+  double rate = 0;        // requests a second; zero: as fast as replies come
+  uint64_t requests = 0;  // zero: no bound
+  double seconds = 0;     // zero: no bound
+
+  // A key is the prefix and a zero-padded number. The defaults give redis-benchmark's keys.
+  std::string prefix = "key:";
+  uint64_t key_bytes = 16;
+  uint64_t keys = 1;
+  bool sequential = false;
+  double zipf = 0;  // the exponent; zero: uniform
+
+  double reads = 1;          // the share of GETs; the rest are SETs
+  bool fill_misses = false;  // a miss is followed by a SET, as in a look-aside cache
+  uint64_t value_bytes = 256;
+  double sigma = 0;          // if positive, sizes are log-normal with `value_bytes` as their median
+  uint64_t ttl_seconds = 0;  // each SET draws a TTL between half of this and all of it
+  uint64_t seed = 1;
+
+  // Takes NAME=VALUE, with the members' names. Throws on anything else.
+  void set(std::string_view assignment);
+};
+
+class Workload {
+ public:
+  // Keeps a reference to `settings`, and throws if they make no sense.
+  explicit Workload(const Settings& settings);
+
+  uint64_t next_key();
+  bool next_is_read() { return uniform() < settings_.reads; }
+
+  void write_get(uint64_t key, Output& output);
+  // Returns the size of key and value. `output` borrows the value from this object.
+  uint64_t write_set(uint64_t key, Output& output);
+
+ private:
+  uint64_t random();
+  double uniform();  // in [0, 1)
+  uint64_t next_value_bytes();
+  void write_key(uint64_t key, Output& output);
+
+  const Settings& settings_;
+  uint64_t random_state_;
+  uint64_t position_ = 0;
+  std::vector<double> cumulative_weights_;  // by Zipf rank
+  std::string key_;                         // as a bulk string
+  std::string values_;                      // every value is a prefix of this
+};
+
+void write_bulk(std::string_view bytes, Output& output);
+
+}  // namespace stele::bench
