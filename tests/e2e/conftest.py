@@ -44,7 +44,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         only = metafunc.definition.get_closest_marker("fabrics")
         names = [name for name in metafunc.config.getoption("fabrics").split(",")
                  if not only or name in only.args]
-        metafunc.parametrize("fabric", [FABRICS[name] for name in names], ids=names)
+        # One worker takes all of a fabric's tests, so that its shared processes start only once.
+        metafunc.parametrize("fabric", [
+            pytest.param(FABRICS[name], id=name, marks=pytest.mark.xdist_group(name))
+            for name in names])
 
 
 @pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]

@@ -10,6 +10,7 @@ import pytest
 from harness import LOCAL, Client, Error, Lab, Node, Shared, Stack, encode, pipeline, program
 
 PASSWORD = "open-sesame-1234"
+pytestmark = pytest.mark.xdist_group("access")
 
 
 @pytest.fixture

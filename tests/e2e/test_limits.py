@@ -193,3 +193,14 @@ def test_running_out_of_file_descriptors_is_survived(lab: Lab, kind: str) -> Non
         return False
 
     eventually(serves_newcomers, "new clients are served again")
+
+
+@pytest.mark.scale
+def test_the_longest_value_is_stored_and_read_one_sided(lab: Lab) -> None:
+    stack, value = lab.stack("--maxmemory", "1gb", lease_ms=2000), value_of("longest", 512 * MIB)
+    client = stack.proxy.connect()
+    assert client("SET", "k", value) == "OK"
+    assert same(client("GET", "k"), value)
+    assert stack.proxy.counter("one_sided_gets") == 1
+    assert client("APPEND", "k", "x") \
+        == Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness import (FABRICS, LARGE, LOCAL, Error, Fabric, Lab, Node, Proxy, Server, Shared, Word,
-                     eventually, same, seconds, value_of)
+from harness import (FABRICS, LARGE, LOCAL, NONE, Error, Fabric, Lab, Node, Proxy, Server, Shared,
+                     Word, eventually, same, seconds, value_of)
 
 RANGES = [range(0, 5461), range(5461, 10923), range(10923, 16384)]
 CROSSSLOT = Error("CROSSSLOT Keys in request don't hash to the same slot")
+pytestmark = pytest.mark.xdist_group("shards")
 
 
 def shard_of(key: str) -> int:
@@ -238,3 +239,23 @@ def test_three_servers_and_two_proxies_on_separate_hosts(lab: Lab) -> None:
     for proxy in proxies:
         eventually(lambda: same(proxy.ask("GET", C), values[keys.index(C)]), "the shard is back")
         proxy.warm(*keys)
+
+
+def test_a_name_is_resolved_again_when_its_server_moves(lab: Lab) -> None:
+    def point_at(server: Server) -> None:
+        with hosts.open("r+") as file:  # in place, and never empty
+            file.write(f"{server.ip} cache.test\n")
+
+    first = lab.server(host=lab.network.add_host(), fabric=NONE, lease_ms=50)
+    second = lab.server(host=lab.network.add_host(), fabric=NONE, lease_ms=50, port=first.port)
+    assert first.ask("SET", "k", "first") == second.ask("SET", "k", "second") == "OK"
+    hosts, home = lab.folder / "hosts", lab.network.add_host()
+    hosts.touch()
+    point_at(first)
+    home.prefix += ["unshare", "--mount", "sh", "-c",
+                    f'mount --bind "{hosts}" /etc/hosts && exec "$@"', "sh"]
+    proxy = lab.proxy(f"cache.test:{first.port}", fabric=NONE, host=home)
+    assert proxy.ask("GET", "k") == b"first"
+    point_at(second)
+    first.stop()
+    eventually(lambda: proxy.ask("GET", "k") == b"second", "the proxy follows the name")

@@ -16,7 +16,8 @@ Store = Callable[..., None]
 
 
 # A proxy reads `local` at once and `srd` through a queue, so the two take different paths.
-@pytest.fixture(params=["redis", "server", "local-cold", "local-warm", "srd-cold", "srd-warm"])
+@pytest.fixture(params=["redis", "server", "local-cold", "local-warm", *(
+    pytest.param(name, marks=pytest.mark.xdist_group("srd")) for name in ("srd-cold", "srd-warm"))])
 def place(request: pytest.FixtureRequest) -> str:
     return str(request.param)
 
@@ -179,11 +180,13 @@ def test_empty_requests_get_no_reply(node: Node) -> None:
 
 def test_keys_and_values_are_binary_safe(node: Node, store: Store) -> None:
     pairs = {b"": b"empty key", b"\0": b"", b"\0\0": b"$-1\r\n", b"k\r\n": b"+OK\r\n-ERR\r\n",
-             b"K\r\n": bytes(range(256)), b"\xff" * 70_000: b"long key",
+             b"K\r\n": bytes(range(256)), b"\xff" * 16_000: b"long key",
              b"big": value_of("big", 5 * MIB + 1)}
     for key, value in pairs.items():
         store(key, value)
-    client = node.connect()
+    client, too_long_to_publish = node.connect(), b"\xfe" * 70_000
+    pairs[too_long_to_publish] = b"longer key"
+    assert client("SET", too_long_to_publish, b"longer key") == "OK"
     assert same(client.batch(("GET", key) for key in pairs), list(pairs.values()))
     assert same(client("MGET", *pairs), list(pairs.values()))
 
