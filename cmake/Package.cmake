@@ -35,7 +35,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see libraries that are loaded at run time, nor the postinst's useradd.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, libfabric1, passwd")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "ibverbs-providers, libfabric1, libibverbs1, passwd")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS redis-tools)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA conffiles postinst prerm postrm)
