@@ -16,8 +16,9 @@ Store = Callable[..., None]
 
 
 # A proxy reads `local` at once and `srd` through a queue, so the two take different paths.
-@pytest.fixture(params=["redis", "server", "local-cold", "local-warm", *(
-    pytest.param(name, marks=pytest.mark.xdist_group("srd")) for name in ("srd-cold", "srd-warm"))])
+@pytest.fixture(params=["redis", "server", "local-cold", "local-warm",
+                        pytest.param("srd-cold", marks=pytest.mark.xdist_group("srd")),
+                        pytest.param("srd-warm", marks=pytest.mark.xdist_group("srd"))])
 def place(request: pytest.FixtureRequest) -> str:
     return str(request.param)
 
