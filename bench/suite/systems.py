@@ -118,6 +118,8 @@ class Deployment:
         for proxy in self._stele_proxies:
             info = proxy.info("stele")
             self._check_fabric(info)
+            if self._stage.fake_device:
+                info |= self._device_counts(proxy.port)
             for name, text in info.items():
                 if name.endswith("_gets") or name.startswith(("fallback_", "fabric_")):
                     totals[name] = totals.get(name, 0) + int(text)
@@ -137,6 +139,15 @@ class Deployment:
             raise BenchError("the fake EFA device is " + (
                 "not loaded" if self._stage.fake_device else "loaded, and must never be timed"))
 
+    def _device_counts_path(self, port: int) -> Path:
+        return self._site.folder / f"fake-efa-{port}"
+
+    def _device_counts(self, port: int) -> dict[str, str]:
+        """What the device saw, to stand in place of what the proxy says that it posted."""
+        words = self._device_counts_path(port).read_text().split()
+        counts = dict(zip(words[::2], words[1::2]))
+        return {f"fabric_{name}": counts[name] for name in ("reads", "read_bytes", "doorbells")}
+
     def _spawn(self, *argv: object, env: Mapping[str, str] = {}) -> Daemon:
         daemon = Daemon(argv, self._site.cpus.serving, self._site.folder, env)
         self._cleanup.callback(daemon.stop)
@@ -147,6 +158,7 @@ class Deployment:
         env = {"STELE_REQUIREPASS": password()} if password() else {}
         if self._stage.fake_device:
             env["LD_PRELOAD"] = str(self._site.programs["fake-efa"])
+            env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
         return self._spawn(self._site.programs[program], "--port", port,
                            "--fabric", self.entrant.fabric, *flags, env=env)
 
