@@ -17,7 +17,7 @@ struct ClientFilter {
   enum class Type { kAny, kNormal, kPubSub, kNobody };
 
   Type type = Type::kAny;
-  std::vector<uint64_t> ids;
+  std::vector<uint64_t> ids;  // sorted; empty: any
   std::optional<std::string> address;
   std::optional<std::string> local_address;
   std::optional<uint64_t> spared_id;  // SKIPME

@@ -1,0 +1,18 @@
+// Rules for text that a client chose and that is shown back to it or to others.
+#pragma once
+
+#include <string_view>
+
+namespace stele::door {
+
+// There are no ACLs, so this is every client's user.
+inline constexpr std::string_view kOnlyUser = "default";
+
+constexpr bool is_visible(char c) { return c >= '!' && c <= '~'; }
+
+// As much of an argument as Redis quotes in an error.
+constexpr std::string_view quotable(std::string_view word) {
+  return word.substr(0, word.find('\0'));
+}
+
+}  // namespace stele::door
