@@ -203,7 +203,7 @@ char* Engine::local_memory(const QueuePair& queue_pair, const ibv_sge& part,
                            uint32_t access) const {
   const uint64_t address = host_.segment.translate(KeyKind::kLocal, part.lkey, queue_pair.domain(),
                                                    access, part.addr, part.length);
-  return reinterpret_cast<char*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<char*>(address);
 }
 
 }  // namespace stele::fake_efa

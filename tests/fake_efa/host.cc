@@ -45,6 +45,5 @@ int stele_fake_efa_present() { return 1; }
 
 // GCC's AddressSanitizer refuses to start behind a preloaded library, for fear that it replaces
 // malloc. This one does not.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 const char* __asan_default_options() { return "verify_asan_link_order=0"; }
 }

@@ -8,7 +8,7 @@ namespace stele::fake_efa {
 namespace {
 
 iovec remote_range(uint64_t address, size_t bytes) {
-  return {reinterpret_cast<void*>(address), bytes};  // NOLINT(performance-no-int-to-ptr)
+  return {reinterpret_cast<void*>(address), bytes};
 }
 
 }  // namespace

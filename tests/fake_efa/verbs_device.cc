@@ -113,7 +113,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->context.cmd_fd = -1;
   context->context.async_fd = -1;
   context->context.num_comp_vectors = 1;
-  context->context.abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
+  context->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   install_completion_verbs(*context);
   install_posting_verbs(*context);
   host.stats.publish(context->settings.stats_path);

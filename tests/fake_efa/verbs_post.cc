@@ -128,7 +128,6 @@ int post_one_send(QueuePair& queue_pair, const ibv_send_wr& work) {
     set_scatter(&queue_pair, parts.size(), parts.data());
   } else {
     for (const ibv_sge& part : parts) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       append_inline(&queue_pair, reinterpret_cast<void*>(part.addr), part.length);
     }
   }

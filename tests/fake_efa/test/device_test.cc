@@ -1,0 +1,260 @@
+// The fake device must refuse what the hardware refuses, or the tests that run on it prove nothing.
+#include <gtest/gtest.h>
+#include <infiniband/efadv.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <fstream>
+#include <map>
+#include <set>
+
+#include "tests/fake_efa/test/nic.h"
+
+namespace stele::fake_efa {
+namespace {
+
+// A reader whose memory is dots, and a target, full of Ts, that has admitted it.
+struct Pair {
+  explicit Pair(Variables reader_settings = {}, uint32_t completions = Nic::kDepth)
+      : reader('.', reader_settings, completions), read(reader.whole_read(target.contact())) {
+    target.add_handle(reader.contact().gid);
+  }
+
+  template <typename Change>
+  uint32_t status_with(Change change) {
+    TestRead changed = read;
+    change(changed);
+    return reader.status_of(changed);
+  }
+
+  // Posts a full queue of reads, and returns their ids in the order of completion.
+  std::vector<uint64_t> completion_order() {
+    std::vector<TestRead> reads(Nic::kDepth, read);
+    for (size_t i = 0; i < reads.size(); ++i) reads[i].id = i;
+    EXPECT_EQ(reader.post(reads), 0);
+    std::vector<uint64_t> ids(reads.size());
+    for (uint64_t& id : ids) id = reader.await().wr_id;
+    return ids;
+  }
+
+  Nic target{'T'};
+  Nic reader;
+  TestRead read;
+};
+
+// A target in another process, which has admitted the reader and stopped itself.
+class StoppedTarget {
+ public:
+  explicit StoppedTarget(const ibv_gid& reader) {
+    std::array<int, 2> ends{};
+    EXPECT_EQ(pipe(ends.data()), 0);
+    pid_ = fork();
+    if (pid_ == 0) {
+      Nic target('T');
+      target.add_handle(reader);
+      told.contact = target.contact();
+      std::string(std::getenv("SYSFS_PATH")).copy(told.sysfs.data(), told.sysfs.size() - 1);
+      if (write(ends[1], &told, sizeof(told)) > 0) raise(SIGSTOP);
+      _exit(1);
+    }
+    close(ends[1]);
+    EXPECT_EQ(read(ends[0], &told, sizeof(told)), static_cast<ssize_t>(sizeof(told)));
+    close(ends[0]);
+    waitpid(pid_, nullptr, WUNTRACED);
+  }
+
+  ~StoppedTarget() { end(); }
+
+  void end() {
+    if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
+    pid_ = 0;
+  }
+
+  struct {
+    Contact contact;
+    std::array<char, 256> sysfs;
+  } told{};
+
+ private:
+  pid_t pid_;
+};
+
+bool turns_readable(int fd, int timeout_ms) {
+  pollfd waited{.fd = fd, .events = POLLIN};
+  return poll(&waited, 1, timeout_ms) == 1;
+}
+
+TEST(FakeEfa, ReadsFromAStoppedProcessButNotADeadOne) {
+  Nic reader('.');
+  StoppedTarget target(reader.contact().gid);
+  const TestRead read = reader.whole_read(target.told.contact);
+  EXPECT_EQ(reader.status_of(read), 0U);
+  EXPECT_EQ(reader.memory, std::string(Nic::kBytes, 'T'));
+  target.end();
+  EXPECT_EQ(reader.status_of(read), 9U);
+  EXPECT_EQ(reader.status_of(reader.whole_read(target.told.contact)), 9U);
+}
+
+TEST(FakeEfa, TheNextProcessRemovesWhatAKilledOneLeft) {
+  StoppedTarget living({});
+  StoppedTarget killed({});
+  killed.end();
+  const StoppedTarget next({});
+  // Another test run may have got there first, and still be at it.
+  const auto left = [&] { return access(killed.told.sysfs.data(), F_OK) == 0; };
+  for (int polls = 0; polls < 1000 && left(); ++polls) usleep(10'000);
+  EXPECT_FALSE(left());
+  EXPECT_EQ(access(living.told.sysfs.data(), F_OK), 0);
+}
+
+TEST(FakeEfa, ChecksTheRemoteKeyRangeAndPermission) {
+  Pair pair;
+  ibv_mr* unreadable = pair.target.add_region(IBV_ACCESS_LOCAL_WRITE);
+  ibv_mr* closed = pair.target.add_region(IBV_ACCESS_REMOTE_READ);
+  const uint32_t closed_key = closed->rkey;
+  pair.target.close_region(closed);
+  const Contact other_domain = pair.reader.contact();
+
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.from.key ^= 1U << 30; }), 7U);
+  EXPECT_EQ(pair.status_with([&](TestRead& r) { r.from.key = unreadable->rkey; }), 7U);
+  EXPECT_EQ(pair.status_with([&](TestRead& r) { r.from.key = closed_key; }), 7U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.from.address = 0; }), 7U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { ++r.from.address; }), 7U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { --r.from.address; }), 7U);
+  EXPECT_EQ(pair.status_with([&](TestRead& r) {
+    r.from.key = other_domain.key;
+    r.from.address = other_domain.address;
+  }),
+            7U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { ++r.from.qkey; }), 9U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.from.queue_pair = 200; }), 9U);
+  EXPECT_EQ(pair.reader.memory, std::string(Nic::kBytes, '.'));
+  EXPECT_EQ(pair.reader.status_of(pair.read), 0U);
+}
+
+TEST(FakeEfa, ChecksTheLocalKeyRangeAndPermission) {
+  Pair pair;
+  ibv_mr* unwritable = pair.reader.add_region(0);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.into.lkey ^= 1U << 20; }), 5U);
+  EXPECT_EQ(pair.status_with([&](TestRead& r) { r.into.lkey = unwritable->lkey; }), 5U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { ++r.into.addr; }), 5U);
+  EXPECT_EQ(pair.reader.memory, std::string(Nic::kBytes, '.'));
+}
+
+TEST(FakeEfa, TheTargetNeedsAnAddressHandleForTheReader) {
+  Pair pair;
+  pair.target.close_handles();
+  EXPECT_EQ(pair.reader.status_of(pair.read), 14U);
+  pair.target.add_handle(pair.reader.contact().gid);
+  EXPECT_EQ(pair.reader.status_of(pair.read), 0U);
+}
+
+TEST(FakeEfa, AFullQueueRollsBackTheWholeBatch) {
+  Pair pair;
+  ASSERT_EQ(pair.reader.post(std::vector(Nic::kDepth - 1, pair.read)), 0);
+  EXPECT_EQ(pair.reader.post({pair.read, pair.read}), ENOMEM);
+  EXPECT_EQ(pair.reader.post({pair.read}), 0);
+  EXPECT_EQ(pair.reader.post({pair.read}), ENOMEM);
+  pair.reader.await();
+  EXPECT_EQ(pair.reader.post({pair.read}), 0);
+}
+
+TEST(FakeEfa, KeepsToTheLimitsThatItIsGiven) {
+  Pair pair({{"MAX_READ", "100"}, {"MEMLOCK", "10000"}, {"CAPS", "read-only"}});
+  efadv_device_attr device{};
+  ASSERT_EQ(efadv_query_device(pair.reader.context, &device, sizeof(device)), 0);
+  EXPECT_EQ(device.max_rdma_size, 100U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.into.length = 100; }), 0U);
+  EXPECT_EQ(pair.status_with([](TestRead& r) { r.into.length = 101; }), 6U);
+  EXPECT_EQ(pair.reader.add_region(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE), nullptr);
+  EXPECT_EQ(errno, EOPNOTSUPP);
+  EXPECT_EQ(pair.reader.add_region(0), nullptr);
+  EXPECT_EQ(errno, ENOMEM);
+}
+
+TEST(FakeEfa, ASeedReordersCompletionsRepeatably) {
+  const auto plain = Pair().completion_order();
+  const auto seeded = Pair({{"SEED", "1"}}).completion_order();
+  EXPECT_TRUE(std::is_sorted(plain.begin(), plain.end()));
+  EXPECT_TRUE(std::is_permutation(seeded.begin(), seeded.end(), plain.begin()));
+  EXPECT_NE(seeded, plain);
+  EXPECT_EQ(seeded, Pair({{"SEED", "1"}}).completion_order());
+  EXPECT_NE(seeded, Pair({{"SEED", "2"}}).completion_order());
+}
+
+TEST(FakeEfa, FailedReadsShowThatBytesArriveInAnyOrder) {
+  Pair pair({{"SEED", "1"}, {"FAIL_RATE", "0.25"}});
+  int failures = 0;
+  std::set<std::string> ends_after_failure;
+  for (int i = 0; i < 1000; ++i) {
+    std::string& memory = pair.reader.memory;
+    std::fill(memory.begin(), memory.end(), '.');
+    if (pair.reader.status_of(pair.read) == 0) {
+      ASSERT_EQ(memory, pair.target.memory);
+    } else {
+      ++failures;
+      ends_after_failure.insert({memory.front(), memory.back()});
+    }
+  }
+  EXPECT_NEAR(failures, 250, 50);
+  EXPECT_EQ(ends_after_failure, (std::set<std::string>{"..", ".T", "T.", "TT"}));
+}
+
+TEST(FakeEfa, ADelayedReadLandsUnpolledAndWakesAnArmedQueue) {
+  Pair pair({{"DELAY_US", "20000"}});
+  const int fd = pair.reader.channel->fd;
+  ASSERT_EQ(pair.reader.status_of(pair.read), 0U);
+  EXPECT_FALSE(turns_readable(fd, 0));
+
+  ASSERT_EQ(ibv_req_notify_cq(pair.reader.queue, 0), 0);
+  pair.target.memory.front() = 'N';
+  ASSERT_EQ(pair.reader.post({pair.read}), 0);
+  ASSERT_TRUE(turns_readable(fd, 30'000));
+  ibv_cq* queue = nullptr;
+  void* context = nullptr;
+  ASSERT_EQ(ibv_get_cq_event(pair.reader.channel, &queue, &context), 0);
+  ibv_ack_cq_events(queue, 1);
+  EXPECT_EQ(pair.reader.memory.front(), 'N');
+  EXPECT_FALSE(turns_readable(fd, 0));
+}
+
+TEST(FakeEfa, ABlackholeOnEitherSideIsNeverAnswered) {
+  Pair pair({{"BLACKHOLE", "1"}});
+  EXPECT_EQ(pair.reader.status_of(pair.read), 15U);
+  EXPECT_EQ(pair.target.status_of(pair.target.whole_read(pair.reader.contact())), 15U);
+}
+
+TEST(FakeEfa, CountsInAFile) {
+  const std::string path = testing::TempDir() + "fake-efa-stats." + std::to_string(getpid());
+  Pair pair({{"STATS", path}});
+  const auto counters = [&] {
+    std::map<std::string, int64_t> values;
+    std::ifstream file(path);
+    for (std::string name; file >> name;) file >> values[name];
+    return values;
+  };
+  auto before = counters();
+  pair.completion_order();
+  pair.target.close_handles();
+  auto after = counters();
+  unlink(path.c_str());
+  EXPECT_EQ(after["reads"] - before["reads"], Nic::kDepth);
+  EXPECT_EQ(after["read_bytes"] - before["read_bytes"], Nic::kDepth * Nic::kBytes);
+  EXPECT_EQ(after["doorbells"] - before["doorbells"], 1);
+  EXPECT_EQ(before["address_handles"], 2);
+  EXPECT_EQ(after["address_handles"], 1);
+}
+
+TEST(FakeEfa, SaysWhyItStops) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(Nic('.', {{"FAIL_RATE", "5%"}}, 1), testing::ExitedWithCode(2),
+              "STELE_FAKE_EFA_FAIL_RATE is '5%'; it must be a number from 0 to 1");
+  EXPECT_DEATH(Pair({}, 2).completion_order(), "completion queue of 2 entries overran");
+}
+
+}  // namespace
+}  // namespace stele::fake_efa
