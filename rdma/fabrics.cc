@@ -1,35 +1,142 @@
 #include "rdma/fabrics.h"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
+#include "rdma/backends.h"
+#include "rdma/devices.h"
 #include "rdma/local/local.h"
 #include "rdma/memory.h"
+#include "rdma/spread.h"
 
 namespace stele::rdma {
 namespace {
 
+struct Backend {
+  std::string_view name;
+  Nics (*find)(const Options&);
+};
+
+constexpr Backend kEfaDirectBackend{"efa-direct", find_efa_direct};
+constexpr Backend kSrdBackend{"srd", find_srd};
+constexpr Backend kVerbsBackend{"verbs", find_verbs};
+constexpr std::array kNamedBackends{Backend{"efa", find_efa}, kSrdBackend, kVerbsBackend,
+                                    Backend{"shm", find_shm}, Backend{"tcp", find_tcp}};
+
 bool wants_local(const Options& options) {
-  if (options.fabric == "auto" || options.fabric == "local") return true;
-  if (options.fabric == "none") return false;
-  throw Error("fabric " + options.fabric + " is not in this build");
+  return options.fabric == "auto" || options.fabric == "local";
+}
+
+// Best first. Only a device that is present makes `auto` pay for loading libfabric.
+std::vector<Backend> automatic_backends(const Options& options,
+                                        std::vector<std::string>& warnings) {
+  const std::vector<Device> devices = list_devices();
+  bool found = false;
+  bool efa = false;
+  bool verbs = false;
+  for (const Device& device : devices) {
+    if (!options.device.empty() && device.name != options.device) continue;
+    found = true;
+    if (device.problem.empty()) {
+      (device.efa ? efa : verbs) = true;
+    } else {
+      warnings.push_back(fmt::format("not using {}: {}", device.name, device.problem));
+    }
+  }
+  if (!found && !options.device.empty()) throw Error(no_such_device(options.device, devices));
+  std::vector<Backend> backends;
+  if (efa) backends = {kEfaDirectBackend, kSrdBackend};
+  if (verbs) backends.push_back(kVerbsBackend);
+  return backends;
+}
+
+std::vector<Backend> choose_backends(const Options& options, std::vector<std::string>& warnings) {
+  if (options.fabric == "auto") return automatic_backends(options, warnings);
+  if (options.fabric == "none" || options.fabric == "local") return {};
+  for (const Backend& backend : kNamedBackends) {
+    if (backend.name == options.fabric) return {backend};
+  }
+  throw Error(
+      fmt::format("unknown fabric '{}': choose auto, none, local, efa, srd, verbs, shm or tcp",
+                  options.fabric));
+}
+
+// Runs `open`, which sets up one fabric. Its failure is a warning under `auto`, and else fatal.
+template <typename Open>
+void try_fabric(std::string_view name, const Options& options, std::vector<std::string>& warnings,
+                Open open) {
+  try {
+    open();
+  } catch (const Error& error) {
+    std::string message = fmt::format("fabric {} is not available: {}", name, error.what());
+    if (options.fabric != "auto") throw Error(message);
+    warnings.push_back(std::move(message));
+  }
+}
+
+// Opens up to `wanted` NICs, in order. Those that fail are warnings, unless all of them do.
+template <typename Open>
+auto open_nics(const Nics& nics, size_t wanted, std::vector<std::string>& warnings, Open open) {
+  std::vector<decltype(open(nics.front()))> opened;
+  std::vector<std::string> failures;
+  for (const Nic& nic : nics) {
+    if (opened.size() == wanted) break;
+    try {
+      opened.push_back(open(nic));
+    } catch (const Error& error) {
+      failures.push_back(nic.name.empty() ? error.what() : nic.name + ": " + error.what());
+    }
+  }
+  if (opened.empty()) throw Error(failures.front());
+  for (const std::string& failure : failures) warnings.push_back("not using " + failure);
+  return opened;
 }
 
 }  // namespace
 
 Export export_arena(size_t bytes, const Options& options) {
-  const bool shared = wants_local(options);
-  const auto memory = std::make_shared<Memory>(shared ? map_sealed(bytes) : map_private(bytes));
-  Export offer{.mapping = memory, .arena = memory->mapping.bytes().first(bytes)};
-  if (shared) offer.exporters.push_back(local::export_file(memory->file.get()));
+  Export offer;
+  const std::vector<Backend> backends = choose_backends(options, offer.warnings);
+  const auto memory = std::make_shared<Memory>();
+  if (wants_local(options)) {
+    try_fabric("local", options, offer.warnings, [&] {
+      *memory = map_sealed(bytes);
+      offer.exporters.push_back(local::export_file(memory->file.get()));
+    });
+  }
+  if (!memory->mapping) *memory = map_private(bytes);
+  offer.mapping = memory;
+  offer.arena = memory->mapping.bytes().first(bytes);
+  offer.huge_pages = memory->huge_pages;
+
+  for (const Backend& backend : backends) {
+    try_fabric(backend.name, options, offer.warnings, [&] {
+      const Nics nics = backend.find(options);
+      const auto open = [&](const Nic& nic) { return nic.export_arena(offer.arena); };
+      offer.exporters.push_back(spread_over(open_nics(nics, nics.size(), offer.warnings, open)));
+    });
+  }
   return offer;
 }
 
 Endpoints open_endpoints(const Options& options) {
   Endpoints endpoints;
   if (wants_local(options)) endpoints.best_first.push_back(local::open_endpoint());
+  for (const Backend& backend : choose_backends(options, endpoints.warnings)) {
+    try_fabric(backend.name, options, endpoints.warnings, [&] {
+      Nics nics = backend.find(options);
+      const auto first = static_cast<std::ptrdiff_t>(options.reader_index % nics.size());
+      std::rotate(nics.begin(), nics.begin() + first, nics.end());
+      const auto open = [](const Nic& nic) { return nic.open_endpoint(); };
+      endpoints.best_first.push_back(std::move(open_nics(nics, 1, endpoints.warnings, open)[0]));
+    });
+  }
   return endpoints;
 }
 
-bool fake_device_loaded() { return dlsym(RTLD_DEFAULT, "stele_fake_efa") != nullptr; }
+bool fake_device_loaded() { return dlsym(RTLD_DEFAULT, "stele_fake_efa_present") != nullptr; }
 
 }  // namespace stele::rdma

@@ -28,6 +28,7 @@ struct Export {
   std::span<char> arena;  // zeroed, page-aligned, and touched lazily unless a device pins it
   std::vector<std::unique_ptr<Exporter>> exporters;
   std::vector<std::string> warnings;  // devices that `auto` passed over, and why
+  bool huge_pages = false;
 };
 
 struct Endpoints {

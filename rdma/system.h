@@ -1,6 +1,7 @@
 // The few operating-system facilities that every back end needs.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,6 +13,9 @@ namespace stele::rdma {
 
 inline constexpr int64_t kMillisecondNs = 1'000'000;
 inline constexpr int64_t kSecondNs = 1'000 * kMillisecondNs;
+
+// How long a Peer may stay in state kConnecting.
+inline constexpr int64_t kConnectNs = 10 * kSecondNs;
 
 // Owns a file descriptor, or -1.
 class Fd {
@@ -58,6 +62,7 @@ class FdSet {
   FdSet();
   void add(int fd);
   bool try_add(int fd);
+  void remove(int fd);
   int get() const { return epoll_.get(); }
 
  private:
@@ -68,6 +73,9 @@ int64_t monotonic_ns();
 
 // Unpredictable, so fit for secrets.
 uint64_t random_u64();
+
+using Secret = std::array<uint64_t, 2>;
+inline Secret random_secret() { return {random_u64(), random_u64()}; }
 
 std::string errno_text(int error);
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <bit>
+#include <cstdint>
 #include <cstring>
 #include <string>
 #include <string_view>
@@ -15,6 +16,17 @@
 namespace stele::rdma {
 
 static_assert(std::endian::native == std::endian::little);
+
+// Where a registered arena lies, in the terms of the device that serves it.
+struct Region {
+  uint64_t base;  // a virtual address, or 0 where the provider addresses by offset
+  uint64_t bytes;
+  uint64_t key;
+
+  void require_bytes(uint64_t arena_bytes) const {
+    if (bytes < arena_bytes) throw Error("the ticket covers less than the server's arena");
+  }
+};
 
 template <typename Message>
 std::string to_wire(std::string_view fabric, const Message& message) {

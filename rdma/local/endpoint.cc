@@ -14,7 +14,6 @@
 namespace stele::rdma::local {
 namespace {
 
-constexpr int64_t kHandoverNs = 10 * kSecondNs;
 constexpr uint32_t kCacheLineBytes = 64;
 // The CPU's own prefetcher has picked up a longer read by then.
 constexpr uint32_t kPrefetchBytes = 4 * kCacheLineBytes;
@@ -88,7 +87,7 @@ class LocalPeer final : public Peer {
   Mapping mapping_;
   Ticket ticket_;
   uint64_t arena_bytes_;
-  int64_t deadline_ns_ = monotonic_ns() + kHandoverNs;
+  int64_t deadline_ns_ = monotonic_ns() + kConnectNs;
   Fd socket_ = open_socket();
   bool called_ = false;
   State state_ = State::kConnecting;

@@ -18,8 +18,7 @@ using ProofByToken = std::map<Secret, Secret>;
 class LocalAdmission final : public Admission {
  public:
   LocalAdmission(ProofByToken& unspent, uint64_t socket_id)
-      : unspent_(unspent),
-        ticket_{socket_id, {random_u64(), random_u64()}, {random_u64(), random_u64()}} {
+      : unspent_(unspent), ticket_{socket_id, random_secret(), random_secret()} {
     unspent_[ticket_.token] = ticket_.proof;
   }
   ~LocalAdmission() override { unspent_.erase(ticket_.token); }

@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -19,8 +18,6 @@
 namespace stele::rdma::local {
 
 inline constexpr std::string_view kName = "local";
-
-using Secret = std::array<uint64_t, 2>;
 
 struct Ticket {
   uint64_t socket_id;

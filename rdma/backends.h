@@ -1,0 +1,36 @@
+// What selection knows about the back ends that need libfabric or rdma-core.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "rdma/fabrics.h"
+#include "rdma/transport.h"
+
+namespace stele::rdma {
+
+// Half of the default memlock limit, which leaves room for the device's queues.
+inline constexpr size_t kLandingBytes = size_t{4} << 20;
+inline constexpr uint32_t kMaxQueueDepth = 1024;
+
+// A NIC on which one fabric should work. Nothing is open yet, and opening may still throw Error.
+struct Nic {
+  std::string name;  // empty for tcp and shm
+  std::function<std::unique_ptr<Exporter>(std::span<char> arena)> export_arena;
+  std::function<std::unique_ptr<Endpoint>()> open_endpoint;
+};
+using Nics = std::vector<Nic>;
+
+// Each returns at least one NIC, or throws Error to say why there is none.
+Nics find_efa(const Options& options);  // efa-direct if libfabric has it, else efa
+Nics find_efa_direct(const Options& options);
+Nics find_srd(const Options& options);
+Nics find_verbs(const Options& options);
+Nics find_tcp(const Options& options);
+Nics find_shm(const Options& options);
+
+}  // namespace stele::rdma

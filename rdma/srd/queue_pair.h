@@ -1,0 +1,70 @@
+// An EFA device opened through rdma-core, with one SRD queue pair. Both sides of `srd` have one;
+// the server never posts to its own.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "rdma/devices.h"
+#include "rdma/handle_table.h"
+#include "rdma/verbs/library.h"
+#include "rdma/wire.h"
+
+namespace stele::rdma::srd {
+
+inline constexpr std::string_view kName = "srd";
+
+using Gid = std::array<uint8_t, 16>;
+
+struct Address {
+  Gid gid;
+  uint32_t qp_number;
+  uint32_t qkey;  // random, because a restarted process may get the same GID and number
+};
+
+struct Ticket {
+  Address server;
+  Region arena;
+};
+
+// Registrations and address handles must be released before their QueuePair.
+class QueuePair {
+ public:
+  // The send queue gets `depth` entries, or the device's maximum if that is less.
+  QueuePair(const Device& device, uint32_t depth);
+
+  // Stops every read in flight, so that their buffers and address handles can be released.
+  void stop() { qp_.reset(); }
+
+  verbs::Owned<ibv_mr> register_memory(std::span<char> memory, int access);
+
+  // A device answers only hosts for which it has a handle, so both sides need one.
+  std::shared_ptr<ibv_ah> address_handle(const Gid& gid);
+
+  const Address& address() const { return address_; }
+  uint32_t depth() const { return depth_; }
+  ibv_qp_ex* send_queue() const { return send_queue_; }
+  ibv_cq_ex* completion_queue() const { return cq_.get(); }
+  // Non-blocking. Null if the device cannot signal completions.
+  ibv_comp_channel* channel() const { return channel_.get(); }
+
+ private:
+  void create_completion_queue();
+  void create_queue_pair();
+  void make_ready(bool can_retry);
+
+  verbs::Owned<ibv_context> context_;
+  verbs::Owned<ibv_pd> pd_;
+  verbs::Owned<ibv_comp_channel> channel_;
+  verbs::Owned<ibv_cq_ex> cq_;
+  verbs::Owned<ibv_qp> qp_;
+  ibv_qp_ex* send_queue_ = nullptr;
+  uint32_t depth_ = 0;
+  Address address_{};
+  HandleTable<Gid, ibv_ah> handles_;
+};
+
+}  // namespace stele::rdma::srd
