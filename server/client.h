@@ -4,17 +4,28 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "door/identity.h"
 #include "resp/output.h"
 #include "resp/writer.h"
+#include "server/saved_request.h"
 #include "server/store/blob.h"
 
 namespace stele::server {
 
+// What a client has sent since MULTI.
+struct Transaction {
+  std::vector<SavedRequest> requests;
+  size_t memory_bytes = 0;
+  bool needs_memory = false;  // one of them is refused above maxmemory
+  bool doomed = false;        // a request was refused, so EXEC will be
+};
+
 class Client {
  public:
   enum class ReplyMode : uint8_t { kOn, kOff, kSkipNext, kSkip };
+  enum class Watch : uint8_t { kNone, kIntact, kBroken };
 
   virtual resp::Output& output() = 0;
   // Call it after writing to output(), or clearing `blocked`, outside the client's own command. The
@@ -26,7 +37,15 @@ class Client {
   virtual size_t input_bytes() const = 0;
 
   resp::Writer writer() { return {output(), identity.protocol}; }
-  door::Engagement engagement() const { return {}; }
+  bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
+  bool subscribed() const { return channels + patterns > 0; }
+  door::Engagement engagement() const {
+    return {.channels = channels,
+            .patterns = patterns,
+            .queued = transaction ? std::ssize(transaction->requests) : -1,
+            .watching = watch != Watch::kNone,
+            .muted = reply_mode != ReplyMode::kOn};
+  }
 
   door::Identity identity;
   ReplyMode reply_mode = ReplyMode::kOn;
@@ -38,6 +57,15 @@ class Client {
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
   // argument is then empty. Never set inside MULTI.
   std::unique_ptr<Blob> staged_value;
+
+  // The rest is the engine's.
+  std::unique_ptr<Transaction> transaction;  // null outside MULTI
+  Watch watch = Watch::kNone;
+  int64_t channels = 0;
+  int64_t patterns = 0;
+  bool awaits_script = false;
+  bool killed = false;  // by CLIENT KILL, and not yet disconnected
+  size_t position = 0;  // in Engine::clients()
 
  protected:
   ~Client() = default;

@@ -5,41 +5,32 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "resp/text.h"
+#include "server/blocking.h"
+#include "server/channels.h"
 #include "server/client.h"
+#include "server/commands/call.h"
 #include "server/config.h"
+#include "server/host.h"
+#include "server/scripting/script_gate.h"
+#include "server/slowlog.h"
+#include "server/statistics.h"
 #include "server/store/evictor.h"
 #include "server/store/expirer.h"
 #include "server/store/store.h"
+#include "server/watches.h"
 
 namespace stele::server {
 
-// What the engine needs of the process around it.
-class Host {
- public:
-  virtual int64_t now_ns() = 0;
-  virtual int64_t unix_us() = 0;
-  // Serves other connections from inside a long script. Engine::execute() may be re-entered.
-  virtual void serve_others() = 0;
-  // Asks for Engine::tick() no later than this.
-  virtual void tick_by(int64_t at_ns) = 0;
-  // The fields of INFO's Stele section.
-  virtual std::string stele_info() = 0;
+inline constexpr std::string_view kOutOfMemoryError =
+    "OOM command not allowed when used memory > 'maxmemory'.";
 
- protected:
-  ~Host() = default;
-};
-
-struct TrafficStats {
-  uint64_t connections = 0;
-  uint64_t rejected_connections = 0;
-  uint64_t input_bytes = 0;
-  uint64_t output_bytes = 0;
-};
-
-class Engine {
+class Engine final : private Store::Observer, private Blocking::Runner {
  public:
   // All three must outlive it. CONFIG SET changes `config`.
   Engine(Config& config, Store& store, Host& host);
@@ -57,7 +48,7 @@ class Engine {
   // Refuses a request as execute() does an unknown one: an open transaction is doomed.
   void reject(Client& client, std::string_view error);
   // While true, only execute() may touch the store.
-  bool in_script() const;
+  bool in_script() const { return gate_.running(); }
 
   // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
   void tick(int64_t now_ns);
@@ -67,17 +58,86 @@ class Engine {
   Config& config() { return config_; }
   Store& store() { return store_; }
   Expirer& expirer() { return expirer_; }
-  TrafficStats& traffic() { return traffic_; }
+  TrafficStats& traffic() { return stats_.traffic; }
   // CONFIG RESETSTAT.
   void reset_stats();
 
+  // The rest is for commands.
+
+  // Runs a command of a transaction or a script. It has passed its checks, and cannot block.
+  void run_nested(Client& client, const resp::Command& command, resp::Args args);
+  // Counts a request that was refused before it ran. `command` is null if it is unknown.
+  void count_refusal(const resp::Command* command, std::string_view error);
+  // The error for a request with a key outside this server's slots; otherwise empty.
+  std::string foreign_key_error(const resp::Command& command, resp::Args args);
+  // Whether eviction failed to make room before the outermost command that is running.
+  bool out_of_memory() const { return out_of_memory_; }
+
+  void watch(Client& client, Key key);
+  void block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms);
+  // Ends a client's wait with an error or, if that is empty, as a timeout does.
+  void interrupt(Client& client, std::string_view error);
+  void end_transaction(Client& client);
+  // Drops the client's transaction, watches, wait and subscriptions.
+  void disengage(Client& client);
+
+  // As of the end of the last command, or of the last read_clock().
+  int64_t now_ns() const { return now_ns_; }
+  int64_t read_clock() { return now_ns_ = host_.now_ns(); }
+  int64_t started_ns() const { return started_ns_; }
+  const std::string& run_id() const { return run_id_; }
+
+  // In no order.
+  std::span<Client* const> clients() const { return clients_; }
+  Host& host() { return host_; }
+  Statistics& stats() { return stats_; }
+  Slowlog& slowlog() { return slowlog_; }
+  Watches& watches() { return watches_; }
+  const Blocking& blocking() const { return blocking_; }
+  Channels& channels() { return channels_; }
+  ScriptGate& gate() { return gate_; }
+
  private:
+  // Writes the error if it returns false.
+  bool admit(Client& client, resp::Resolution request, resp::Args args);
+  bool refuse(Client& client, const resp::Command* command, std::string_view error);
+  void enqueue(Client& client, const resp::Command& command, resp::Args args);
+  void run(Client& client, const resp::Command& command, resp::Args args, bool nested);
+  void note_failure(const resp::Command& command);
+  Reply reply_to(Client& client);
+  void finish(Client& client);
+  void resume(Client& client);
+  int64_t unix_ms() const;
+
+  void key_changed(Key key) override;
+  void database_changing(int db) override;
+  void retry(Client& client, const resp::Command& command, resp::Args args) override;
+
   Config& config_;
   Store& store_;
   Host& host_;
   Evictor evictor_;
   Expirer expirer_;
-  TrafficStats traffic_;
+  Registry registry_;
+  Statistics stats_;
+  Slowlog slowlog_;
+  Watches watches_;
+  Blocking blocking_;
+  Channels channels_;
+  ScriptGate gate_;
+
+  const bool owns_all_slots_;
+  const int64_t started_ns_;
+  std::string run_id_;
+  int64_t now_ns_ = 0;
+  int64_t unix_minus_now_ns_ = 0;
+  bool out_of_memory_ = false;
+  // Of stats_.total_errors, how many are some command's rejected or failed calls already.
+  uint64_t attributed_errors_ = 0;
+  uint64_t next_client_id_ = 1;
+  std::vector<Client*> clients_;
+  resp::Output unsent_;  // replies under CLIENT REPLY OFF or SKIP
+  std::vector<size_t> key_positions_;
 };
 
 }  // namespace stele::server

@@ -1,0 +1,176 @@
+// Commands about connections: the handshake, PING and CLIENT.
+#include <map>
+#include <utility>
+
+#include "door/client_list.h"
+#include "door/handshake.h"
+#include "server/commands/call.h"
+#include "server/engine.h"
+
+namespace stele::server {
+namespace {
+
+// Runs code that the proxy shares, which writes to a plain Output.
+template <typename Answer>
+void answer_at_door(Call& call, Answer answer) {
+  resp::Output output;
+  answer(output);
+  call.reply.relay(output);
+}
+
+template <auto answer>
+void door_command(Call& call) {
+  answer_at_door(call, [&](resp::Output& out) { answer(call.client.identity, call.args, out); });
+}
+
+template <auto answer>
+void door_command_with_password(Call& call) {
+  answer_at_door(call, [&](resp::Output& out) {
+    answer(call.client.identity, call.args, call.engine.config().door.requirepass, out);
+  });
+}
+
+void ping_command(Call& call) {
+  if (call.args.size() > 2) {
+    return call.reply.error("ERR wrong number of arguments for 'ping' command");
+  }
+  if (call.client.subscribed() && !call.reply.resp3()) {
+    return call.reply.words({"pong", call.args.size() == 2 ? call.args[1] : ""});
+  }
+  call.args.size() == 2 ? call.reply.bulk(call.args[1]) : call.reply.status("PONG");
+}
+
+void quit_command(Call& call) {
+  call.reply.ok();
+  call.engine.disengage(call.client);
+  call.client.close(/*at_once=*/false);
+}
+
+void reset_command(Call& call) {
+  Client& client = call.client;
+  call.engine.disengage(client);
+  // As in Redis, a SKIP still applies to this reply, and OFF does not.
+  const bool skipped = client.reply_mode == Client::ReplyMode::kSkip;
+  client.reply_mode = Client::ReplyMode::kOn;
+  door::reset(client.identity, call.engine.config().door.requirepass,
+              skipped ? call.reply.output() : client.output());
+}
+
+door::ClientReport report_of(Client& client) {
+  return {client.identity, client.engagement(), client.blocked, client.input_bytes(),
+          client.output().size()};
+}
+
+void client_info(Call& call) {
+  call.reply.verbatim(door::describe(report_of(call.client), call.engine.now_ns()));
+}
+
+void client_list(Call& call) {
+  std::optional<door::ClientFilter> filter;
+  answer_at_door(call, [&](resp::Output& out) {
+    filter = door::parse_client_list(call.args, {out, call.reply.protocol()});
+  });
+  if (!filter) return;
+  std::multimap<uint64_t, std::string> lines;
+  for (Client* client : call.engine.clients()) {
+    const door::ClientReport report = report_of(*client);
+    if (client->killed || !filter->matches(report)) continue;
+    lines.emplace(client->identity.id, door::describe(report, call.engine.now_ns()));
+  }
+  std::string text;
+  for (const auto& [id, line] : lines) text += line;
+  call.reply.verbatim(text);
+}
+
+void client_kill(Call& call) {
+  std::optional<door::ClientFilter> filter;
+  answer_at_door(call, [&](resp::Output& out) {
+    filter =
+        door::parse_client_kill(call.args, call.client.identity.id, {out, call.reply.protocol()});
+  });
+  if (!filter) return;
+  const bool by_name = !filter->ids.empty() || filter->address;
+  // Ids are not unique here, so SKIPME goes by the connection.
+  const bool spare_self = std::exchange(filter->spared_id, std::nullopt).has_value();
+  std::vector<Client*> victims;
+  for (Client* client : call.engine.clients()) {
+    if (client->killed || (client->multiplexed && !by_name)) continue;
+    if (client == &call.client && spare_self) continue;
+    if (filter->matches(report_of(*client))) victims.push_back(client);
+  }
+  answer_at_door(call, [&](resp::Output& out) {
+    door::reply_to_client_kill(*filter, victims.size(), {out, call.reply.protocol()});
+  });
+  for (Client* victim : victims) {
+    // Until the engine hears that it has gone, it must not take a list's element with it.
+    call.engine.disengage(*victim);
+    victim->killed = true;
+    victim->close(/*at_once=*/victim != &call.client);
+  }
+}
+
+void client_reply(Call& call) {
+  Client::ReplyMode& mode = call.client.reply_mode;
+  if (resp::is_word(call.args[2], "on")) {
+    mode = Client::ReplyMode::kOn;
+    call.client.writer().ok();
+  } else if (resp::is_word(call.args[2], "off")) {
+    mode = Client::ReplyMode::kOff;
+  } else if (resp::is_word(call.args[2], "skip")) {
+    if (mode != Client::ReplyMode::kOff) mode = Client::ReplyMode::kSkipNext;
+  } else {
+    call.reply.error("ERR syntax error");
+  }
+}
+
+void client_unblock(Call& call) {
+  if (call.args.size() > 4) return call.refuse_subcommand();
+  const std::string_view reason = call.args.size() == 4 ? call.args[3] : "timeout";
+  const bool with_error = resp::is_word(reason, "error");
+  if (!with_error && !resp::is_word(reason, "timeout")) {
+    return call.reply.error("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
+  }
+  const auto id = resp::parse_integer(call.args[2]);
+  if (!id) return call.reply.error("ERR value is not an integer or out of range");
+  for (Client* client : call.engine.clients()) {
+    if (!client->blocked || client->identity.id != static_cast<uint64_t>(*id)) continue;
+    call.engine.interrupt(*client,
+                          with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : "");
+    return call.reply.integer(1);
+  }
+  call.reply.integer(0);
+}
+
+// No client is ever evicted, so either choice holds already.
+void client_no_evict(Call& call) {
+  const bool valid = resp::is_word(call.args[2], "on") || resp::is_word(call.args[2], "off");
+  valid ? call.reply.ok() : call.reply.error("ERR syntax error");
+}
+
+}  // namespace
+
+void add_connection_commands(Registry& registry) {
+  registry.add("auth", door_command_with_password<door::auth>);
+  registry.add("hello", door_command_with_password<door::hello>);
+  registry.add("select", door_command<door::select>);
+  registry.add("ping", ping_command);
+  registry.add("echo", [](Call& call) { call.reply.bulk(call.args[1]); });
+  registry.add("quit", quit_command);
+  registry.add("reset", reset_command);
+
+  registry.add("client|id", [](Call& call) {
+    call.reply.integer(static_cast<int64_t>(call.client.identity.id));
+  });
+  registry.add("client|getname",
+               [](Call& call) { door::client_getname(call.client.identity, call.reply.output()); });
+  registry.add("client|setname", door_command<door::client_setname>);
+  registry.add("client|setinfo", door_command<door::client_setinfo>);
+  registry.add("client|info", client_info);
+  registry.add("client|list", client_list);
+  registry.add("client|kill", client_kill);
+  registry.add("client|reply", client_reply);
+  registry.add("client|unblock", client_unblock);
+  registry.add("client|no-evict", client_no_evict);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,62 @@
+// SUBSCRIBE, PUBLISH and their kin.
+#include "server/commands/call.h"
+#include "server/engine.h"
+#include "server/glob.h"
+
+namespace stele::server {
+namespace {
+
+template <Channels::Kind kind>
+void subscribe_command(Call& call) {
+  call.engine.channels().subscribe(call.client, kind, call.args.subspan(1));
+}
+
+template <Channels::Kind kind>
+void unsubscribe_command(Call& call) {
+  call.engine.channels().unsubscribe(call.client, kind, call.args.subspan(1));
+}
+
+void publish_command(Call& call) {
+  const size_t deliveries = call.engine.channels().publish(call.args[1], call.args[2]);
+  call.reply.integer(static_cast<int64_t>(deliveries));
+}
+
+void pubsub_channels(Call& call) {
+  if (call.args.size() > 3) return call.refuse_subcommand();
+  const Roster& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  std::vector<std::string_view> names;
+  for (const auto& [name, members] : listeners.names()) {
+    if (call.args.size() == 2 || glob_match(call.args[2], name)) names.push_back(name);
+  }
+  call.reply.words(names);
+}
+
+void pubsub_numsub(Call& call) {
+  const Roster& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  call.reply.array(2 * (call.args.size() - 2));
+  for (const std::string_view name : call.args.subspan(2)) {
+    const Roster::Members* members = listeners.members(name);
+    call.reply.bulk(name);
+    call.reply.integer(members != nullptr ? std::ssize(*members) : 0);
+  }
+}
+
+void pubsub_numpat(Call& call) {
+  call.reply.integer(
+      std::ssize(call.engine.channels().listeners(Channels::Kind::kPattern).names()));
+}
+
+}  // namespace
+
+void add_pubsub_commands(Registry& registry) {
+  registry.add("subscribe", subscribe_command<Channels::Kind::kChannel>);
+  registry.add("psubscribe", subscribe_command<Channels::Kind::kPattern>);
+  registry.add("unsubscribe", unsubscribe_command<Channels::Kind::kChannel>);
+  registry.add("punsubscribe", unsubscribe_command<Channels::Kind::kPattern>);
+  registry.add("publish", publish_command);
+  registry.add("pubsub|channels", pubsub_channels);
+  registry.add("pubsub|numsub", pubsub_numsub);
+  registry.add("pubsub|numpat", pubsub_numpat);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace stele::server {
+
+// What the engine needs of the process around it.
+class Host {
+ public:
+  virtual int64_t now_ns() = 0;
+  virtual int64_t unix_us() = 0;
+  // Serves other connections from inside a long script. Any of Engine's methods may be re-entered,
+  // but the client whose script it is must not be destroyed.
+  virtual void serve_others() = 0;
+  // Asks for Engine::tick() no later than this.
+  virtual void tick_by(int64_t at_ns) = 0;
+  // The fields of INFO's Stele section.
+  virtual std::string stele_info() = 0;
+
+ protected:
+  ~Host() = default;
+};
+
+}  // namespace stele::server
