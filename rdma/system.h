@@ -62,7 +62,6 @@ class FdSet {
   FdSet();
   void add(int fd);
   bool try_add(int fd);
-  void remove(int fd);
   int get() const { return epoll_.get(); }
 
  private:

@@ -18,7 +18,7 @@ class ConnectedLink final : public Link {
  public:
   ConnectedLink(const Domain& domain, fi_info& route, const ConnectionTicket& ticket)
       : eq_(domain.open_event_queue()), cq_(domain.open_completion_queue(true)) {
-    target_ = {.cq = cq_.get(), .arena = ticket.arena};
+    target_ = {.cq = cq_.get(), .arena = ticket.arena, .events = eq_.get()};
     // An unreachable server is a failed Peer, whether that shows now or later.
     try {
       ep_ = domain.open_endpoint(route, cq_.get(), eq_->fid);

@@ -1,7 +1,5 @@
-// The fabrics `efa-direct` and `efa`: one connectionless endpoint on each side, and an address
-// handle for every host at the other end.
+// The fabrics `efa-direct` and `efa`.
 #include <fmt/core.h>
-#include <rdma/fi_cm.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -10,110 +8,18 @@
 #include "rdma/backends.h"
 #include "rdma/devices.h"
 #include "rdma/diagnosis.h"
-#include "rdma/handle_table.h"
+#include "rdma/ofi/efa_port.h"
 #include "rdma/ofi/endpoint.h"
 
 namespace stele::rdma {
 namespace ofi {
 namespace {
 
-constexpr const char* kEfaDirect = "efa-direct";
-constexpr const char* kEfaClassic = "efa";
-
-// FI_OPT_EFA_EMULATED_READ, which libfabric has from 1.18.
-constexpr int kEmulatedReadOption = -(0xefa << 16) + 1;
-// `efa` emulates reads between this part and any other.
-constexpr uint32_t kFirstEfaPart = 0xefa0;
-
-using EfaName = std::array<char, 32>;  // GID, queue pair number and qkey
-
-struct EfaAddress {
-  EfaName name;
-  uint64_t part_id;
-};
+constexpr int64_t kHandshakeNs = kSecondNs;
 
 struct EfaTicket {
   EfaAddress server;
   Region arena;
-};
-
-struct EfaNic {
-  Device device;
-  std::string_view fabric;
-  Offer offer;
-
-  bool direct() const { return fabric == kEfaDirect; }
-};
-
-// An entry in an address vector. It keeps the vector open, since reads may outlast the endpoint's
-// other members.
-class AvEntry {
- public:
-  AvEntry(std::shared_ptr<fid_av> av, const EfaName& name) : av_(std::move(av)) {
-    if (fi_av_insert(av_.get(), name.data(), 1, &index_, 0, nullptr) != 1) {
-      throw Error(
-          "cannot create an address handle: the device has none left, or the other host is in "
-          "another Availability Zone or VPC");
-    }
-  }
-  AvEntry(const AvEntry&) = delete;
-  AvEntry& operator=(const AvEntry&) = delete;
-  ~AvEntry() { fi_av_remove(av_.get(), &index_, 1, 0); }
-
-  fi_addr_t index() const { return index_; }
-
- private:
-  std::shared_ptr<fid_av> av_;
-  fi_addr_t index_ = FI_ADDR_NOTAVAIL;
-};
-
-// What either side opens.
-class EfaPort {
- public:
-  EfaPort(const Domain& domain, const EfaNic& nic)
-      : direct_(nic.direct()),
-        av_(domain.open_address_vector()),
-        cq_(domain.open_completion_queue(true)),
-        ep_(domain.open_endpoint(domain.info(), cq_.get(), av_->fid)) {
-    check(fi_enable(ep_.get()), "enable the endpoint");
-    if (reads_are_emulated()) {
-      throw Error(
-          "libfabric would emulate reads with the server's CPU; unset FI_EFA_USE_DEVICE_RDMA, or "
-          "use --fabric srd");
-    }
-    size_t bytes = address_.name.size();
-    check(fi_getname(&ep_->fid, address_.name.data(), &bytes), "read the endpoint's address");
-    address_.part_id = nic.device.part_id;
-  }
-
-  const EfaAddress& address() const { return address_; }
-  fid_ep* ep() const { return ep_.get(); }
-  fid_cq* cq() const { return cq_.get(); }
-
-  std::shared_ptr<AvEntry> insert(const EfaAddress& other) {
-    if (!direct_ && (other.part_id == kFirstEfaPart) != (address_.part_id == kFirstEfaPart)) {
-      throw Error("the two EFA devices are of generations that cannot read from each other");
-    }
-    return entries_.acquire(other.name, [&] { return std::make_shared<AvEntry>(av_, other.name); });
-  }
-
- private:
-  bool reads_are_emulated() const {
-    bool emulated = true;
-    size_t bytes = sizeof emulated;
-    if (fi_getopt(&ep_->fid, FI_OPT_ENDPOINT, kEmulatedReadOption, &emulated, &bytes) == 0) {
-      return emulated;
-    }
-    // Older versions cannot be asked. Loading sets this variable only if the devices can read.
-    return !direct_ && std::getenv("FI_EFA_USE_DEVICE_RDMA") == nullptr;
-  }
-
-  bool direct_;
-  std::shared_ptr<fid_av> av_;
-  Owned<fid_cq> cq_;
-  Owned<fid_ep> ep_;
-  EfaAddress address_{};
-  HandleTable<EfaName, AvEntry> entries_;
 };
 
 class EfaAdmission final : public Admission {
@@ -142,6 +48,7 @@ class EfaExporter final : public Exporter {
   std::unique_ptr<Admission> admit(std::string_view reader_address) override {
     auto entry = port_.insert(from_wire<EfaAddress>(name(), "address", reader_address));
     admitted_ns_ = monotonic_ns();
+    if (!nic_.direct()) newcomers_.emplace_back(admitted_ns_ + kHandshakeNs, entry);
     return std::make_unique<EfaAdmission>(to_wire(name(), ticket_), std::move(entry));
   }
 
@@ -150,7 +57,10 @@ class EfaExporter final : public Exporter {
   int64_t progress() override {
     if (nic_.direct()) return kUntilReadable;
     serve(port_.cq());
-    return std::clamp((monotonic_ns() - admitted_ns_) / 16, kMillisecondNs, 100 * kMillisecondNs);
+    port_.discard_events();
+    const int64_t now_ns = monotonic_ns();
+    while (!newcomers_.empty() && newcomers_.front().first < now_ns) newcomers_.pop_front();
+    return std::clamp((now_ns - admitted_ns_) / 16, kMillisecondNs, 100 * kMillisecondNs);
   }
 
  private:
@@ -160,6 +70,8 @@ class EfaExporter final : public Exporter {
   EfaPort port_;
   EfaTicket ticket_;
   int64_t admitted_ns_ = 0;
+  // Removing an address frees what its handshake still uses, so each is held until this time.
+  std::deque<std::pair<int64_t, std::shared_ptr<AvEntry>>> newcomers_;
 };
 
 class EfaLink final : public Link {
@@ -168,7 +80,6 @@ class EfaLink final : public Link {
       : entry_(std::move(entry)) {
     target_ = {port.ep(), port.cq(), entry_->index(), arena};
   }
-  bool advance() override { return true; }
 
  private:
   std::shared_ptr<AvEntry> entry_;
@@ -181,7 +92,9 @@ class EfaEndpoint final : public EndpointBase {
                                  .device = nic.device.name,
                                  .max_read_bytes = nic.device.max_read_bytes,
                                  .shared_queues = true,
-                                 .defers_doorbell = nic.direct()}),
+                                 .defers_doorbell = nic.direct(),
+                                 // The first one's answer may overtake the handshake.
+                                 .greetings = nic.direct() ? 0 : 2}),
         direct_(nic.direct()),
         port_(domain(), nic) {}
 
@@ -190,8 +103,10 @@ class EfaEndpoint final : public EndpointBase {
   std::unique_ptr<Peer> connect(std::string_view ticket, uint64_t arena_bytes) override {
     const auto parsed = from_wire<EfaTicket>(name(), "ticket", ticket);
     parsed.arena.require_bytes(arena_bytes);
+    forget_predecessors(parsed.server.name);
     std::shared_ptr<AvEntry> entry = port_.insert(parsed.server);
     if (!direct_) remember(entry);
+    port_.discard_events();
     return add_peer(std::make_unique<EfaLink>(port_, std::move(entry), parsed.arena));
   }
 
@@ -204,6 +119,12 @@ class EfaEndpoint final : public EndpointBase {
     std::erase(remembered_, entry);
     if (remembered_.size() == kRememberedServers) remembered_.pop_front();
     remembered_.push_back(entry);
+  }
+
+  void forget_predecessors(const EfaName& server) {
+    std::erase_if(remembered_, [&](const auto& entry) {
+      return entry->name().same_queue_pair(server) && entry->name().qkey != server.qkey;
+    });
   }
 
   std::string explain(const fi_cq_err_entry& error) const override {

@@ -6,20 +6,21 @@
 #include <array>
 #include <cerrno>
 
-#include "rdma/backends.h"
-
 namespace stele::rdma::ofi {
 
 // A link and its reads. It outlives its Peer while the device may still use it.
 struct EndpointBase::Route {
-  std::unique_ptr<Link> link;  // null once failed
-  int wait_fd = -1;
+  std::unique_ptr<Link> link;  // null once failed, if it had queues of its own
+  bool waitable = false;
+  uint32_t polls = 0;
   int64_t connect_deadline_ns = monotonic_ns() + kConnectNs;
   uint32_t in_flight = 0;
-  bool ready = false;
+  Slot greeting{};
+  int greetings_done = 0;
+  int greetings_failed = 0;
   bool stalled = false;  // a read was turned away since the last poll
   bool abandoned = false;
-  std::string failure;
+  std::string failure;  // empty until it fails
 };
 
 class EndpointBase::RoutePeer final : public Peer {
@@ -48,21 +49,26 @@ EndpointBase::EndpointBase(Offer offer, Traits traits)
 EndpointBase::~EndpointBase() = default;
 
 Limits EndpointBase::limits() const {
-  return {.max_read_bytes = static_cast<uint32_t>(std::min(traits_.max_read_bytes, kLandingBytes)),
-          .queue_depth = static_cast<uint32_t>(slots_.size()),
-          .synchronous = false};
+  return {
+      .max_read_bytes = static_cast<uint32_t>(std::min(traits_.max_read_bytes, kLandingBytes / 2)),
+      .queue_depth = static_cast<uint32_t>(slots_.size()),
+      .synchronous = false};
 }
 
 std::unique_ptr<Peer> EndpointBase::add_peer(std::unique_ptr<Link> link) {
   auto route = std::make_unique<Route>();
-  if (traits_.waitable) route->wait_fd = wait_fd_of(link->target().cq->fid);
-  // A shared queue's descriptor is in the set from the second link on.
-  if (route->wait_fd >= 0 && !watched_.try_add(route->wait_fd) && errno != EEXIST) {
-    route->wait_fd = -1;
-  }
+  const Link::Target& target = link->target();
+  route->waitable = traits_.waitable && watch(target.cq->fid) &&
+                    (target.events == nullptr || watch(target.events->fid));
   route->link = std::move(link);
   routes_.push_back(std::move(route));
   return std::make_unique<RoutePeer>(*this, *routes_.back());
+}
+
+// A descriptor leaves the set when its queue is closed. A shared queue's is added more than once.
+bool EndpointBase::watch(fid& queue) {
+  const int fd = wait_fd_of(queue);
+  return fd >= 0 && (watched_.try_add(fd) || errno == EEXIST);
 }
 
 size_t EndpointBase::post(std::span<const Read> reads) {
@@ -83,7 +89,7 @@ size_t EndpointBase::post(std::span<const Read> reads) {
 // Tags bound the reads in flight to the send queue's size. That matters under FI_MORE, where a
 // full queue could roll back reads that were already accepted.
 size_t EndpointBase::post_to(Route& route, std::span<const Read> reads, bool more_follow) {
-  if (!route.link) {
+  if (!route.failure.empty()) {
     last_error_ = route.failure;
     for (const Read& read : reads) backlog_.add({read.tag, false});
     return reads.size();
@@ -122,12 +128,15 @@ size_t EndpointBase::post_to(Route& route, std::span<const Read> reads, bool mor
 }
 
 size_t EndpointBase::poll(std::span<Completion> completions) {
+  constexpr uint32_t kPollsPerEventCheck = 1024;
   bool reaped = false;
   for (const auto& route : routes_) {
     if (route->in_flight == 0 && !route->stalled) continue;
     if (!(reaped && traits_.shared_queues)) reap(*route);
     reaped = true;
     route->stalled = false;
+    // Under verbs, reads to a dead server stay silent for minutes, and only an event tells of it.
+    if (++route->polls % kPollsPerEventCheck == 0 && route->in_flight > 0) advance(*route);
   }
   drop_finished_routes();
   return backlog_.take(completions);
@@ -163,21 +172,28 @@ bool EndpointBase::take_error(Route& route) {
 void EndpointBase::finish(void* context, bool ok) {
   const uintptr_t offset =
       reinterpret_cast<uintptr_t>(context) - reinterpret_cast<uintptr_t>(slots_.data());
-  const size_t tag = offset / sizeof(Slot);
-  if (tag >= slots_.size() || slots_[tag].route == nullptr) return;
-  --std::exchange(slots_[tag].route, nullptr)->in_flight;
-  backlog_.add({static_cast<uint32_t>(tag), ok});
+  if (const size_t tag = offset / sizeof(Slot); tag < slots_.size()) {
+    if (slots_[tag].route == nullptr) return;
+    --std::exchange(slots_[tag].route, nullptr)->in_flight;
+    return backlog_.add({static_cast<uint32_t>(tag), ok});
+  }
+  for (const auto& route : routes_) {
+    if (context != &route->greeting.context || route->greeting.route == nullptr) continue;
+    --std::exchange(route->greeting.route, nullptr)->in_flight;
+    ++(ok ? route->greetings_done : route->greetings_failed);
+    if (ok && route->greetings_done == traits_.greetings) route->link->greeted();
+  }
 }
 
 bool EndpointBase::prepare_wait() {
   for (const auto& route : routes_) {
     if (!route->link) continue;
-    if (route->wait_fd < 0 || route->stalled) return false;
-    // News on an idle connection, such as its end, would otherwise keep wait_fd() readable.
-    if (route->in_flight == 0 && !traits_.shared_queues) {
-      advance(*route);
-      reap(*route);
-      if (!route->link) continue;
+    if (!route->waitable || route->stalled) return false;
+    if (route->link->target().events != nullptr) {
+      // poll() passes over idle connections, whose news would keep wait_fd() readable.
+      if (route->in_flight == 0) reap(*route);
+      if (advance(*route) == Peer::State::kFailed) continue;
+      if (!domain_.prepare_wait(route->link->target().events->fid)) return false;
     }
     if (!domain_.prepare_wait(route->link->target().cq->fid)) return false;
     if (traits_.shared_queues) break;
@@ -186,32 +202,54 @@ bool EndpointBase::prepare_wait() {
 }
 
 Peer::State EndpointBase::advance(Route& route) {
-  if (!route.link) return Peer::State::kFailed;
   try {
-    route.ready = route.link->advance();
-    if (!route.ready && monotonic_ns() > route.connect_deadline_ns) {
-      throw Error("the server did not accept the connection in time; check for a firewall");
-    }
+    if (route.failure.empty() && route.link->advance() && greet(route)) return Peer::State::kReady;
   } catch (const Error& error) {
     fail(route, error.what());
-    return Peer::State::kFailed;
   }
-  return route.ready ? Peer::State::kReady : Peer::State::kConnecting;
+  if (route.failure.empty() && monotonic_ns() > route.connect_deadline_ns) {
+    fail(route, "the server did not answer in time; check that it runs, and for a firewall");
+  }
+  return route.failure.empty() ? Peer::State::kConnecting : Peer::State::kFailed;
 }
 
-// Only for a link with queues of its own. Once they are closed, nothing writes the landing area.
+bool EndpointBase::greet(Route& route) {
+  constexpr int kMostFailures = 3;
+  if (route.greetings_done == traits_.greetings) return true;
+  if (route.greetings_failed == kMostFailures) throw Error(last_error_);
+  if (route.greeting.route == nullptr && route.link->enter()) {
+    const Link::Target& target = route.link->target();
+    const ssize_t result =
+        fi_read(target.ep, &landing_.mapping.bytes().back(), 1, landing_descriptor_, target.address,
+                target.arena.base, target.arena.key, &route.greeting.context);
+    route.link->leave(0);
+    if (result == 0) {
+      route.greeting.route = &route;
+      ++route.in_flight;
+    } else if (result != -FI_EAGAIN) {
+      check(result, "post a read");
+    }
+  }
+  route.stalled = route.greeting.route == nullptr;
+  reap(route);
+  route.stalled = false;
+  return route.greetings_done == traits_.greetings;
+}
+
 void EndpointBase::fail(Route& route, std::string why) {
-  if (route.wait_fd >= 0) watched_.remove(route.wait_fd);
-  route.link.reset();
   route.failure = std::move(why);
+  if (traits_.shared_queues) return;
+  // Once the link's queues are closed, nothing more of its can reach the landing area.
+  route.link.reset();
   if (route.in_flight > 0) last_error_ = route.failure;
+  finish(&route.greeting.context, false);
   for (Slot& slot : slots_) {
     if (slot.route == &route) finish(&slot.context, false);
   }
 }
 
 void EndpointBase::abandon(Route& route) {
-  if (route.link && !traits_.shared_queues) fail(route, "the connection was closed");
+  if (route.failure.empty()) fail(route, "the connection was closed");
   route.abandoned = true;
   ++abandoned_routes_;
   drop_finished_routes();

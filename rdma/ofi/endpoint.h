@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "rdma/backends.h"
 #include "rdma/backlog.h"
 #include "rdma/memory.h"
 #include "rdma/ofi/domain.h"
@@ -21,13 +22,17 @@ class Link {
     fid_cq* cq = nullptr;
     fi_addr_t address = FI_ADDR_UNSPEC;
     Region arena{};
+    fid_eq* events = nullptr;  // where the end of a connection is announced
   };
 
   virtual ~Link() = default;
   const Target& target() const { return target_; }
 
-  // Works on the connection. True once it carries reads; throws Error if it never will again.
-  virtual bool advance() = 0;
+  // Works on the connection. True once it takes reads; throws Error if it never will again.
+  virtual bool advance() { return true; }
+
+  // Called once, when the last of Traits::greetings has completed.
+  virtual void greeted() {}
 
   // Every use of the target's queues lies between a successful enter() and a leave().
   virtual bool enter() { return true; }
@@ -51,6 +56,8 @@ class EndpointBase : public Endpoint {
     bool shared_queues = false;
     bool defers_doorbell = false;  // the provider honours FI_MORE
     bool waitable = true;
+    // Reads to complete before a peer is ready, where the first ones make the provider shake hands.
+    int greetings = 0;
   };
 
   ~EndpointBase() override;
@@ -58,7 +65,9 @@ class EndpointBase : public Endpoint {
   std::string_view name() const final { return traits_.name; }
   std::string device() const final { return traits_.device; }
   Limits limits() const final;
-  std::span<char> landing() final { return landing_.mapping.bytes(); }
+  std::span<char> landing() final {
+    return landing_.mapping.bytes().first(kLandingBytes - kScratchBytes);
+  }
   size_t post(std::span<const Read> reads) final;
   size_t poll(std::span<Completion> completions) final;
   std::string last_error() const final { return last_error_; }
@@ -75,6 +84,9 @@ class EndpointBase : public Endpoint {
   virtual std::string explain(const fi_cq_err_entry& error) const = 0;
 
  private:
+  // The end of the landing area, where greetings land.
+  static constexpr size_t kScratchBytes = 4096;
+
   struct Route;
   class RoutePeer;
 
@@ -85,6 +97,8 @@ class EndpointBase : public Endpoint {
   };
 
   size_t post_to(Route& route, std::span<const Read> reads, bool more_follow);
+  bool greet(Route& route);
+  bool watch(fid& queue);
   void reap(Route& route);
   bool take_error(Route& route);
   void finish(void* context, bool ok);

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -37,16 +35,6 @@ Function find_call(void* handle, const char* name, const char* abi) {
   return reinterpret_cast<Function>(address);
 }
 
-// A longer shm queue lets more reads through before the server has to run. But the provider wants
-// room in /dev/shm for one queue per CPU, and containers have little.
-bool room_for_long_shm_queues() {
-  constexpr uint64_t kQueueBytes = uint64_t{64} << 20;
-  struct statvfs space {};
-  const auto cpus = static_cast<uint64_t>(sysconf(_SC_NPROCESSORS_ONLN));
-  return statvfs("/dev/shm", &space) == 0 &&
-         uint64_t{space.f_bavail} * space.f_frsize > 2 * cpus * kQueueBytes;
-}
-
 // Providers read these once, in the first fi_getinfo().
 void configure_providers(uint32_t version) {
   // The verbs provider's cache would register the arena as remotely writable.
@@ -55,7 +43,6 @@ void configure_providers(uint32_t version) {
   setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
   // Its receive buffers are pinned, and carry nothing but handshakes here.
   setenv("FI_EFA_RX_SIZE", "256", 0);
-  if (room_for_long_shm_queues()) setenv("FI_SHM_RX_SIZE", "8192", 0);
 
   // Before 1.18 only this variable turns device reads on. On a device without them it aborts.
   const std::vector<Device> devices = list_devices();

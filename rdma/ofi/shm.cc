@@ -3,7 +3,6 @@
 // Each admission has its own pair of endpoints. That confines a reader's death to its own link, and
 // no address is ever removed, which the provider does not do reliably.
 #include <rdma/fi_cm.h>
-#include <rdma/fi_rma.h>
 
 #include "rdma/backends.h"
 #include "rdma/ofi/endpoint.h"
@@ -14,8 +13,8 @@ namespace ofi {
 namespace {
 
 constexpr std::string_view kShm = "shm";
-// Far below the queue's size, so that a stopped server leaves room for many more reads.
-constexpr uint32_t kNoticesPerRing = 512;
+// Far below the queue's 1024, so that a stopped server leaves room for many more reads.
+constexpr uint32_t kNoticesPerRing = 128;
 
 using Side = ShmGate::Side;
 
@@ -118,25 +117,7 @@ class ShmLink final : public Link {
     target_ = {port_.ep.get(), port_.cq.get(), port_.peer, ticket.arena};
   }
 
-  // The provider greets the server when it is first asked to read, and turns reads away until the
-  // server has answered.
-  bool advance() override {
-    if (ready_ || !enter()) return ready_;
-    greeted_ = greeted_ || fi_read(target_.ep, &first_byte_, 1, nullptr, target_.address,
-                                   target_.arena.base, target_.arena.key, &context_) == 0;
-    fi_cq_entry entry{};
-    const ssize_t completed = fi_cq_read(target_.cq, &entry, 1);
-    port_.gate.leave();
-    if (completed == -FI_EAVAIL) throw Error("cannot read the server's memory");
-    ready_ = completed == 1;
-    if (ready_) {
-      port_.gate.unlink_files();
-    } else {
-      nudge();
-    }
-    return ready_;
-  }
-
+  void greeted() override { port_.gate.unlink_files(); }
   bool enter() override { return port_.gate.try_enter(); }
 
   void leave(size_t reads_posted) override {
@@ -145,22 +126,20 @@ class ShmLink final : public Link {
     if (reads_posted > 0 && notices >= kNoticesPerRing) port_.gate.ring();
   }
 
-  // The queue is full, or this process may not copy from the server's, which must then do it.
+  // The server has yet to answer the greeting, or its queue is full, or this process may not copy
+  // from the server's, which must then do the copying.
   void nudge() override { port_.gate.ring(); }
 
  private:
-  fi_context2 context_{};
-  char first_byte_ = 0;
   ShmPort port_;
-  bool greeted_ = false;
-  bool ready_ = false;
 };
 
 class ShmEndpoint final : public EndpointBase {
  public:
   explicit ShmEndpoint(Offer offer)
-      : EndpointBase(std::move(offer),
-                     {.name = kShm, .max_read_bytes = kLandingBytes, .waitable = false}) {}
+      : EndpointBase(
+            std::move(offer),
+            {.name = kShm, .max_read_bytes = kLandingBytes, .waitable = false, .greetings = 1}) {}
 
   std::string address() const override { return std::string(kShm); }
 

@@ -120,17 +120,20 @@ verbs::Owned<ibv_mr> QueuePair::register_memory(std::span<char> memory, int acce
 }
 
 std::shared_ptr<ibv_ah> QueuePair::address_handle(const Gid& gid) {
-  return handles_.acquire(gid, [&]() -> std::shared_ptr<ibv_ah> {
-    ibv_ah_attr attributes{.is_global = 1, .port_num = kPort};
-    std::memcpy(attributes.grh.dgid.raw, gid.data(), gid.size());
-    verbs::Owned<ibv_ah> handle(verbs::library().create_ah(pd_.get(), &attributes));
-    if (!handle) {
-      throw_errno(
-          "cannot create an address handle (the device has none left, or the other host is in "
-          "another Availability Zone or VPC)");
-    }
-    return handle;
-  });
+  std::erase_if(handles_, [](const auto& entry) { return entry.second.expired(); });
+  if (const auto held = handles_.find(gid); held != handles_.end()) return held->second.lock();
+
+  ibv_ah_attr attributes{.is_global = 1, .port_num = kPort};
+  std::memcpy(attributes.grh.dgid.raw, gid.data(), gid.size());
+  verbs::Owned<ibv_ah> fresh(verbs::library().create_ah(pd_.get(), &attributes));
+  if (!fresh) {
+    throw_errno(
+        "cannot create an address handle (the device has none left, or the other host is in "
+        "another Availability Zone or VPC)");
+  }
+  std::shared_ptr<ibv_ah> handle = std::move(fresh);
+  handles_.emplace(gid, handle);
+  return handle;
 }
 
 }  // namespace stele::rdma::srd

@@ -4,12 +4,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string_view>
 
 #include "rdma/devices.h"
-#include "rdma/handle_table.h"
 #include "rdma/verbs/library.h"
 #include "rdma/wire.h"
 
@@ -41,7 +41,8 @@ class QueuePair {
 
   verbs::Owned<ibv_mr> register_memory(std::span<char> memory, int access);
 
-  // A device answers only hosts for which it has a handle, so both sides need one.
+  // A device answers only hosts for which it has a handle, so both sides need one. It has only
+  // about a thousand, so a host's is shared, and destroyed when its last user lets go.
   std::shared_ptr<ibv_ah> address_handle(const Gid& gid);
 
   const Address& address() const { return address_; }
@@ -64,7 +65,7 @@ class QueuePair {
   ibv_qp_ex* send_queue_ = nullptr;
   uint32_t depth_ = 0;
   Address address_{};
-  HandleTable<Gid, ibv_ah> handles_;
+  std::map<Gid, std::weak_ptr<ibv_ah>> handles_;
 };
 
 }  // namespace stele::rdma::srd

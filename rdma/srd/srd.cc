@@ -69,7 +69,7 @@ class SrdEndpoint final : public Endpoint {
   std::string device() const override { return device_.name; }
   std::string address() const override { return to_wire(kName, pair_.address()); }
   Limits limits() const override {
-    return {.max_read_bytes = std::min<uint32_t>(device_.max_read_bytes, kLandingBytes),
+    return {.max_read_bytes = std::min<uint32_t>(device_.max_read_bytes, kLandingBytes / 2),
             .queue_depth = pair_.depth(),
             .synchronous = false};
   }
