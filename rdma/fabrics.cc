@@ -71,9 +71,8 @@ void try_fabric(std::string_view name, const Options& options, std::vector<std::
   try {
     open();
   } catch (const Error& error) {
-    std::string message = fmt::format("fabric {} is not available: {}", name, error.what());
-    if (options.fabric != "auto") throw Error(message);
-    warnings.push_back(std::move(message));
+    if (options.fabric != "auto") throw Unavailable(options.fabric, error.what());
+    warnings.push_back(fmt::format("not using fabric {}: {}", name, error.what()));
   }
 }
 

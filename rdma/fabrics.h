@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "rdma/transport.h"
@@ -34,6 +35,21 @@ struct Export {
 struct Endpoints {
   std::vector<std::unique_ptr<Endpoint>> best_first;
   std::vector<std::string> warnings;
+};
+
+// A fabric that was named outright cannot be had.
+class Unavailable : public Error {
+ public:
+  Unavailable(const std::string& fabric, const std::string& cause)
+      : Error("fabric " + fabric + " is not available: " + cause), cause_bytes_(cause.size()) {}
+
+  std::string_view cause() const {
+    const std::string_view message = what();
+    return message.substr(message.size() - cause_bytes_);
+  }
+
+ private:
+  size_t cause_bytes_;
 };
 
 // Both throw Error if a fabric that was named outright cannot be had. Call the first of them before
