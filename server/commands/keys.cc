@@ -1,0 +1,205 @@
+// Commands on keys of any type, and on whole databases.
+#include <string>
+
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+#include "server/engine.h"
+#include "server/types/digits.h"
+
+namespace stele::server {
+namespace {
+
+constexpr std::string_view kSameKeyError = "ERR source and destination objects are the same";
+
+bool check_database_index(Call& call, int64_t db) {
+  return (db >= 0 && db < door::kDatabases) || fail(call, "ERR DB index is out of range");
+}
+
+bool read_target_database(Call& call, size_t position, int& db) {
+  int64_t index = 0;
+  if (!read_between(call, position, INT32_MIN, INT32_MAX, index)) return false;
+  db = static_cast<int>(index);
+  return check_database_index(call, index);
+}
+
+void del_command(Call& call) {
+  size_t erased = 0;
+  for (size_t i = 1; i < call.args.size(); ++i) erased += call.store.erase(call.key(i)) ? 1 : 0;
+  write_count(call, erased);
+}
+
+void count_present_keys(Call& call, Lookup lookup) {
+  size_t present = 0;
+  for (size_t i = 1; i < call.args.size(); ++i) {
+    if (call.store.find(call.key(i), lookup) != nullptr) ++present;
+  }
+  write_count(call, present);
+}
+
+void type_command(Call& call) {
+  const Entry* entry = call.store.find(call.key(1), Lookup::kInspect);
+  call.reply.status(entry != nullptr ? type_name(entry->type()) : "none");
+}
+
+void rename_command(Call& call) {
+  if (call.store.find(call.key(1), Lookup::kWrite) == nullptr) {
+    return call.reply.error(errors::kNoSuchKey);
+  }
+  if (call.args[1] != call.args[2]) call.store.rename(call.key(1), call.key(2));
+  call.reply.ok();
+}
+
+void renamenx_command(Call& call) {
+  if (call.store.find(call.key(1), Lookup::kWrite) == nullptr) {
+    return call.reply.error(errors::kNoSuchKey);
+  }
+  const bool free = call.store.find(call.key(2), Lookup::kWrite) == nullptr;
+  if (free) call.store.rename(call.key(1), call.key(2));
+  call.reply.integer(free ? 1 : 0);
+}
+
+void move_command(Call& call) {
+  Key target = call.key(1);
+  if (!read_target_database(call, 2, target.db)) return;
+  if (target.db == call.db()) return call.reply.error(kSameKeyError);
+  const bool moves = call.store.find(call.key(1), Lookup::kWrite) != nullptr &&
+                     call.store.find(target, Lookup::kWrite) == nullptr;
+  if (moves) call.store.rename(call.key(1), target);
+  call.reply.integer(moves ? 1 : 0);
+}
+
+void copy_command(Call& call) {
+  Key target = call.key(2);
+  bool replace = false;
+  for (size_t i = 3; i < call.args.size(); ++i) {
+    if (is_option(call, i, "replace")) {
+      replace = true;
+    } else if (!is_option(call, i, "db", 1)) {
+      return call.reply.error(errors::kSyntax);
+    } else if (!read_target_database(call, ++i, target.db)) {
+      return;
+    }
+  }
+  if (target.db == call.db() && target.name == call.args[1]) return call.reply.error(kSameKeyError);
+  const bool copies = call.store.find(call.key(1), Lookup::kRead) != nullptr &&
+                      (replace || call.store.find(target, Lookup::kWrite) == nullptr);
+  if (copies) call.store.copy(call.key(1), target);
+  call.reply.integer(copies ? 1 : 0);
+}
+
+void randomkey_command(Call& call) {
+  const Entry* entry = call.store.random_entry(call.db());
+  entry != nullptr ? call.reply.bulk(entry->key()) : call.reply.null();
+}
+
+void dbsize_command(Call& call) { write_count(call, call.store.database(call.db()).index.size()); }
+
+void swapdb_command(Call& call) {
+  const auto a = resp::parse_integer(call.args[1]);
+  const auto b = resp::parse_integer(call.args[2]);
+  if (!a || *a != static_cast<int>(*a)) return call.reply.error("ERR invalid first DB index");
+  if (!b || *b != static_cast<int>(*b)) return call.reply.error("ERR invalid second DB index");
+  if (!check_database_index(call, *a) || !check_database_index(call, *b)) return;
+  call.store.swap(static_cast<int>(*a), static_cast<int>(*b));
+  call.reply.ok();
+}
+
+// ASYNC makes no difference: every stamp must have changed before the reply.
+void flush_databases(Call& call, int first, int end) {
+  const size_t options = is_option(call, 1, "sync") || is_option(call, 1, "async") ? 1 : 0;
+  if (call.args.size() > 1 + options) return call.reply.error(errors::kSyntax);
+  for (int db = first; db < end; ++db) call.store.flush(db);
+  call.reply.ok();
+}
+
+// Null, and answered so, if the key is missing.
+const Entry* find_inspected_object(Call& call) {
+  const Entry* entry = call.store.find(call.key(2), Lookup::kInspect);
+  if (entry == nullptr) call.reply.null();
+  return entry;
+}
+
+// Strings get the name that Redis would give them, since that is what tools know.
+void object_encoding_command(Call& call) {
+  constexpr size_t kMostEmbeddedBytes = 44;
+  const Entry* entry = find_inspected_object(call);
+  if (entry == nullptr) return;
+  if (entry->type() != Type::kString) return call.reply.bulk(entry->object()->encoding());
+  const StringValue value = call.store.string(*entry);
+  std::string scratch;
+  if (resp::parse_integer(value.flat(scratch, 0, Digits::kMostBytes + 1))) {
+    return call.reply.bulk("int");
+  }
+  const bool edited = entry->kind() == Entry::Kind::kText;
+  call.reply.bulk(edited || value.size() > kMostEmbeddedBytes ? "raw" : "embstr");
+}
+
+bool check_access_tracking(Call& call, bool needs_lfu) {
+  if (is_lfu(call.engine.config().memory.policy) == needs_lfu) return true;
+  const std::string problem = needs_lfu ? "not selected, access frequency" : "selected, idle time";
+  return fail(call, "ERR An LFU maxmemory policy is " + problem +
+                        " not tracked. Please note that when switching between policies at runtime "
+                        "LRU and LFU data will take some time to adjust.");
+}
+
+void object_idletime_command(Call& call) {
+  const Entry* entry = find_inspected_object(call);
+  if (entry == nullptr || !check_access_tracking(call, false)) return;
+  const int64_t now_ms = call.store.now_ms();
+  call.reply.integer((now_ms - AccessClock::used_at_ms(*entry, now_ms)) / 1000);
+}
+
+void object_freq_command(Call& call) {
+  const Entry* entry = find_inspected_object(call);
+  if (entry == nullptr || !check_access_tracking(call, true)) return;
+  call.reply.integer(call.store.access().frequency(*entry, call.store.now_ms()));
+}
+
+// No value is ever shared between keys.
+void object_refcount_command(Call& call) {
+  if (find_inspected_object(call) != nullptr) call.reply.integer(1);
+}
+
+void object_help_command(Call& call) {
+  constexpr std::string_view kLines[] = {
+      "OBJECT <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
+      "ENCODING <key>",
+      "    Name the value's form in memory.",
+      "FREQ <key>",
+      "    Give the key's logarithmic use count. Needs an LFU policy.",
+      "IDLETIME <key>",
+      "    Give the seconds since the key was used. Not under an LFU policy.",
+      "REFCOUNT <key>",
+      "    Count the value's owners, which is always one.",
+      "HELP",
+      "    Print this help.",
+  };
+  call.reply.array(std::size(kLines));
+  for (const std::string_view line : kLines) call.reply.status(line);
+}
+
+}  // namespace
+
+void add_key_commands(Registry& registry) {
+  registry.add("del", del_command);
+  registry.add("unlink", del_command);
+  registry.add("exists", [](Call& call) { count_present_keys(call, Lookup::kInspect); });
+  registry.add("touch", [](Call& call) { count_present_keys(call, Lookup::kRead); });
+  registry.add("type", type_command);
+  registry.add("rename", rename_command);
+  registry.add("renamenx", renamenx_command);
+  registry.add("move", move_command);
+  registry.add("copy", copy_command);
+  registry.add("randomkey", randomkey_command);
+  registry.add("dbsize", dbsize_command);
+  registry.add("swapdb", swapdb_command);
+  registry.add("flushdb", [](Call& call) { flush_databases(call, call.db(), call.db() + 1); });
+  registry.add("flushall", [](Call& call) { flush_databases(call, 0, door::kDatabases); });
+  registry.add("object|encoding", object_encoding_command);
+  registry.add("object|idletime", object_idletime_command);
+  registry.add("object|freq", object_freq_command);
+  registry.add("object|refcount", object_refcount_command);
+  registry.add("object|help", object_help_command);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,145 @@
+// KEYS and the SCAN family.
+#include <cctype>
+#include <cerrno>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "server/commands/arguments.h"
+#include "server/commands/data.h"
+#include "server/glob.h"
+#include "server/types/hash.h"
+#include "server/types/set.h"
+#include "server/types/sorted_set.h"
+
+namespace stele::server {
+namespace {
+
+struct ScanOptions {
+  std::string_view pattern = "*";
+  int64_t count = 10;
+  std::optional<std::string_view> type;
+};
+
+bool fits_scan_pattern(std::string_view pattern, std::string_view name) {
+  return pattern == "*" || glob_match(pattern, name);
+}
+
+bool read_scan_cursor(Call& call, size_t position, uint64_t& cursor) {
+  const std::string text(call.args[position]);
+  char* end = nullptr;
+  errno = 0;
+  cursor = std::strtoull(text.c_str(), &end, 10);
+  return (*end == '\0' && errno == 0 && std::isspace(static_cast<unsigned char>(text[0])) == 0) ||
+         fail(call, "ERR invalid cursor");
+}
+
+bool read_scan_options(Call& call, bool of_keys, ScanOptions& options) {
+  for (size_t i = of_keys ? 2 : 3; i < call.args.size(); i += 2) {
+    if (is_option(call, i, "count", 1)) {
+      if (!read_integer(call, i + 1, options.count)) return false;
+      if (options.count < 1) return fail(call, errors::kSyntax);
+    } else if (is_option(call, i, "match", 1)) {
+      options.pattern = call.args[i + 1];
+    } else if (of_keys && is_option(call, i, "type", 1)) {
+      options.type = call.args[i + 1];
+    } else {
+      return fail(call, errors::kSyntax);
+    }
+  }
+  return true;
+}
+
+void write_scan_reply(Call& call, uint64_t cursor, Gathered& found) {
+  call.reply.array(2);
+  call.reply.bulk(Digits(static_cast<int64_t>(cursor)).view());
+  found.write_array(call.reply);
+}
+
+void keys_command(Call& call) {
+  Gathered found;
+  call.store.database(call.db()).index.for_each([&](const Entry& entry) {
+    if (!call.store.expired(entry) && fits_scan_pattern(call.args[1], entry.key())) {
+      found.add(entry.key());
+    }
+  });
+  found.write_array(call.reply);
+}
+
+void scan_command(Call& call) {
+  // Buckets may hold only expired keys, so the work of one call has a bound of its own.
+  constexpr int64_t kMostBucketsPerKey = 10;
+  uint64_t cursor = 0;
+  ScanOptions options;
+  if (!read_scan_cursor(call, 1, cursor) || !read_scan_options(call, true, options)) return;
+  std::vector<const Entry*> entries;
+  int64_t buckets = 0;
+  do {
+    cursor = call.store.scan(call.db(), cursor, entries);
+  } while (cursor != 0 && std::ssize(entries) < options.count &&
+           ++buckets / kMostBucketsPerKey < options.count);
+
+  Gathered found;
+  for (const Entry* entry : entries) {
+    if (options.type && !resp::is_word(*options.type, type_name(entry->type()))) continue;
+    if (fits_scan_pattern(options.pattern, entry->key())) found.add(entry->key());
+  }
+  write_scan_reply(call, cursor, found);
+}
+
+void gather_scanned(const Set&, std::string_view member, std::string_view pattern,
+                    Gathered& found) {
+  if (fits_scan_pattern(pattern, member)) found.add(member);
+}
+
+void gather_scanned(const Hash&, Field field, std::string_view pattern, Gathered& found) {
+  if (!fits_scan_pattern(pattern, field.name)) return;
+  found.add(field.name);
+  found.add(field.value);
+}
+
+// A score is a string here even in RESP3, and in a small set a whole one never has an exponent.
+void gather_scanned(const SortedSet& set, Scored member, std::string_view pattern,
+                    Gathered& found) {
+  if (!fits_scan_pattern(pattern, member.name)) return;
+  found.add(member.name);
+  if (set.small() && std::abs(member.score) <= 0x1p62 && member.score == std::trunc(member.score)) {
+    return found.add(Digits(static_cast<int64_t>(member.score)).view());
+  }
+  char text[32];
+  found.add(
+      {text,
+       std::to_chars(text, std::end(text), member.score, std::chars_format::general, 17).ptr});
+}
+
+template <typename T>
+void scan_members(Call& call) {
+  uint64_t cursor = 0;
+  if (!read_scan_cursor(call, 2, cursor)) return;
+  const T* collection = find_to_read<T>(call);
+  if (collection == nullptr) return;
+  Gathered found;
+  if (collection->vacant()) return write_scan_reply(call, 0, found);
+  ScanOptions options;
+  if (!read_scan_options(call, false, options)) return;
+  int64_t seen = 0;
+  do {
+    cursor = collection->scan(cursor, [&](auto member) {
+      gather_scanned(*collection, member, options.pattern, found);
+      ++seen;
+    });
+  } while (cursor != 0 && seen < options.count);
+  write_scan_reply(call, cursor, found);
+}
+
+}  // namespace
+
+void add_scan_commands(Registry& registry) {
+  registry.add("keys", keys_command);
+  registry.add("scan", scan_command);
+  registry.add("hscan", scan_members<Hash>);
+  registry.add("sscan", scan_members<Set>);
+  registry.add("zscan", scan_members<SortedSet>);
+}
+
+}  // namespace stele::server

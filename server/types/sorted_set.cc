@@ -1,0 +1,83 @@
+#include "server/types/sorted_set.h"
+
+#include <new>
+#include <utility>
+
+#include "server/types/allocation.h"
+
+namespace stele::server {
+namespace {
+
+constexpr size_t kMostSmallSortedMembers = 128;
+constexpr size_t kMostSmallSortedNameBytes = 64;
+
+}  // namespace
+
+SortedSet::~SortedSet() {
+  names_.for_each([](RankNode& node) { ::operator delete(&node); });
+}
+
+size_t SortedSet::memory_bytes() const {
+  return allocation_bytes(sizeof(SortedSet)) + names_.memory_bytes() + node_bytes_;
+}
+
+std::unique_ptr<Object> SortedSet::clone() const {
+  auto twin = std::make_unique<SortedSet>();
+  twin->small_ = small_;
+  order_.visit({0, size()}, false, [&](Scored member) { twin->set(member); });
+  return twin;
+}
+
+std::optional<double> SortedSet::score(std::string_view name) const {
+  const RankNode* node = find(index::hash(name), name);
+  return node != nullptr ? std::optional(node->score) : std::nullopt;
+}
+
+std::optional<size_t> SortedSet::rank(std::string_view name) const {
+  const RankNode* node = find(index::hash(name), name);
+  return node != nullptr ? std::optional(rank_of(*node)) : std::nullopt;
+}
+
+void SortedSet::set(Scored member) {
+  const uint64_t hash = index::hash(member.name);
+  RankNode* node = find(hash, member.name);
+  if (node != nullptr) {
+    order_.extract({rank_of(*node), 1});
+  } else {
+    const size_t bytes = sizeof(RankNode) + member.name.size();
+    node = new (::operator new(bytes))
+        RankNode{.name_bytes = static_cast<uint32_t>(member.name.size())};
+    std::copy(member.name.begin(), member.name.end(), reinterpret_cast<char*>(node + 1));
+    node_bytes_ += allocation_bytes(bytes);
+    names_.insert(hash, node);
+    small_ &= size() < kMostSmallSortedMembers && member.name.size() <= kMostSmallSortedNameBytes;
+  }
+  node->score = member.score;
+  order_.insert(node);
+}
+
+bool SortedSet::erase(std::string_view name) {
+  const auto found = rank(name);
+  if (found) erase(Ranks{*found, 1});
+  return found.has_value();
+}
+
+void SortedSet::erase(Ranks ranks) {
+  for (RankNode* node = order_.extract(ranks); node != nullptr;) {
+    names_.erase(node->hash(), node);
+    node_bytes_ -= allocation_bytes(sizeof(RankNode) + node->name_bytes);
+    ::operator delete(std::exchange(node, node->children[0]));
+  }
+}
+
+Scored SortedSet::random(index::Random& random) const { return names_.random(random).scored(); }
+
+RankNode* SortedSet::find(uint64_t hash, std::string_view name) const {
+  return names_.find(hash, [name](const RankNode& node) { return node.scored().name == name; });
+}
+
+size_t SortedSet::rank_of(const RankNode& node) const {
+  return order_.count_while([member = node.scored()](Scored other) { return other < member; });
+}
+
+}  // namespace stele::server
