@@ -47,6 +47,7 @@ Engine::Engine(Config& config, Store& store, Host& host)
       watches_(store),
       blocking_(store),
       gate_(config, host),
+      scripts_(config.script_max_memory),
       owns_all_slots_(config.slots.all()),
       started_ns_(host.now_ns()) {
   for (int i = 0; i < 5; ++i) run_id_ += fmt::format("{:08x}", store.random().next() >> 32);

@@ -18,6 +18,7 @@
 #include "server/config.h"
 #include "server/host.h"
 #include "server/scripting/script_gate.h"
+#include "server/scripting/scripts.h"
 #include "server/slowlog.h"
 #include "server/statistics.h"
 #include "server/store/evictor.h"
@@ -49,6 +50,8 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   void reject(Client& client, std::string_view error);
   // While true, only execute() may touch the store.
   bool in_script() const { return gate_.running(); }
+  // For shutting down: the running script fails even if it has written, and so does any later one.
+  void interrupt_script() { gate_.stop(); }
 
   // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
   void tick(int64_t now_ns);
@@ -96,6 +99,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   const Blocking& blocking() const { return blocking_; }
   Channels& channels() { return channels_; }
   ScriptGate& gate() { return gate_; }
+  Scripts& scripts() { return scripts_; }
 
  private:
   // Writes the error if it returns false.
@@ -125,6 +129,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   Blocking blocking_;
   Channels channels_;
   ScriptGate gate_;
+  Scripts scripts_;
 
   const bool owns_all_slots_;
   const int64_t started_ns_;

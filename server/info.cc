@@ -88,6 +88,8 @@ void memory_section(Engine& engine, InfoFields out) {
   out.add_bytes("used_memory", used_bytes);
   out.add_bytes("used_memory_rss", rss_bytes);
   out.add_bytes("used_memory_peak", peak_bytes);
+  out.add_bytes("used_memory_lua", engine.scripts().used_bytes());
+  out.add("number_of_cached_scripts", engine.scripts().count());
   out.add_bytes("maxmemory", config.maxmemory);
   out.add("maxmemory_policy", kEvictionPolicyNames[static_cast<size_t>(config.policy)]);
   out.add_real(

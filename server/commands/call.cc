@@ -71,6 +71,7 @@ Registry Registry::of_all_commands() {
   add_introspection_commands(registry);
   add_monitoring_commands(registry);
   add_pubsub_commands(registry);
+  add_scripting_commands(registry);
   add_transaction_commands(registry);
   return registry;
 }

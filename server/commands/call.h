@@ -75,6 +75,7 @@ void add_connection_commands(Registry& registry);
 void add_introspection_commands(Registry& registry);
 void add_monitoring_commands(Registry& registry);
 void add_pubsub_commands(Registry& registry);
+void add_scripting_commands(Registry& registry);
 void add_transaction_commands(Registry& registry);
 
 }  // namespace stele::server

@@ -22,6 +22,10 @@ class ScriptGate {
   void pause_if_due(int64_t now_ns);
   void end();
 
+  // From now on every script must stop at once, whatever it has written.
+  void stop() { stopping_ = true; }
+  bool stopping() const { return stopping_; }
+
   bool running() const { return caller_ != nullptr; }
   // While a script is running. A client that is not admitted is woken when it may try again.
   bool admits(Client& client);
@@ -36,6 +40,7 @@ class ScriptGate {
   int64_t busy_at_ns_ = 0;
   int64_t pause_at_ns_ = 0;
   bool busy_ = false;
+  bool stopping_ = false;
   std::vector<Client*> waiting_;
 };
 

@@ -1,0 +1,132 @@
+#include "server/scripting/sandbox.h"
+
+#include "server/scripting/json.h"
+#include "server/scripting/library_guards.h"
+#include "server/scripting/read_only.h"
+#include "server/scripting/redis_library.h"
+
+extern "C" {
+#include <lua-bitop.h>
+}
+
+namespace stele::server {
+namespace {
+
+// In the registry.
+constexpr const char* kRealGlobals = "stele.globals";
+constexpr const char* kGlobalsView = "stele.view";
+
+// A list of what stays, so that a name which another build of Lua adds does not. newproxy is not
+// here because its finalizers would run during other scripts.
+constexpr const char* kPlainGlobals[] = {
+    "_VERSION",     "assert",   "collectgarbage", "error",      "gcinfo", "getfenv",
+    "getmetatable", "ipairs",   "load",           "loadstring", "next",   "pairs",
+    "pcall",        "rawequal", "rawget",         "rawset",     "select", "setfenv",
+    "setmetatable", "tonumber", "tostring",       "type",       "unpack", "xpcall"};
+constexpr const char* kLibraries[] = {"bit", "coroutine", "math", "redis", "string", "table"};
+
+int refuse_unknown_global(lua_State* lua) {
+  return luaL_error(lua, "Script attempted to access nonexistent global variable '%s'",
+                    luaL_checkstring(lua, 2));
+}
+
+void open_stock_libraries(lua_State* lua) {
+  for (const lua_CFunction open :
+       {luaopen_base, luaopen_table, luaopen_string, luaopen_math, luaopen_bit}) {
+    lua_pushcfunction(lua, open);
+    lua_call(lua, 0, 0);
+  }
+  lua_getglobal(lua, "string");
+  lua_pushnil(lua);
+  lua_setfield(lua, -2, "dump");
+  lua_pop(lua, 1);
+}
+
+// These three take the real globals on top, and leave them there.
+void add_json_global(lua_State* lua) {
+  push_json_library(lua);
+  make_read_only(lua);
+  lua_setfield(lua, -2, "cjson");
+}
+
+void add_list_global(lua_State* lua, const char* name, resp::Args words) {
+  lua_createtable(lua, static_cast<int>(words.size()), 0);
+  int index = 0;
+  for (const std::string_view word : words) {
+    push_text(lua, word);
+    lua_rawseti(lua, -2, ++index);
+  }
+  lua_setfield(lua, -2, name);
+}
+
+// Strings' metatable leads to the real string library, so scripts are shown a likeness.
+void hide_string_metatable(lua_State* lua) {
+  lua_pushliteral(lua, "");
+  lua_getmetatable(lua, -1);
+  lua_newtable(lua);
+  lua_getfield(lua, -4, "string");
+  lua_setfield(lua, -2, "__index");
+  make_read_only(lua);
+  lua_setfield(lua, -2, "__metatable");
+  lua_pop(lua, 2);
+}
+
+}  // namespace
+
+void open_sandbox(lua_State* lua) {
+  open_stock_libraries(lua);
+  guard_raw_access(lua);
+  guard_libraries(lua);
+  push_redis_library(lua);
+  lua_setglobal(lua, "redis");
+
+  lua_newtable(lua);
+  for (const char* name : kPlainGlobals) {
+    lua_getglobal(lua, name);
+    lua_setfield(lua, -2, name);
+  }
+  for (const char* name : kLibraries) {
+    lua_getglobal(lua, name);
+    make_read_only(lua);
+    lua_setfield(lua, -2, name);
+  }
+  add_json_global(lua);
+  hide_string_metatable(lua);
+
+  lua_newtable(lua);
+  lua_pushcfunction(lua, refuse_unknown_global);
+  lua_setfield(lua, -2, "__index");
+  lua_setmetatable(lua, -2);
+
+  lua_pushvalue(lua, -1);
+  make_read_only(lua);
+  lua_pushvalue(lua, -1);
+  lua_setfield(lua, -3, "_G");
+  lua_setfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
+  lua_setfield(lua, LUA_REGISTRYINDEX, kRealGlobals);
+  leave_sandbox(lua);
+}
+
+void enter_sandbox(lua_State* lua, resp::Args keys, resp::Args arguments) {
+  // An earlier run of this function may have called setfenv().
+  lua_getfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
+  lua_setfenv(lua, -2);
+  lua_getfield(lua, LUA_REGISTRYINDEX, kRealGlobals);
+  add_list_global(lua, "KEYS", keys);
+  add_list_global(lua, "ARGV", arguments);
+  lua_pop(lua, 1);
+}
+
+void leave_sandbox(lua_State* lua) {
+  lua_getfield(lua, LUA_REGISTRYINDEX, kRealGlobals);
+  for (const char* name : {"KEYS", "ARGV"}) {
+    lua_pushnil(lua);
+    lua_setfield(lua, -2, name);
+  }
+  if (LuaState::of(lua).json_settings_changed) add_json_global(lua);
+  lua_pop(lua, 1);
+  lua_getfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
+  lua_replace(lua, LUA_GLOBALSINDEX);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,34 @@
+#include "server/scripting/script_cache.h"
+
+namespace stele::server {
+
+const Script* ScriptCache::find(std::string_view sha, bool wanted) {
+  const auto found = by_sha_.find(sha);
+  if (found == by_sha_.end()) return nullptr;
+  Cached& cached = *found->second;
+  Queue& from = queue(cached.wanted);
+  cached.wanted |= wanted;
+  Queue& to = queue(cached.wanted);
+  to.splice(to.end(), from, found->second);
+  return &cached.script;
+}
+
+const Script& ScriptCache::add(Script script, size_t bytes, bool wanted) {
+  Queue& to = queue(wanted);
+  const auto cached = to.insert(to.end(), {std::move(script), bytes, wanted});
+  by_sha_.emplace(cached->script.sha, cached);
+  bytes_ += bytes;
+  return cached->script;
+}
+
+std::optional<Script> ScriptCache::evict(size_t most_bytes) {
+  if (size() < kMostScripts && bytes_ <= most_bytes) return std::nullopt;
+  Queue& from = queue(passing_.empty());
+  by_sha_.erase(from.front().script.sha);
+  bytes_ -= from.front().bytes;
+  Script script = std::move(from.front().script);
+  from.pop_front();
+  return script;
+}
+
+}  // namespace stele::server

@@ -1,0 +1,121 @@
+#include "server/scripting/scripts.h"
+
+#include <algorithm>
+#include <array>
+
+#include "server/engine.h"
+#include "server/scripting/conversion.h"
+#include "server/scripting/lua_state.h"
+#include "server/scripting/sandbox.h"
+#include "server/scripting/script_run.h"
+
+namespace stele::server {
+namespace {
+
+// The rest of the memory bound is left for the running script.
+constexpr uint64_t kCacheShareDivisor = 4;
+
+using ShaDigits = std::array<char, kShaDigits>;
+
+// Empty if `sha` has the wrong length.
+std::string_view lower_case_sha(std::string_view sha, ShaDigits& digits) {
+  if (sha.size() != digits.size()) return "";
+  std::transform(sha.begin(), sha.end(), digits.begin(), resp::to_lower);
+  return {digits.data(), digits.size()};
+}
+
+}  // namespace
+
+Scripts::Scripts(const uint64_t& most_bytes) : most_bytes_(most_bytes) {}
+Scripts::~Scripts() = default;
+
+const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
+  char sha[kShaDigits + 1];
+  sha1_hex(source, sha);
+  if (const Script* known = cache_.find(sha, wanted)) return known;
+
+  Script script{.sha = sha};
+  if (const std::string error = take_shebang(source, script.flags); !error.empty()) {
+    reply.error(error);
+    return nullptr;
+  }
+  if (!lua_) {
+    lua_ = std::make_unique<LuaState>(most_bytes_);
+    lua_->maintain(open_sandbox);
+  }
+  while (const std::optional<Script> old = cache_.evict(most_bytes_ / kCacheShareDivisor)) {
+    lua_->maintain([&](lua_State* lua) { luaL_unref(lua, LUA_REGISTRYINDEX, old->function); });
+  }
+  lua_->maintain([&](lua_State* lua) { lua_->collect_if_grown(lua); });
+
+  const uint64_t allocated_before = lua_->allocated_bytes();
+  const auto failure = lua_->protect([&](lua_State* lua) {
+    if (load_source(lua, source, "@user_script") != 0) {
+      luaL_error(lua, "Error compiling script (new function): %s", lua_tostring(lua, -1));
+    }
+    script.function = luaL_ref(lua, LUA_REGISTRYINDEX);
+  });
+  if (failure) {
+    reply.error(failure->reply);
+    return nullptr;
+  }
+  return &cache_.add(std::move(script), lua_->allocated_bytes() - allocated_before, wanted);
+}
+
+const Script* Scripts::find(std::string_view sha) {
+  ShaDigits digits;
+  return cache_.find(lower_case_sha(sha, digits), /*wanted=*/true);
+}
+
+bool Scripts::contains(std::string_view sha) const {
+  ShaDigits digits;
+  return cache_.contains(lower_case_sha(sha, digits));
+}
+
+void Scripts::flush() {
+  cache_ = {};
+  lua_.reset();
+}
+
+void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args arguments) {
+  Engine& engine = call.engine;
+  ScriptRun run(engine, script, call.db(), call.command.has(resp::kReadOnly));
+  // Kept apart until it is whole, since writing it can fail.
+  resp::Output result;
+  bool result_is_counted_error = false;
+
+  lua_->run = &run;
+  engine.gate().begin(call.client, engine.now_ns());
+  const auto failure = lua_->protect([&](lua_State* lua) {
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, script.function);
+    enter_sandbox(lua, keys, arguments);
+    ScriptRun::start_checkpoints(lua);
+    lua_call(lua, 0, 1);
+    result_is_counted_error = lua_istable(lua, -1) && is_counted_error(lua);
+    write_result(lua, {result, call.reply.protocol(), engine.stats()});
+  });
+  engine.gate().end();
+  lua_->run = nullptr;
+  lua_->maintain([&](lua_State* lua) {
+    leave_sandbox(lua);
+    lua_->collect_if_grown(lua);
+  });
+
+  if (!failure) {
+    call.reply.output().splice(result);
+  } else if (failure->counted) {
+    call.reply.Writer::error(failure->reply);
+  } else {
+    call.reply.error(failure->reply);
+  }
+  // The error was counted as the inner command's, but this call has failed too.
+  if (failure ? failure->counted : result_is_counted_error) {
+    ++engine.stats().commands[call.command.id].failed;
+  }
+}
+
+ScriptRun* Scripts::running() { return lua_ ? lua_->run : nullptr; }
+
+size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }
+
+}  // namespace stele::server
