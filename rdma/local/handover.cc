@@ -52,9 +52,12 @@ bool send_secret(int socket, Secret secret, int file) {
 }
 
 Receipt receive_secret(int socket, Secret& secret, Fd* file) {
+  // Linux may report end-of-file if a message and the close both arrive during a call. The message
+  // is then there for the next call, so only this second one is believed.
+  if (recv(socket, nullptr, 0, MSG_PEEK) < 0 && errno == EAGAIN) return Receipt::kNotYet;
   Envelope envelope(secret, file != nullptr);
   const ssize_t bytes = recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
-  if (bytes < 0) return errno == EAGAIN || errno == EINTR ? Receipt::kNotYet : Receipt::kRefused;
+  if (bytes < 0) return Receipt::kRefused;
   const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
   if (file != nullptr && rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
     int received = -1;

@@ -7,6 +7,10 @@
 
 #include <cstdlib>
 
+// Null unless the program is built with a leak checker.
+extern "C" [[gnu::weak]] void __lsan_disable();
+extern "C" [[gnu::weak]] void __lsan_enable();
+
 namespace stele::rdma::ofi {
 namespace {
 
@@ -14,6 +18,16 @@ namespace {
 constexpr int kEmulatedReadOption = -(0xefa << 16) + 1;
 // `efa` emulates reads between this part and any other.
 constexpr uint32_t kFirstEfaPart = 0xefa0;
+
+// libfabric 1.17 loses 136 bytes with each endpoint, which would fail every sanitized run.
+struct ProviderLeakExcuse {
+  ProviderLeakExcuse() {
+    if (__lsan_disable != nullptr) __lsan_disable();
+  }
+  ~ProviderLeakExcuse() {
+    if (__lsan_enable != nullptr) __lsan_enable();
+  }
+};
 
 // libfabric 1.17 creates a queue in /dev/shm even when it is told not to use one, and a killed
 // process would leave it there.
@@ -45,7 +59,10 @@ EfaPort::EfaPort(const Domain& domain, const EfaNic& nic)
       eq_(domain.open_event_queue()),
       cq_(domain.open_completion_queue(true)) {
   const SignalGuard guard;
-  ep_ = domain.open_endpoint(domain.info(), cq_.get(), av_->fid);
+  {
+    const ProviderLeakExcuse excuse;
+    ep_ = domain.open_endpoint(domain.info(), cq_.get(), av_->fid);
+  }
   check(fi_ep_bind(ep_.get(), &eq_->fid, 0), "bind an event queue");
   check(fi_enable(ep_.get()), "enable the endpoint");
   size_t bytes = sizeof address_.name;

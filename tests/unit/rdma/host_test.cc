@@ -17,17 +17,18 @@ namespace stele::rdma::testing {
 namespace {
 
 TEST(SealedMemory, CannotBeChangedThroughItsFile) {
-  const Memory memory = map_sealed(8192);
+  constexpr size_t kBytes = 2 * kHugePageBytes;
+  const Memory memory = map_sealed(kBytes);
   const int file = memory.file.get();
-  EXPECT_FALSE(Mapping(8192, PROT_READ | PROT_WRITE, MAP_SHARED, file));
+  EXPECT_FALSE(Mapping(kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file));
   EXPECT_EQ(pwrite(file, "x", 1, 0), -1);
   EXPECT_EQ(ftruncate(file, 0), -1);
-  EXPECT_EQ(ftruncate(file, 1 << 20), -1);
-  EXPECT_EQ(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, 4096), -1);
+  EXPECT_EQ(ftruncate(file, 2 * kBytes), -1);
+  EXPECT_EQ(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, kBytes), -1);
 
-  const Mapping view(8192, PROT_READ, MAP_SHARED, file);
+  const Mapping view(kBytes, PROT_READ, MAP_SHARED, file);
   ASSERT_TRUE(view);
-  EXPECT_EQ(mprotect(view.bytes().data(), 8192, PROT_READ | PROT_WRITE), -1);
+  EXPECT_EQ(mprotect(view.bytes().data(), kBytes, PROT_READ | PROT_WRITE), -1);
   memory.mapping.bytes()[5000] = 'y';
   EXPECT_EQ(view.bytes()[5000], 'y');
 }
@@ -58,6 +59,16 @@ TEST(Local, WaitsForAStoppedServerWithoutBlocking) {
   EXPECT_EQ(peer->state(), Peer::State::kConnecting);
   server.resume();
   EXPECT_TRUE(eventually([&] { return peer->state() == Peer::State::kReady; }));
+}
+
+TEST(Local, NeverTakesAPromptAnswerForARefusal) {
+  const Child server("server", "local");
+  const auto endpoint = local::open_endpoint();
+  for (int i = 0; i < 200; ++i) {
+    const auto peer = endpoint->connect(server.admit(endpoint->address()), kTestArenaBytes);
+    while (peer->state() == Peer::State::kConnecting) sched_yield();
+    ASSERT_EQ(peer->failure(), "");
+  }
 }
 
 TEST(Local, IsNotHeldUpBySilentCallers) {
