@@ -160,24 +160,6 @@ void object_refcount_command(Call& call) {
   if (find_inspected_object(call) != nullptr) call.reply.integer(1);
 }
 
-void object_help_command(Call& call) {
-  constexpr std::string_view kLines[] = {
-      "OBJECT <subcommand> [<arg> [value] [opt] ...]. Subcommands are:",
-      "ENCODING <key>",
-      "    Name the value's form in memory.",
-      "FREQ <key>",
-      "    Give the key's logarithmic use count. Needs an LFU policy.",
-      "IDLETIME <key>",
-      "    Give the seconds since the key was used. Not under an LFU policy.",
-      "REFCOUNT <key>",
-      "    Count the value's owners, which is always one.",
-      "HELP",
-      "    Print this help.",
-  };
-  call.reply.array(std::size(kLines));
-  for (const std::string_view line : kLines) call.reply.status(line);
-}
-
 }  // namespace
 
 void add_key_commands(Registry& registry) {
@@ -199,7 +181,6 @@ void add_key_commands(Registry& registry) {
   registry.add("object|idletime", object_idletime_command);
   registry.add("object|freq", object_freq_command);
   registry.add("object|refcount", object_refcount_command);
-  registry.add("object|help", object_help_command);
 }
 
 }  // namespace stele::server

@@ -81,8 +81,12 @@ void scan_command(Call& call) {
 
   Gathered found;
   for (const Entry* entry : entries) {
-    if (options.type && !resp::is_word(*options.type, type_name(entry->type()))) continue;
-    if (fits_scan_pattern(options.pattern, entry->key())) found.add(entry->key());
+    if (!fits_scan_pattern(options.pattern, entry->key())) continue;
+    // Redis looks each key up to learn its type, and counts that as a hit.
+    if (options.type) ++call.store.stats().hits;
+    if (!options.type || resp::is_word(*options.type, type_name(entry->type()))) {
+      found.add(entry->key());
+    }
   }
   write_scan_reply(call, cursor, found);
 }
