@@ -114,9 +114,9 @@ class Endpoint {
     return connect(ticket, arena_bytes);
   }
 
-  // Posts a prefix of `reads` with one doorbell and returns its length; the rest met a full queue or
-  // a peer that is not ready, and may be offered again after poll(). Each posted read gets at most
-  // one completion, in any order. Until then its bytes and its tag are the device's.
+  // Posts a prefix of `reads` with one doorbell and returns its length; the rest met a full queue
+  // or a peer that is not ready, and may be offered again after poll(). Each posted read gets at
+  // most one completion, in any order. Until then its bytes and its tag are the device's.
   virtual size_t post(std::span<const Read> reads) = 0;
   virtual size_t poll(std::span<Completion> completions) = 0;
 
@@ -126,7 +126,8 @@ class Endpoint {
   // Constant for the object's life; -1 if the fabric has none.
   virtual int wait_fd() const = 0;
 
-  // True if wait_fd() will turn readable when poll() has work; false if the caller must poll.
+  // True if wait_fd() will turn readable when poll() has work; false if the caller must poll. With
+  // no read in flight, calling it is what makes a readable wait_fd() quiet again.
   virtual bool prepare_wait() = 0;
 };
 

@@ -60,6 +60,7 @@ std::unique_ptr<Peer> EndpointBase::add_peer(std::unique_ptr<Link> link) {
   const Link::Target& target = link->target();
   route->waitable = traits_.waitable && watch(target.cq->fid) &&
                     (target.events == nullptr || watch(target.events->fid));
+  if (route->waitable && traits_.shared_queues) shared_cq_ = target.cq;
   route->link = std::move(link);
   routes_.push_back(std::move(route));
   return std::make_unique<RoutePeer>(*this, *routes_.back());
@@ -185,20 +186,30 @@ void EndpointBase::finish(void* context, bool ok) {
   }
 }
 
+// It also deals with news that poll() passes over because no read awaits it, such as the end of an
+// idle connection. That would otherwise keep wait_fd() readable for ever.
 bool EndpointBase::prepare_wait() {
+  if (!traits_.waitable) return false;
+  bool quiet = !traits_.shared_queues || quieten_shared_queue();
   for (const auto& route : routes_) {
-    if (!route->link) continue;
-    if (!route->waitable || route->stalled) return false;
-    if (route->link->target().events != nullptr) {
-      // poll() passes over idle connections, whose news would keep wait_fd() readable.
-      if (route->in_flight == 0) reap(*route);
-      if (advance(*route) == Peer::State::kFailed) continue;
-      if (!domain_.prepare_wait(route->link->target().events->fid)) return false;
-    }
-    if (!domain_.prepare_wait(route->link->target().cq->fid)) return false;
-    if (traits_.shared_queues) break;
+    quiet = (traits_.shared_queues || quieten(*route)) && !route->stalled && quiet;
   }
-  return traits_.waitable && backlog_.empty();
+  return quiet && backlog_.empty();
+}
+
+bool EndpointBase::quieten(Route& route) {
+  if (route.in_flight == 0) reap(route);
+  if (advance(route) == Peer::State::kFailed) return true;
+  const Link::Target& target = route.link->target();
+  return route.waitable && domain_.prepare_wait(target.events->fid) &&
+         domain_.prepare_wait(target.cq->fid);
+}
+
+bool EndpointBase::quieten_shared_queue() {
+  if (shared_cq_ == nullptr) return false;
+  if (domain_.prepare_wait(shared_cq_->fid)) return true;
+  routes_.empty() ? serve(shared_cq_) : reap(*routes_.front());
+  return false;
 }
 
 Peer::State EndpointBase::advance(Route& route) {

@@ -99,6 +99,8 @@ class EndpointBase : public Endpoint {
   size_t post_to(Route& route, std::span<const Read> reads, bool more_follow);
   bool greet(Route& route);
   bool watch(fid& queue);
+  bool quieten(Route& route);
+  bool quieten_shared_queue();
   void reap(Route& route);
   bool take_error(Route& route);
   void finish(void* context, bool ok);
@@ -117,6 +119,7 @@ class EndpointBase : public Endpoint {
   FdSet watched_;
   std::vector<std::unique_ptr<Route>> routes_;
   size_t abandoned_routes_ = 0;
+  fid_cq* shared_cq_ = nullptr;  // once its descriptor is watched
   std::string last_error_;
 };
 

@@ -114,6 +114,26 @@ TEST_P(Fabric, LetsAnIdleServerSleep) {
   EXPECT_LE(wakeups, 5 + (endpoint_->name() == "efa" ? elapsed_ms : 0));
 }
 
+TEST_P(Fabric, LetsAnIdleReaderSleep) {
+  const auto falls_quiet = [&] {
+    return eventually([&] {
+      endpoint_->prepare_wait();
+      pollfd readable{endpoint_->wait_fd(), POLLIN, 0};
+      return poll(&readable, 1, 20) == 0;
+    });
+  };
+  expect_all_right(scattered(10, 100));
+  server().release_all();
+  EXPECT_TRUE(falls_quiet());
+
+  // A wake-up that was asked for, and then not needed.
+  peer_ = attach(server());
+  endpoint_->prepare_wait();
+  expect_all_right(scattered(10, 100));
+  peer_.reset();
+  EXPECT_TRUE(falls_quiet());
+}
+
 TEST_P(Fabric, AccountsForReadsWhosePeerIsDestroyed) {
   const std::vector<Wanted> reads = scattered(100, 20'000);
   Batch batch(*endpoint_, reads);
