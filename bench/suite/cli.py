@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from . import SOURCE_DIR, BenchError, chart, install, report, say
-from .model import BEST, SYSTEMS, TARGET_FABRIC
+from .model import BEST, PROXIED, SYSTEMS, TARGET_FABRIC
 from .processes import Cpus
 from .resp import Address
 from .results import Block, Run, latest
@@ -118,8 +118,9 @@ def _measure(options: argparse.Namespace) -> None:
                 options.seconds, options.scale, options.client)
     cpus = Cpus.check(*options.cpus) if options.cpus else Cpus.choose()
     build_dir = (options.build_dir or install.build_release()).resolve()
-    programs = install.find_programs(
-        build_dir, ["stele"] if remotes else [server_of(name) for name in plan.systems])
+    wanted = ["stele-load", *("stele-proxy" for name in plan.systems if name in PROXIED),
+              *(server_of(name) for name in plan.systems if not remotes)]
+    programs = install.find_programs(build_dir, wanted)
     path = options.json or build_dir / "bench-results" / time.strftime("%Y%m%d-%H%M%S.json")
 
     with tempfile.TemporaryDirectory(prefix="stele-bench-") as folder:

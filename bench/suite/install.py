@@ -49,18 +49,17 @@ def _conda_peer(system: str) -> Path | None:
     return None
 
 
-def find_programs(build_dir: Path, servers: Collection[str]) -> dict[str, Path]:
-    """Those that exist. Only the peers named in `servers` are fetched."""
+def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
+    """Those that exist. Wanted peers are fetched, and wanted programs of ours must be built."""
     programs = {name: build_dir / file for name, file in _OWN_FILES.items()
                 if (build_dir / file).exists()}
-    needed = ["stele-load", *(("stele", "stele-proxy") if "stele" in servers else ())]
-    if absent := [name for name in needed if name not in programs]:
+    if absent := [name for name in _OWN_FILES if name in wanted and name not in programs]:
         raise BenchError(f"{build_dir / _OWN_FILES[absent[0]]} is not built")
     search = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"
     programs |= {name: Path(found) for name, program in _HOST_PROGRAMS.items()
                  if (found := shutil.which(program, path=search))}
     programs |= {system: peer for system in _CONDA_PEERS
-                 if system in servers and (peer := _conda_peer(system))}
+                 if system in wanted and (peer := _conda_peer(system))}
     return programs
 
 
