@@ -19,7 +19,8 @@ void unsubscribe_command(Call& call) {
 void publish_command(Call& call) {
   // Proxies send every subscriber there, so a message published here would be lost.
   if (!call.engine.config().slots.test(0)) {
-    return call.reply.error("ERR channels are on the server that owns slot 0, which is not this one");
+    return call.reply.error(
+        "ERR channels are on the server that owns slot 0, which is not this one");
   }
   const size_t deliveries = call.engine.channels().publish(call.args[1], call.args[2]);
   call.reply.integer(static_cast<int64_t>(deliveries));
