@@ -48,9 +48,9 @@ class Stream {
   virtual void await_writable() = 0;
   virtual void finish_writing() = 0;
 
-  // "host:port", or "path:0" for a Unix socket.
-  virtual std::string peer_name() const = 0;
-  virtual std::string local_name() const = 0;
+  // Numeric; for a Unix socket, its path and port zero.
+  virtual Address peer() const = 0;
+  virtual Address local() const = 0;
   virtual bool peer_is_loopback() const = 0;
 };
 
@@ -83,9 +83,10 @@ class Loop {
   virtual uint64_t random() = 0;
 
   virtual std::unique_ptr<Timer> timer(std::function<void()> fired) = 0;
-  // Resolves the name anew on every call.
-  virtual std::unique_ptr<Operation> connect(const Address& to, Connected done) = 0;
-  // Calls `readable` each time `fd`, which stays the caller's, has become readable.
+  // Resolves the name anew on every call, and gives each of its addresses `timeout_ns`.
+  virtual std::unique_ptr<Operation> connect(const Address& to, int64_t timeout_ns,
+                                             Connected done) = 0;
+  // Calls `readable` whenever `fd`, which stays the caller's, is readable.
   virtual std::unique_ptr<Operation> watch(int fd, std::function<void()> readable) = 0;
 
   virtual void post(std::function<void()> task) = 0;

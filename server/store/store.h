@@ -125,6 +125,7 @@ class Store {
   const Database& database(int db) const { return *databases_[db]; }
   const AccessClock& access() const { return access_; }
   Records& records() { return records_; }
+  const Records& records() const { return records_; }
   index::Random& random() { return random_; }
   StoreStats& stats() { return stats_; }
 

@@ -1,0 +1,173 @@
+#include "server/connection.h"
+
+#include "lease/record.h"
+#include "process/log.h"
+#include "server/server.h"
+
+namespace stele::server {
+namespace {
+
+// While this much is unsent, the client's further requests wait. They are still read, so a client
+// that writes everything before it reads anything cannot deadlock.
+constexpr size_t kServerPauseBytes = size_t{64} << 20;
+// A value gets room in the arena only once this much of it has really arrived.
+constexpr size_t kEarnestBytes = 1024;
+
+bool is_value_of_set(resp::Args before) {
+  if (before.size() == 2) return resp::is_word(before[0], "set");
+  return before.size() == 3 &&
+         (resp::is_word(before[0], "setex") || resp::is_word(before[0], "psetex"));
+}
+
+}  // namespace
+
+Connection::Connection(Server& server, std::unique_ptr<net::Stream> stream)
+    : server_(server), resume_(server.loop().timer([this] { serve(); })) {
+  identity.address = stream->peer().text();
+  identity.local_address = stream->local().text();
+  identity.authenticated = server.config().door.requirepass.empty();
+  identity.created_ns = identity.active_ns = server.now_ns();
+  channel_.open(std::move(stream));
+  server_.engine().connect(*this);
+}
+
+Connection::~Connection() {
+  if (state_ != State::kReleased) server_.engine().disconnect(*this);
+}
+
+void Connection::close_if_idle(int64_t now_ns) {
+  // A proxy applies its own timeout to the clients behind it.
+  if (proxy_commands_ || blocked || serving_ || engagement().subscribed()) return;
+  const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / net::kSecond);
+  if (idle_seconds > server_.config().door.timeout_seconds) close(/*at_once=*/true);
+}
+
+void Connection::wake() {
+  check_limits();
+  resume_->start(0);
+}
+
+void Connection::close(bool at_once) {
+  state_ = std::max(state_, at_once ? State::kAborted : State::kClosing);
+  resume_->start(0);
+}
+
+void Connection::on_received(size_t bytes) {
+  server_.engine().traffic().input_bytes += bytes;
+  if (staging_) {
+    staging_->commit(bytes);
+    if (staging_->missing_bytes() == 0) staged_value = std::move(staging_);
+  }
+  serve();
+}
+
+void Connection::on_input_end(std::string_view error) {
+  if (!error.empty()) close(/*at_once=*/true);
+  serve();
+}
+
+void Connection::serve() {
+  // A long script polls the loop from inside this function.
+  if (serving_ || state_ == State::kReleased) return;
+  serving_ = true;
+  const bool starved = run_requests();
+  serving_ = false;
+  server_.after_commands();
+  if (channel_.input_ended() && (starved || blocked)) state_ = std::max(state_, State::kClosing);
+
+  const size_t queued_bytes = output().size();
+  if (state_ != State::kAborted && !channel_.flush()) state_ = State::kAborted;
+  server_.engine().traffic().output_bytes += queued_bytes - output().size();
+  check_limits();
+
+  if (state_ == State::kOpen) return receive();
+  if (state_ == State::kClosing && !output().empty()) {
+    // The peer may still be writing, and may not read until it is done.
+    channel_.input.consume(channel_.input.size());
+    if (!staging_) channel_.receive();
+    return;
+  }
+  state_ = State::kReleased;
+  server_.engine().disconnect(*this);
+  proxy_commands_.reset();
+  channel_.close();
+  server_.release(*this);
+}
+
+bool Connection::run_requests() {
+  if (staging_) return true;
+  server_.engine().begin_batch();
+  resp::Input& input = channel_.input;
+  while (state_ == State::kOpen && !blocked && output().size() < kServerPauseBytes) {
+    if (!deferred_) {
+      // One client's oversized request must not close a connection that others share.
+      const uint64_t bulk_bytes =
+          multiplexed ? lease::kMostValueBytes : server_.config().door.proto_max_bulk_len;
+      const auto status = parser_.parse(input.data(), {bulk_bytes, identity.authenticated});
+      if (status == resp::RequestParser::Status::kError) fail(parser_.error());
+      if (status == resp::RequestParser::Status::kIncomplete) stage_large_value();
+      if (status != resp::RequestParser::Status::kComplete) return true;
+    }
+    deferred_ = !run(parser_.args());
+    if (deferred_) break;
+    input.consume(parser_.consumed());
+  }
+  return false;
+}
+
+bool Connection::run(resp::Args args) {
+  if (args.empty()) return true;
+  if (!resp::is_word(args[0], "stele")) return server_.engine().execute(*this, args);
+  if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(server_, *this);
+  proxy_commands_->execute(args);
+  return true;
+}
+
+// Has the rest of a long value received straight into the arena.
+void Connection::stage_large_value() {
+  const auto pending = parser_.pending();
+  Records& records = server_.store().records();
+  if (!pending || pending->bytes <= records.most_inline_bytes()) return;
+  const std::string_view arrived = channel_.input.data().substr(pending->offset);
+  if (arrived.size() < kEarnestBytes || arrived.size() >= pending->bytes) return;
+  if (channel_.receiving() || !identity.authenticated || engagement().queued >= 0 ||
+      pending->bytes > server_.config().door.client_query_buffer_limit ||
+      !is_value_of_set(parser_.args())) {
+    return;
+  }
+  staging_ = std::make_unique<Blob>(records.arena(), pending->bytes, Claim::kWrite);
+  staging_->append(arrived);
+  channel_.input.truncate(pending->offset);
+  parser_.divert_pending();
+}
+
+void Connection::receive() {
+  if (staging_) return channel_.receive_into(staging_->space());
+  if (!deferred_) channel_.receive(parser_.frame_bytes());
+}
+
+void Connection::check_limits() {
+  const net::DoorConfig& door = server_.config().door;
+  if (state_ >= State::kAborted || multiplexed) return;
+  if (state_ == State::kOpen && input_bytes() > net::input_limit(door, identity.authenticated)) {
+    log::warning("closing {}: it passed client-query-buffer-limit", identity.address);
+    fail(net::kQueryBufferError);
+  }
+  if (output().empty()) {
+    output_watch_ = {};
+    return;
+  }
+  const net::OutputLimit& limit =
+      engagement().subscribed() ? door.pubsub_output : door.normal_output;
+  if (output_watch_.exceeded(limit, output().size(), server_.now_ns())) {
+    log::warning("closing {}: it passed client-output-buffer-limit", identity.address);
+    close(/*at_once=*/true);
+  }
+}
+
+void Connection::fail(std::string_view error) {
+  writer().error(error);
+  close(/*at_once=*/false);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,76 @@
+#include <exception>
+
+#include "index/hash.h"
+#include "net/asio_loop.h"
+#include "net/listener.h"
+#include "process/log.h"
+#include "process/startup.h"
+#include "process/version.h"
+#include "rdma/fabrics.h"
+#include "server/server.h"
+#include "server/settings.h"
+
+namespace stele::server {
+namespace {
+
+size_t arena_bytes_of(const Config& config) {
+  if (config.arena_bytes != 0) return config.arena_bytes;
+  constexpr uint64_t kLeastBytes = 1 << 20;
+  const uint64_t maxmemory = config.memory.maxmemory;
+  return maxmemory != 0 ? std::max(maxmemory, kLeastBytes) : MemoryConfig().maxmemory;
+}
+
+// The address for fabrics that run over IP. With several, they listen on all.
+std::string fabric_ip_of(const net::DoorConfig& door) {
+  std::string ip;
+  for (const std::string& bind : door.bind) {
+    if (bind.starts_with('-')) continue;
+    if (!ip.empty() || bind.ends_with('*')) return "";
+    ip = bind;
+  }
+  return ip;
+}
+
+void serve(const Config& config) {
+  log::set_level(config.loglevel);
+  const process::Fd stop_signals = process::catch_stop_signals();
+  process::raise_open_file_limit(config.door.maxclients + 32);
+  index::seed_hash(process::random_seed());
+
+  const auto loop = net::AsioLoop::make();
+  net::Listener listener(config.door);
+  const rdma::Export exported = rdma::export_arena(
+      arena_bytes_of(config),
+      {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.door)});
+  for (const std::string& warning : exported.warnings) log::warning("{}", warning);
+
+  Server server(*loop, config, exported.arena, exported.exporters);
+  std::string fabrics;
+  for (const std::string& name : server.offers().names()) fabrics.append(" ").append(name);
+  log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),
+            fabrics.empty() ? " none" : fabrics,
+            rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
+
+  listener.start(*loop, [&](process::Fd socket) {
+    if (auto stream = loop->adopt(std::move(socket))) server.accept(std::move(stream));
+  });
+  const auto stopper = loop->watch(stop_signals.get(), [&] {
+    loop->stop();
+    server.engine().interrupt_script();
+  });
+  loop->run();
+  log::info("stopping");
+}
+
+}  // namespace
+}  // namespace stele::server
+
+int main(int argc, char** argv) {
+  try {
+    if (const auto config = stele::server::load_config(argc, argv)) stele::server::serve(*config);
+    return 0;
+  } catch (const std::exception& error) {
+    stele::log::error("{}", error.what());
+    return 1;
+  }
+}

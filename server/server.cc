@@ -1,0 +1,142 @@
+#include "server/server.h"
+
+#include "lease/safeguards.h"
+#include "net/client_limits.h"
+#include "process/log.h"
+#include "rdma/fabrics.h"
+#include "server/connection.h"
+
+namespace stele::server {
+namespace {
+
+constexpr int64_t kServerTickNs = 100 * net::kMillisecond;
+// Some tens of microseconds of work, after which clients get their turn.
+constexpr size_t kCompactionStepBytes = size_t{64} << 10;
+
+int64_t lease_ns_of(const Config& config) {
+  return static_cast<int64_t>(config.lease_ms) * net::kMillisecond;
+}
+
+}  // namespace
+
+Server::Server(net::Loop& loop, Config config, std::span<char> arena,
+               std::span<const std::unique_ptr<rdma::Exporter>> exporters)
+    : loop_(loop),
+      config_(std::move(config)),
+      owns_all_slots_(config_.slots.all()),
+      store_(arena, config_.slab_bytes, config_.memory, loop.unix_us()),
+      compactor_(store_),
+      sessions_(store_.records().arena(), lease_ns_of(config_)),
+      offers_(loop, exporters),
+      quiet_timer_(loop.timer([this] { begin_serving(); })),
+      tick_timer_(loop.timer([this] { tick(); })),
+      work_timer_(loop.timer([this] { work(); })),
+      lapse_timer_(loop.timer([this] {
+        next_lapse_ns_ = 0;
+        advance_sessions();
+      })),
+      engine_(config_, store_, *this) {
+  // A proxy may still be reading the predecessor's memory, whose stamps no longer change.
+  const int64_t lease_ns = lease_ns_of(config_);
+  const bool quiet = lease::enforced(lease::Safeguard::kQuietStart);
+  quiet_timer_->start(quiet ? lease_ns + lease::margin_ns(lease_ns) : 0);
+}
+
+Server::~Server() = default;
+
+void Server::accept(std::unique_ptr<net::Stream> stream) {
+  if (!net::admit(*stream, config_.door, connections_.size())) {
+    ++engine_.traffic().rejected_connections;
+    return;
+  }
+  ++engine_.traffic().connections;
+  auto connection = std::make_unique<Connection>(*this, std::move(stream));
+  if (!quiet_timer_) connection->start();
+  Connection* key = connection.get();
+  connections_.emplace(key, std::move(connection));
+}
+
+void Server::release(Connection& connection) {
+  released_.push_back(std::move(connections_.extract(&connection).mapped()));
+  work_timer_->start(0);
+}
+
+void Server::after_commands() {
+  if (sessions_.has_work()) advance_sessions();
+  if (!engine_.in_script() && compactor_.has_work()) work_timer_->start(0);
+}
+
+lease::Greeting Server::greeting() const {
+  const Arena& arena = store_.records().arena();
+  return {.slots = config_.slots,
+          .lease_ms = static_cast<int64_t>(config_.lease_ms),
+          .arena_bytes = arena.bytes(),
+          .slab_bytes = arena.slab_bytes(),
+          .fabrics = offers_.names()};
+}
+
+void Server::tick_by(int64_t at_ns) {
+  if (at_ns >= next_tick_ns_) return;
+  next_tick_ns_ = at_ns;
+  tick_timer_->start(at_ns - now_ns());
+}
+
+std::string Server::stele_info() {
+  std::string fabrics;
+  for (const std::string& name : offers_.names()) {
+    fabrics.append(fabrics.empty() ? "" : ",").append(name);
+  }
+  const Records& records = store_.records();
+  const Arena& arena = records.arena();
+  return fmt::format(
+      "fabrics:{}\r\nfake_device:{:d}\r\nprotocol_version:{}\r\nslots:{}\r\nsessions:{}\r\n"
+      "lease_ms:{}\r\narena_bytes:{}\r\nslab_bytes:{}\r\nslabs_free:{}\r\nslabs_retired:{}\r\n"
+      "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\n",
+      fabrics.empty() ? "none" : fabrics, rdma::fake_device_loaded(), lease::kProtocolVersion,
+      lease::format_slots(config_.slots), sessions_.size(), config_.lease_ms, arena.bytes(),
+      arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(), arena.reused_slabs(),
+      records.heap_string_bytes(), compactor_.moved_bytes());
+}
+
+void Server::begin_serving() {
+  quiet_timer_.reset();
+  log::info("ready to accept connections");
+  for (const auto& [connection, owner] : connections_) connection->start();
+  tick();
+}
+
+void Server::tick() {
+  const int64_t now = now_ns();
+  next_tick_ns_ = now + kServerTickNs;
+  tick_timer_->start(kServerTickNs);
+  engine_.tick(now);
+  advance_sessions();
+  expiry_due_ = true;
+  work();
+
+  if (now < next_housekeeping_ns_) return;
+  next_housekeeping_ns_ = now + net::kSecond;
+  resp::Block::trim_pool();
+  if (config_.door.timeout_seconds == 0) return;
+  for (const auto& [connection, owner] : connections_) connection->close_if_idle(now);
+}
+
+void Server::work() {
+  released_.clear();
+  if (engine_.in_script()) return;
+  store_.set_time(unix_us() / 1000);
+  if (expiry_due_) expiry_due_ = engine_.expirer().step();
+  if (compactor_.has_work()) compactor_.step(kCompactionStepBytes);
+  if (expiry_due_) work_timer_->start(0);
+  after_commands();
+}
+
+void Server::advance_sessions() {
+  const int64_t now = now_ns();
+  const std::optional<int64_t> lapse_ns = sessions_.advance(now);
+  if (!lapse_ns || (next_lapse_ns_ != 0 && next_lapse_ns_ <= *lapse_ns)) return;
+  next_lapse_ns_ = *lapse_ns;
+  lapse_timer_->start(*lapse_ns - now);
+}
+
+}  // namespace stele::server
