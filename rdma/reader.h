@@ -1,0 +1,114 @@
+// Copies batches of remote ranges into ordinary memory, within an Endpoint's limits.
+//
+// A device writes only into the endpoint's landing area, and bytes are copied out of that when
+// their read has completed. So a batch that is given up on leaves the caller's memory alone, while
+// its landing space and tags stay reserved until the completions arrive.
+//
+// It reads no clock and never waits: the owner calls poll() for as long as busy() holds.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "rdma/transport.h"
+
+namespace stele::rdma {
+
+// Reads from one peer, posted together. It must stay in place until it is done or cancelled.
+class Batch {
+ public:
+  // Offsets are multiples of 8, and a read may be of any length. Reader sets `tag`.
+  std::vector<Read> reads;
+  // The outcome: the positions of the reads that failed, or that none can be relied on.
+  std::vector<uint32_t> failed;
+  bool timed_out = false;
+
+  // Called from Reader::poll(). It may start other batches, and this one again.
+  virtual void on_done() = 0;
+
+ protected:
+  ~Batch() = default;
+
+ private:
+  friend class Reader;
+
+  size_t next_read_ = 0;
+  uint32_t next_byte_ = 0;
+  uint32_t in_flight_ = 0;
+  int64_t progress_ns_ = 0;
+};
+
+struct ReadCounts {
+  uint64_t reads = 0;
+  uint64_t bytes = 0;
+  uint64_t doorbells = 0;
+};
+
+class Reader {
+ public:
+  // A batch times out after `timeout_ns` without progress. One provider reports success without
+  // writing, so `spoiler`, a random number, goes into the landing space before each read, and a
+  // read that leaves it there has failed. Zero turns that off.
+  Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t spoiler);
+
+  bool synchronous() const { return limits_.synchronous; }
+  // Only if synchronous().
+  void read_now(std::span<const Read> reads);
+
+  // Only if not synchronous(). `batch` has at least one read.
+  void start(Batch& batch, int64_t now_ns);
+  // Returns whether anything completed.
+  bool poll(int64_t now_ns);
+  bool busy() const { return !active_.empty(); }
+  // Times out the peer's batches at the next poll(). Call it before destroying a peer.
+  void forget(const Peer& peer);
+  // Drops the batch, if it is under way, without calling it.
+  void cancel(Batch& batch);
+  void cancel_all() {
+    while (busy()) cancel(*active_.back());
+  }
+
+  const ReadCounts& counts() const { return counts_; }
+  void reset_counts() { counts_ = {}; }
+
+ private:
+  // One request to the device; its position is its tag.
+  struct Operation {
+    Batch* batch;  // null if it was given up on
+    uint32_t read;
+    uint32_t bytes;
+    char* landing;  // null if the tag is free
+    char* into;
+  };
+
+  void post_more();
+  bool cut_operation(Batch& batch);
+  char* take_landing(size_t bytes);
+  void complete(const Completion& completion, int64_t now_ns);
+  void release(uint32_t tag);
+  void give_up(Batch& batch);
+  void finish_batches(int64_t now_ns);
+
+  Endpoint& endpoint_;
+  Limits limits_;
+  int64_t timeout_ns_;
+  uint64_t spoiler_;
+  ReadCounts counts_;
+
+  // Landing space is cut into pages, each filled from its start and free when its reads are done.
+  std::span<char> landing_;
+  size_t page_bytes_ = 0;
+  std::vector<uint32_t> page_users_;
+  size_t page_ = 0;
+  size_t page_used_bytes_ = 0;
+
+  std::vector<Operation> operations_;
+  std::vector<uint32_t> free_tags_;
+  std::vector<Read> unposted_;
+  std::vector<Batch*> active_;  // oldest first; at most one for each client and server
+  std::vector<Batch*> finished_;
+  size_t first_uncut_ = 0;  // no batch before this place in active_ has reads left to cut
+  int64_t last_completion_ns_ = 0;
+};
+
+}  // namespace stele::rdma
