@@ -22,7 +22,7 @@ inline constexpr int64_t kProtocolVersion = 1;
 
 // From this size on, a first read brings only the descriptor.
 inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
-inline constexpr size_t kMostFetchKeys = 4096;
+inline constexpr size_t kMostFetchKeys = 65536;
 inline constexpr size_t kMostSampleKeys = 1024;
 inline constexpr size_t kMostSampleBytes = size_t{64} << 10;
 

@@ -11,6 +11,8 @@ enum class Safeguard {
   kGenerationCheck,
   kStampCheck,
   kTtlCheck,
+  kChecksAfterCompletion,
+  kSpoiledLanding,
   // The server's invariants.
   kImmutableRecords,
   kStampChanges,
@@ -21,7 +23,6 @@ enum class Safeguard {
   // Order within a connection.
   kReadsAwaitEarlierCommands,
   kDescriptorsFixedFirst,
-  kLaterReadsRepeated,
 };
 
 // Always true in the programs. Only the simulator links another definition. Code asks after it has

@@ -26,7 +26,7 @@ struct Config {
 
   std::string fabric = "auto";
   std::string device;
-  uint64_t read_timeout_ms = 100;  // a one-sided read's deadline
+  uint64_t read_timeout_ms = 250;  // a one-sided read's deadline
   bool verify_checksums = true;    // not a setting: the simulator turns the backstop off
 
   uint64_t threads = 1;

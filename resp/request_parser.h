@@ -31,8 +31,14 @@ class RequestParser {
     size_t bytes;
   };
 
-  // After kComplete the next call starts on a new request. kError is final.
+  // After kComplete the next call starts on a new request.
   Status parse(std::string_view input, const RequestLimits& limits);
+
+  // Forgets an incomplete or malformed request.
+  void restart() {
+    args_left_ = 0;
+    bulk_bytes_ = -1;
+  }
 
   // Views of the input, or of this parser if is_inline(). Empty for a blank request. While the
   // request is incomplete, the arguments so far.

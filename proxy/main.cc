@@ -1,0 +1,94 @@
+#include <exception>
+#include <thread>
+
+#include "index/hash.h"
+#include "net/asio_loop.h"
+#include "net/listener.h"
+#include "process/log.h"
+#include "process/startup.h"
+#include "process/version.h"
+#include "proxy/settings.h"
+#include "proxy/worker.h"
+#include "rdma/fabrics.h"
+
+namespace stele::proxy {
+namespace {
+
+using Loops = std::vector<std::unique_ptr<net::AsioLoop>>;
+
+std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, Fleet& fleet) {
+  std::vector<std::unique_ptr<Worker>> workers;
+  std::string fabrics;
+  for (unsigned i = 0; i < loops.size(); ++i) {
+    rdma::Endpoints endpoints = rdma::open_endpoints(
+        {.fabric = fleet.config.fabric, .device = fleet.config.device, .reader_index = i});
+    if (i == 0) {
+      for (const std::string& warning : endpoints.warnings) log::warning("{}", warning);
+      for (const auto& endpoint : endpoints.best_first)
+        fabrics.append(" ").append(endpoint->name());
+    }
+    workers.push_back(std::make_unique<Worker>(*loops[i], fleet, std::move(endpoints.best_first)));
+  }
+  log::info("fabrics to try, best first:{}{}", fabrics.empty() ? " none" : fabrics,
+            rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
+  return workers;
+}
+
+// The first loop runs on this thread, and when it stops so do the others.
+void run_loops(const Loops& loops) {
+  std::vector<std::thread> threads;
+  for (size_t i = 1; i < loops.size(); ++i)
+    threads.emplace_back([&loop = *loops[i]] { loop.run(); });
+  loops[0]->run();
+  for (size_t i = 1; i < loops.size(); ++i) loops[i]->post([&loop = *loops[i]] { loop.stop(); });
+  for (std::thread& thread : threads) thread.join();
+}
+
+void serve(const Config& config) {
+  log::set_level(config.loglevel);
+  const process::Fd stop_signals = process::catch_stop_signals();
+  process::raise_open_file_limit(config.door.maxclients + 64);
+  index::seed_hash(process::random_seed());
+
+  Loops loops(config.threads);
+  for (auto& loop : loops) loop = net::AsioLoop::make();
+  net::AsioLoop& first = *loops[0];
+  net::Listener listener(config.door);
+  log::info("stele-proxy {} listening on {}", kVersion, listener.description());
+
+  std::string failure;
+  Fleet fleet(config, process::random_seed());
+  fleet.abort = [&](const std::string& why) {
+    first.post([&, why] {
+      failure = why;
+      first.stop();
+    });
+  };
+  const auto workers = make_workers(loops, fleet);
+
+  size_t turn = 0;
+  listener.start(first, [&](process::Fd accepted) {
+    const size_t i = turn++ % loops.size();
+    const auto hand_over = [&, i, socket = std::make_shared<process::Fd>(std::move(accepted))] {
+      if (auto stream = loops[i]->adopt(std::move(*socket))) workers[i]->accept(std::move(stream));
+    };
+    i == 0 ? hand_over() : loops[i]->post(hand_over);
+  });
+  const auto stopper = first.watch(stop_signals.get(), [&] { first.stop(); });
+  run_loops(loops);
+  if (!failure.empty()) throw std::runtime_error(failure);
+  log::info("stopping");
+}
+
+}  // namespace
+}  // namespace stele::proxy
+
+int main(int argc, char** argv) {
+  try {
+    if (const auto config = stele::proxy::load_config(argc, argv)) stele::proxy::serve(*config);
+    return 0;
+  } catch (const std::exception& error) {
+    stele::log::error("{}", error.what());
+    return 1;
+  }
+}

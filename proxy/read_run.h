@@ -1,0 +1,137 @@
+// A run of consecutive GETs and MGETs of one client, answered by one-sided reads.
+//
+//   plan     fix a descriptor for every key that has one
+//   fetch    ask for the others over RESP, all at one instant
+//   read     post the reads together, only now that the fetch has been answered
+//   digest   checksum long values, a piece at a time
+//   answer   check every read, and reply up to the first request with a refused one
+//
+// A record held before the fetch and seen current after it was current throughout, so the accepted
+// reads of one server form a snapshot. The run only looks at the client's input. What it did not
+// answer stays there, and the results in hand for it are thrown away.
+//
+// Runs are pooled, and a warm one allocates nothing. Once started it always settles, since fetches
+// and reads have deadlines.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "lease/checksum.h"
+#include "proxy/descriptor_cache.h"
+#include "proxy/request.h"
+#include "proxy/session.h"
+#include "resp/request_parser.h"
+
+namespace stele::proxy {
+
+class Client;
+class Worker;
+
+class ReadRun {
+ public:
+  struct Outcome {
+    size_t consumed_bytes = 0;           // of the requests that were answered
+    Fallback refusal = Fallback::kNone;  // of the next request, if it was refused
+    size_t plain_requests = 0;  // how many must now be forwarded; if none, a new run may succeed
+  };
+
+  explicit ReadRun(Worker& worker);
+  ~ReadRun();
+
+  // Whether `input` begins with a whole request that is not a read.
+  bool begins_with_other(std::string_view input, const resp::RequestLimits& limits);
+
+  // Takes `first`, and the reads that follow it in `rest`. If the run has not settled on return,
+  // the client is served when it has.
+  void start(Client& client, const Request& first, std::string_view rest, int64_t now_ns);
+  bool settled() const { return stage_ == Stage::kSettled; }
+  // Leaves the run ready to be started again.
+  Outcome answer(resp::Writer reply);
+
+ private:
+  enum class Stage : uint8_t { kFetching, kReading, kDigesting, kSettled };
+  enum class Source : uint8_t { kRead, kNearCopy, kUnknown, kFetchedValue, kMissing, kOtherType };
+
+  // One key. For kFetchedValue only `held.value_bytes` has a meaning.
+  struct Item {
+    Held held;
+    std::string_view key;
+    resp::Ref<resp::Block> block;  // where a large record lands; others land in scratch_
+    size_t scratch_offset;
+    uint64_t near_stamp;
+    uint64_t checksum;  // of a value in extents, once digested
+    uint16_t shard;
+    Source source;
+    Fallback why_fetched;
+    Fallback refusal;
+    bool ask_plainly;
+  };
+
+  struct Command {
+    size_t end_item;
+    size_t end_byte;
+    bool multiple;
+  };
+
+  // The part of the run that concerns one server.
+  struct Leg final : rdma::Batch, Session::Fetcher {
+    Leg(ReadRun& owner, Session& server) : run(owner), session(server) {}
+    void on_done() override { run.on_reads_done(*this); }
+    void on_fetched(std::string_view reply, int64_t requested_ns) override {
+      run.on_fetched(*this, reply, requested_ns);
+    }
+
+    ReadRun& run;
+    Session& session;
+    std::vector<uint32_t> items;  // those being fetched, and later the item of each read
+  };
+
+  void add(resp::Args args, size_t end_byte);
+  void plan(int64_t now_ns);
+  void plan_item(Item& item, int64_t now_ns);
+  void keep_affordable();
+  void fetch(int64_t now_ns);
+  void on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns);
+  void take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg, int64_t requested_ns);
+  void read();
+  void queue_reads(uint32_t position);
+  void on_reads_done(Leg& leg);
+  void digest();
+  // Returns the bytes dealt with.
+  size_t digest_some(Item& item, size_t budget_bytes);
+  void resume();
+
+  Fallback check(const Item& item, int64_t now_ns);
+  void write_item(Item& item, bool multiple, resp::Writer reply, int64_t now_ns);
+  void refuse(const Item& item);
+
+  bool attached(const Item& item) const;
+  size_t take_scratch(size_t bytes);
+  char* record_of(const Item& item) {
+    return item.block ? item.block->data() : scratch_.data() + item.scratch_offset;
+  }
+
+  Worker& worker_;
+  std::vector<std::unique_ptr<Leg>> legs_;  // one for each shard
+  resp::RequestParser lookahead_;
+  std::unique_ptr<net::Timer> digest_timer_;
+  lease::RunningChecksum running_;
+  lease::Grant grant_{};
+
+  resp::Ref<Client> client_;
+  resp::Ref<resp::Block> input_;  // keeps the keys in place
+  int db_ = 0;
+  Stage stage_ = Stage::kSettled;
+  size_t awaited_ = 0;
+  std::vector<Command> commands_;
+  std::vector<Item> items_;
+  std::vector<char> scratch_;
+  size_t scratch_used_ = 0;
+  size_t digest_item_ = 0;
+  size_t digest_extent_ = 0;
+  size_t digest_extent_bytes_ = 0;
+  size_t digest_value_bytes_ = 0;
+};
+
+}  // namespace stele::proxy

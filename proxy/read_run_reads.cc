@@ -1,0 +1,229 @@
+// A run's one-sided reads, their validation, and the replies.
+#include "lease/record.h"
+#include "lease/safeguards.h"
+#include "proxy/client.h"
+#include "proxy/read_run.h"
+#include "proxy/worker.h"
+
+namespace stele::proxy {
+namespace {
+
+// Short enough to be summed while the copy is still in the core's cache.
+constexpr size_t kDigestPieceBytes = size_t{64} << 10;
+// After this much, other clients get a turn.
+constexpr size_t kDigestTurnBytes = size_t{512} << 10;
+constexpr size_t kMostIdleScratchBytes = size_t{2} << 20;
+constexpr size_t kMostIdleItems = 1024;
+
+constexpr std::string_view kWrongTypeError =
+    "WRONGTYPE Operation against a key holding the wrong kind of value";
+
+size_t value_offset(const Held& held) { return lease::kRecordHeaderBytes + held.key_bytes; }
+
+}  // namespace
+
+bool ReadRun::attached(const Item& item) const {
+  const uint32_t session = legs_[item.shard]->session.lease().session();
+  return session == item.held.session ||
+         (session != 0 && !lease::enforced(lease::Safeguard::kSessionCheck));
+}
+
+void ReadRun::read() {
+  stage_ = Stage::kReading;
+  // All of the scratch space is taken first, since that may move it.
+  for (Item& item : items_) {
+    if (item.source != Source::kRead) continue;
+    const size_t record_bytes = value_offset(item.held) + item.held.value_bytes;
+    if (!item.held.large) {
+      item.scratch_offset = take_scratch(record_bytes);
+    } else if (item.held.large->copy()) {
+      item.block = item.held.large->copy();
+      item.source = Source::kNearCopy;
+    } else {
+      item.block = resp::Block::make(record_bytes);
+    }
+  }
+  for (const auto& leg : legs_) {
+    leg->reads.clear();
+    leg->items.clear();
+  }
+  for (uint32_t position = 0; position < items_.size(); ++position) queue_reads(position);
+
+  for (const auto& leg : legs_) {
+    if (leg->reads.empty()) continue;
+    FabricPort& port = leg->session.attachment().port();
+    if (port.reader().synchronous()) {
+      port.reader().read_now(leg->reads);
+    } else {
+      ++awaited_;
+      port.start(*leg);
+    }
+  }
+  if (awaited_ == 0) digest();
+}
+
+void ReadRun::queue_reads(uint32_t position) {
+  Item& item = items_[position];
+  if (item.source != Source::kRead && item.source != Source::kNearCopy) return;
+  if (!attached(item)) {
+    item.refusal = Fallback::kLease;
+    return;
+  }
+  Leg& leg = *legs_[item.shard];
+  Attachment& attachment = leg.session.attachment();
+  const auto queue = [&](uint64_t offset, void* into, size_t bytes) {
+    leg.reads.push_back(
+        {&attachment.peer(), offset, static_cast<char*>(into), static_cast<uint32_t>(bytes), 0});
+    leg.items.push_back(position);
+  };
+
+  const Held& held = item.held;
+  if (item.source == Source::kNearCopy)
+    return queue(held.offset, &item.near_stamp, lease::kStampBytes);
+  char* record = record_of(item);
+  if (!held.has_extents()) return queue(held.offset, record, value_offset(held) + held.value_bytes);
+  queue(held.offset, record, value_offset(held));
+  // A mapped arena's extents are copied as they are digested.
+  if (attachment.port().reader().synchronous()) return;
+  char* into = record + value_offset(held);
+  for (const lease::Extent& extent : held.large->extents) {
+    queue(extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
+  }
+}
+
+void ReadRun::on_reads_done(Leg& leg) {
+  if (leg.timed_out) {
+    for (const uint32_t position : leg.items) items_[position].refusal = Fallback::kReadTimeout;
+  }
+  for (const uint32_t read : leg.failed) items_[leg.items[read]].refusal = Fallback::kReadError;
+  if (attached(items_[leg.items.front()])) leg.session.note_batch(leg);
+  if (--awaited_ > 0) return;
+  digest();
+  resume();
+}
+
+void ReadRun::digest() {
+  stage_ = Stage::kDigesting;
+  for (size_t spent = 0; digest_item_ < items_.size(); ++digest_item_) {
+    Item& item = items_[digest_item_];
+    if (item.source != Source::kRead || !item.held.has_extents()) continue;
+    if (!attached(item)) item.refusal = Fallback::kLease;
+    if (digest_value_bytes_ == 0) running_.restart();
+    while (item.refusal == Fallback::kNone && digest_value_bytes_ < item.held.value_bytes) {
+      if (spent >= kDigestTurnBytes) return digest_timer_->start(0);
+      spent += digest_some(item, kDigestPieceBytes);
+    }
+    item.checksum = running_.value();
+    digest_extent_ = digest_extent_bytes_ = digest_value_bytes_ = 0;
+  }
+  stage_ = Stage::kSettled;
+}
+
+size_t ReadRun::digest_some(Item& item, size_t budget_bytes) {
+  const lease::Extent& extent = item.held.large->extents[digest_extent_];
+  const size_t bytes = std::min(extent.bytes - digest_extent_bytes_, budget_bytes);
+  char* piece = record_of(item) + value_offset(item.held) + digest_value_bytes_;
+  Attachment& attachment = legs_[item.shard]->session.attachment();
+  if (rdma::Reader& reader = attachment.port().reader(); reader.synchronous()) {
+    const rdma::Read copy{&attachment.peer(), extent.offset + digest_extent_bytes_, piece,
+                          static_cast<uint32_t>(bytes), 0};
+    reader.read_now({&copy, 1});
+  }
+  if (worker_.config().verify_checksums) running_.add({piece, bytes});
+  digest_value_bytes_ += bytes;
+  digest_extent_bytes_ += bytes;
+  if (digest_extent_bytes_ == extent.bytes) {
+    ++digest_extent_;
+    digest_extent_bytes_ = 0;
+  }
+  return bytes;
+}
+
+ReadRun::Outcome ReadRun::answer(resp::Writer reply) {
+  // Read only now: every check must be made after the last completion.
+  const int64_t now_ns = worker_.loop().now_ns();
+  size_t first_refused = items_.size();
+  for (size_t position = items_.size(); position-- > 0;) {
+    Item& item = items_[position];
+    if (item.refusal == Fallback::kNone) item.refusal = check(item, now_ns);
+    if (item.refusal == Fallback::kNone) continue;
+    first_refused = position;
+    refuse(item);
+  }
+
+  Outcome outcome;
+  size_t position = 0;
+  size_t answered = 0;
+  for (; answered < commands_.size() && commands_[answered].end_item <= first_refused; ++answered) {
+    const Command& command = commands_[answered];
+    if (command.multiple) reply.array(command.end_item - position);
+    while (position < command.end_item)
+      write_item(items_[position++], command.multiple, reply, now_ns);
+    ++worker_.stats().calls[(command.multiple ? mget_command() : get_command()).id];
+    outcome.consumed_bytes = command.end_byte;
+  }
+  if (answered < commands_.size()) {
+    const Item& refused = items_[first_refused];
+    outcome.refusal = refused.refusal;
+    outcome.plain_requests = refused.ask_plainly ? 1 : 0;
+    // Trying again would only make the client wait for the same trouble.
+    if (refused.refusal == Fallback::kReadTimeout)
+      outcome.plain_requests = commands_.size() - answered;
+  }
+
+  commands_.clear();
+  items_.clear();
+  if (items_.capacity() > kMostIdleItems) items_.shrink_to_fit();
+  if (scratch_.size() > kMostIdleScratchBytes) scratch_ = std::vector<char>();
+  scratch_used_ = digest_item_ = 0;
+  input_ = {};
+  client_ = {};
+  return outcome;
+}
+
+Fallback ReadRun::check(const Item& item, int64_t now_ns) {
+  if (item.source != Source::kRead && item.source != Source::kNearCopy) return Fallback::kNone;
+  const Held& held = item.held;
+  const Fallback standing = legs_[item.shard]->session.lease().check_descriptor(held, now_ns);
+  if (standing != Fallback::kNone && lease::enforced(lease::Safeguard::kChecksAfterCompletion)) {
+    return standing;
+  }
+  const char* record = record_of(item);
+  if (item.source == Source::kNearCopy) {
+    return check_record(held, item.key, reinterpret_cast<const char*>(&item.near_stamp), record);
+  }
+  const Fallback identity = check_record(held, item.key, record, record);
+  if (identity != Fallback::kNone || !worker_.config().verify_checksums) return identity;
+  const uint64_t checksum = held.has_extents()
+                                ? item.checksum
+                                : lease::checksum({record + value_offset(held), held.value_bytes});
+  return checksum == held.checksum ? Fallback::kNone : Fallback::kChecksum;
+}
+
+void ReadRun::write_item(Item& item, bool multiple, resp::Writer reply, int64_t now_ns) {
+  Stats& stats = worker_.stats();
+  ++(item.source == Source::kMissing ? stats.misses : stats.hits);
+  if (item.source == Source::kRead || item.source == Source::kNearCopy) {
+    ++stats.one_sided_gets;
+    stats.near_cache_gets += item.source == Source::kNearCopy ? 1 : 0;
+    if (item.block) worker_.near_cache().note_read(*item.held.large, item.block, now_ns);
+    return reply.bulk({record_of(item) + value_offset(item.held), item.held.value_bytes},
+                      item.block.get());
+  }
+  stats.count_fallbacks(item.why_fetched, 1);
+  if (item.source == Source::kFetchedValue)
+    return reply.bulk({record_of(item), item.held.value_bytes});
+  item.source == Source::kOtherType && !multiple ? reply.error(kWrongTypeError) : reply.null();
+}
+
+// Makes the next run fetch the key, unless the trouble was not the descriptor's.
+void ReadRun::refuse(const Item& item) {
+  if (item.ask_plainly || item.refusal == Fallback::kLease) return;
+  if (item.refusal == Fallback::kReadTimeout) return;
+  Held* held = worker_.descriptors().find(item.held.key_hash);
+  if (held == nullptr || held->stamp != item.held.stamp) return;
+  held->refused = item.refusal;
+  if (held->large) worker_.near_cache().drop(*held->large);
+}
+
+}  // namespace stele::proxy
