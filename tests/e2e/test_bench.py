@@ -1,0 +1,117 @@
+"""bench/run on tiny loads. These tests check what it counts and how it judges, never a timing."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import BUILD_DIR, SOURCE_DIR, Lab
+
+Done = subprocess.CompletedProcess[str]
+
+
+def bench(lab: Lab, *flags: str | Path, password: str = "") -> Done:
+    return lab.run(sys.executable, SOURCE_DIR / "bench/run", *flags,
+                   env={"REDISCLI_AUTH": password})
+
+
+def trial(lab: Lab, *flags: str, password: str = "") -> Done:
+    return bench(lab, "--build-dir", BUILD_DIR, "--json", "run.json", "--rounds", "1",
+                 "--seconds", "0.02", "--scale", "0.002", *flags, password=password)
+
+
+def samples(lab: Lab) -> dict[tuple[str, str], dict[str, float]]:
+    blocks = json.loads((lab.folder / "run.json").read_text())["blocks"]
+    return {(block["row"], line["system"]): line["samples"][0]
+            for block in blocks for line in block["lines"]}
+
+
+def verdicts(output: str) -> dict[str, list[str]]:
+    """The table of targets: the cells after each target's text."""
+    lines = output.partition("### Targets")[2].splitlines()
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    return {row[1]: row[2:] for row in cells if row}
+
+
+def saved(lab: Lab, name: str, row: str, lines: dict[str, list[dict[str, float]]]) -> Path:
+    """A result file with made-up samples, by "system" or "system fabric"."""
+    block: dict[str, Any] = {"row": row, "client": "stele-load", "skipped": "", "lines": [
+        {"system": key.partition(" ")[0], "fabric": key.partition(" ")[2], "samples": rounds}
+        for key, rounds in lines.items()]}
+    path = lab.folder / name
+    path.write_text(json.dumps({"conditions": {"Hardware": "none"}, "caveat": "",
+                                "blocks": [block]}))
+    return path
+
+
+def test_a_trial_is_measured_saved_and_published(lab: Lab) -> None:
+    done = trial(lab, "--rows", "get-256,get-one", "--systems", "stele,redis,responder")
+    assert done.returncode == 0, done.stderr
+    assert "A trial, not a measurement" in done.stdout
+    found = samples(lab)
+    assert set(found) == {(row, system) for row in ("get-256", "get-one")
+                          for system in ("stele", "redis", "responder")}
+    for row in ("get-256", "get-one"):
+        stele = found[row, "stele"]
+        assert stele.get("one_sided_gets", 0) + stele.get("fallback_gets", 0) == stele["requests"]
+        assert "proxy_cpu_us" in stele and "proxy_cpu_us" not in found[row, "redis"]
+    assert verdicts(done.stdout)["p50 ≤ 1.05× best"][0] == "not measured"
+
+    page = Path(shutil.copy(SOURCE_DIR / "docs/benchmarks.md", lab.folder))
+    method = page.read_text().partition("<!-- results: end -->")[2]
+    for _ in range(2):
+        assert bench(lab, "--publish", "run.json", "--docs-dir", lab.folder).returncode == 0
+    assert page.read_text().count("### get-one") == 1 and page.read_text().endswith(method)
+    chart = "".join(ElementTree.parse(lab.folder / "benchmarks.svg").getroot().itertext())
+    assert "local fabric" in chart and "A trial" in chart
+
+
+def test_targets_are_ratios_of_medians_to_the_better_peer(lab: Lab) -> None:
+    first = saved(lab, "first.json", "get-256", {
+        "stele local": [{"rate": rate, "cpu_us": 3} for rate in (1, 900, 1000)],
+        "stele tcp": [{"rate": 100, "cpu_us": 40}],
+        "valkey": [{"rate": 1000, "cpu_us": 5}], "redis8": [{"rate": 800, "cpu_us": 4}]})
+    table = verdicts(bench(lab, "--show", first).stdout)
+    assert table["requests/s ≥ 0.95× best"][:3] == ["missed", "0.900×", "0.100×"]
+    assert table["total CPU ≤ 0.75× best"][:3] == ["met", "0.750×", "10.0×"]
+    assert table["requests/s ≥ 2× twemproxy"][0] == "not measured"
+
+    # A later run replaces the fabric that it measured, and brings its own peers.
+    second = saved(lab, "second.json", "get-256", {
+        "stele local": [{"rate": 900}], "valkey": [{"rate": 450}], "redis8": [{"rate": 300}]})
+    table = verdicts(bench(lab, "--show", first, second).stdout)
+    assert table["requests/s ≥ 0.95× best"][:3] == ["met", "2.00×", "0.100×"]
+
+
+@pytest.mark.parametrize("background_rate, compacted_mb, verdict", [
+    (100, 1, "met"), (50, 1, "void"), (100, 0, "void")])
+def test_a_tail_counts_only_beside_its_background_work(
+        lab: Lab, background_rate: int, compacted_mb: int, verdict: str) -> None:
+    path = saved(lab, "tail.json", "tail-compact", {
+        "stele local": [
+            {"p999_us": 1, "background_rate": background_rate, "compacted_mb": compacted_mb}],
+        "valkey": [{"p999_us": 2, "background_rate": 100}]})
+    assert verdicts(bench(lab, "--show", path).stdout)["p99.9 ≤ 1× Valkey"][0] == verdict
+
+
+def test_remote_servers_are_left_as_they_were_found(lab: Lab) -> None:
+    server, peer = lab.server(password="secret"), lab.redis(password="secret")
+    flags = ("--server", server.address, "--peer", f"redis={peer.address}", "--fabrics", "local",
+             "--rows", "typical-16,plain-get")
+    with server.connect() as client:
+        settings = client("CONFIG", "GET", "maxmemory")
+        done = trial(lab, *flags, password="secret")
+        assert done.returncode == 0, done.stderr
+        assert set(samples(lab)) == {
+            ("typical-16", "stele"), ("plain-get", "stele"), ("plain-get", "redis")}
+        assert client("DBSIZE") == 0 and client("CONFIG", "GET", "maxmemory") == settings
+
+        assert client("SET", "mine", "precious") == "OK"
+        done = trial(lab, *flags, password="secret")
+        assert done.returncode == 1 and "holds keys" in done.stderr
+        assert client("DBSIZE") == 1
