@@ -14,15 +14,14 @@ namespace {
 
 // In the registry.
 constexpr const char* kRealGlobals = "stele.globals";
-constexpr const char* kGlobalsView = "stele.view";
 
-// A list of what stays, so that a name which another build of Lua adds does not. newproxy is not
-// here because its finalizers would run during other scripts.
+// A list of what stays, so that a name which another build of Lua adds does not. Like Redis, it
+// leaves out newproxy, whose finalizers would run during other scripts, and getfenv and setfenv.
 constexpr const char* kPlainGlobals[] = {
-    "_VERSION",     "assert",   "collectgarbage", "error",      "gcinfo", "getfenv",
-    "getmetatable", "ipairs",   "load",           "loadstring", "next",   "pairs",
-    "pcall",        "rawequal", "rawget",         "rawset",     "select", "setfenv",
-    "setmetatable", "tonumber", "tostring",       "type",       "unpack", "xpcall"};
+    "_VERSION", "assert", "collectgarbage", "error",  "gcinfo",       "getmetatable",
+    "ipairs",   "load",   "loadstring",     "next",   "pairs",        "pcall",
+    "rawequal", "rawget", "rawset",         "select", "setmetatable", "tonumber",
+    "tostring", "type",   "unpack",         "xpcall"};
 constexpr const char* kLibraries[] = {"bit", "coroutine", "math", "redis", "string", "table"};
 
 int refuse_unknown_global(lua_State* lua) {
@@ -102,15 +101,12 @@ void open_sandbox(lua_State* lua) {
   make_read_only(lua);
   lua_pushvalue(lua, -1);
   lua_setfield(lua, -3, "_G");
-  lua_setfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
+  // Every function compiled from now on has the view as its globals.
+  lua_replace(lua, LUA_GLOBALSINDEX);
   lua_setfield(lua, LUA_REGISTRYINDEX, kRealGlobals);
-  leave_sandbox(lua);
 }
 
 void enter_sandbox(lua_State* lua, resp::Args keys, resp::Args arguments) {
-  // An earlier run of this function may have called setfenv().
-  lua_getfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
-  lua_setfenv(lua, -2);
   lua_getfield(lua, LUA_REGISTRYINDEX, kRealGlobals);
   add_list_global(lua, "KEYS", keys);
   add_list_global(lua, "ARGV", arguments);
@@ -125,8 +121,6 @@ void leave_sandbox(lua_State* lua) {
   }
   if (LuaState::of(lua).json_settings_changed) add_json_global(lua);
   lua_pop(lua, 1);
-  lua_getfield(lua, LUA_REGISTRYINDEX, kGlobalsView);
-  lua_replace(lua, LUA_GLOBALSINDEX);
 }
 
 }  // namespace stele::server

@@ -8,9 +8,9 @@ namespace stele::server {
 
 void open_sandbox(lua_State* lua);
 
-// Gives the function on top the globals, with KEYS and ARGV among them.
+// Sets KEYS and ARGV.
 void enter_sandbox(lua_State* lua, resp::Args keys, resp::Args arguments);
-// Undoes what a script can change after all: its environment and cjson's settings.
+// Drops those two, and puts back cjson's settings.
 void leave_sandbox(lua_State* lua);
 
 }  // namespace stele::server
