@@ -1,0 +1,59 @@
+"""Channels and patterns."""
+
+import pytest
+
+from harness import Error, Lab, Node, Push, Stack, eventually
+from like_redis import assert_like_redis
+
+# Each ends with no subscription, so that the next cannot meet one that is still being closed.
+SESSIONS = [
+    "SUBSCRIBE a b a; UNSUBSCRIBE b c; UNSUBSCRIBE; UNSUBSCRIBE; PUNSUBSCRIBE; GET k",
+    "PSUBSCRIBE z* a* m*; SUBSCRIBE a; PUNSUBSCRIBE; UNSUBSCRIBE a; PING",
+    "SUBSCRIBE a; PING; PING hello; PING a b; GET k; CLIENT GETNAME; SELECT 1; NOSUCH; GET; RESET",
+    "SUBSCRIBE a; MULTI; EXEC; UNSUBSCRIBE",
+    "SUBSCRIBE a; PSUBSCRIBE [ab]; PUBLISH a mine; PUBLISH b x; PUBLISH c x; RESET; PUBLISH a x",
+    "MULTI; SUBSCRIBE a; EXEC; PING; UNSUBSCRIBE",
+    "SUBSCRIBE ''; PUBLISH '' ''; UNSUBSCRIBE ''",
+    "CLIENT REPLY OFF; SUBSCRIBE a; PING; UNSUBSCRIBE; CLIENT REPLY ON",
+    "PUBSUB CHANNELS; PUBSUB NUMSUB; PUBSUB NUMSUB a; PUBSUB NUMPAT; PUBSUB CHANNELS a b; PUBSUB x",
+]
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_subscriptions_reply_as_in_redis(door: Node, redis: Node, protocol: int) -> None:
+    assert_like_redis(door, redis, SESSIONS, protocol)
+
+
+def test_messages_reach_every_listener_in_order(stele: Stack, door: Node) -> None:
+    publisher, plain, pattern = door.connect(), stele.server.connect(), stele.proxy.connect(3)
+    plain("SUBSCRIBE", "news.tech")
+    pattern("PSUBSCRIBE", "news.*")
+    assert publisher("PUBSUB", "CHANNELS", "n*") == [b"news.tech"]
+    assert publisher("PUBSUB", "NUMSUB", "news.tech", "x") == [b"news.tech", 1, b"x", 0]
+    assert publisher("PUBSUB", "NUMPAT") == 1
+
+    messages = [b"", b"\r\n\0", bytes(range(256)) * 1000, b"last"]
+    assert publisher.batch(("PUBLISH", "news.tech", m) for m in messages) == [2] * 4
+    assert publisher("EVAL", "return redis.call('publish', 'news.tech', 'lua')", 0) == 2
+    for message in [*messages, b"lua"]:
+        assert plain.read() == [b"message", b"news.tech", message]
+        push = pattern.read()
+        assert isinstance(push, Push) and push == [b"pmessage", b"news.*", b"news.tech", message]
+
+    plain.close()
+    pattern.close()
+    eventually(lambda: publisher("PUBLISH", "news.tech", "x") == 0, "the listeners are forgotten")
+
+
+def test_a_listener_that_does_not_read_is_closed(door: Node) -> None:
+    publisher, deaf = door.connect(), door.connect()
+    deaf("SUBSCRIBE", "flood")
+    message = b"x" * (4 << 20)
+    assert any(publisher("PUBLISH", "flood", message) == 0 for _ in range(100))
+    assert len(deaf.read_to_end()) < 100 * len(message)
+
+
+def test_only_the_owner_of_slot_zero_publishes(lab: Lab) -> None:
+    client = lab.server("--slots", "1-16383", lease_ms=50).connect()
+    assert client("PUBLISH", "a", "x") == Error(
+        "ERR channels are on the server that owns slot 0, which is not this one")
