@@ -64,13 +64,15 @@ Forwarder::Reach Forwarder::reach(const Placement& placement, Shard*& shard) {
 bool Forwarder::forward(const Request& request) {
   const Placement placement = place(request);
   const bool splits = request.route->merge != nullptr || request.command == &mget_command();
-  // MSET with a key left over gets its error from any server.
-  const bool paired = request.command->keys.step != 2 || request.args.size() % 2 == 1;
-  const bool spans = placement.kind == Placement::Kind::kSeveralShards;
-  if (spans && splits && paired) return split(request);
+  if (splits && placement.kind == Placement::Kind::kSeveralShards) {
+    if (request.command->keys.step != 2 || request.args.size() % 2 == 1) return split(request);
+    // Any one server would complain of the others' keys first.
+    client_.reply().error("ERR wrong number of arguments for 'mset' command");
+    return true;
+  }
 
   Shard* shard = nullptr;
-  const Reach reached = reach(spans && splits ? Placement{} : placement, shard);
+  const Reach reached = reach(placement, shard);
   if (reached != Reach::kReady) return reached == Reach::kFailed;
   Upstream* upstream = upstream_for(*shard, request);
   if (upstream == nullptr) return false;

@@ -134,6 +134,10 @@ bool Session::handle_greeting(std::string_view reply) {
   if (reply.starts_with("-ERR unknown command")) {
     greeting = lease::Greeting{.version = 0, .slots = lease::SlotSet().set()};
   }
+  if (reply.starts_with("-NOAUTH")) {
+    fail("it needs a password: set --server-password or --requirepass", false);
+    return false;
+  }
   if (!greeting) {
     const std::string_view line = reply.substr(1, std::min<size_t>(reply.find('\r') - 1, 300));
     fail(reply[0] == '-' ? std::string(line) : "its greeting is malformed", false);

@@ -24,8 +24,9 @@ def outcomes(grown: dict[str, int]) -> dict[str, int]:
     ("PING", "GET missing", {"no_descriptor": 1}),
     ("SET cold v", "GET cold", {"no_descriptor": 1}),
     ("SET a new", "GET a", {"stamp": 1}),
-    ("SET a new", "GET b; GET a; GET b", {"one_sided": 1, "stamp": 1, "order": 1}),
-    ("SET b new", "MGET a b", {"stamp": 1, "order": 1}),
+    ("SET a new", "GET b; GET a; GET b", {"one_sided": 2, "stamp": 1}),
+    ("SET b new", "MGET a b", {"one_sided": 1, "stamp": 1}),
+    ("PING", "MULTI; GET a; EXEC", {"order": 1}),
 ])
 def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str, reads: str,
                                                expected: dict[str, int]) -> None:

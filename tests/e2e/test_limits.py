@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from harness import (KIB, LOCAL, MIB, Client, Error, Lab, Node, Shared, Stack, bulk, encode,
-                     eventually, pipeline, same, value_of)
+                     eventually, pipeline, same, seconds, value_of)
 
 TIGHT = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb",
          "--client-output-buffer-limit", "normal 4mb 0 0 pubsub 1mb 0 0"]
@@ -17,10 +17,11 @@ TIGHT = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb",
 
 @pytest.fixture(params=["proxy", "server"])
 def tight(shared: Shared, request: pytest.FixtureRequest) -> Node:
-    """A door with low limits. The proxy's server has the usual ones."""
+    """A door with low limits. The proxy's server has only the low query buffer."""
     if request.param == "server":
         return shared.borrow(request, "tight-server", lambda lab: lab.server(*TIGHT, lease_ms=50))
-    return shared.borrow(request, "tight-proxy", lambda lab: lab.stack(proxy_flags=TIGHT)).proxy
+    return shared.borrow(request, "tight-proxy", lambda lab: lab.stack(
+        "--client-query-buffer-limit", "4mb", proxy_flags=TIGHT)).proxy
 
 
 def own_door(lab: Lab, kind: str, *flags: str | int) -> Node:
@@ -120,7 +121,7 @@ def test_a_proxy_past_max_sessions_serves_over_resp_until_there_is_room(lab: Lab
     late = lab.proxy(stack.server, fabric=replace(LOCAL, flag="auto"))
     assert late.connect().batch(["SET k v", "GET k", "GET k"]) == ["OK", b"v", b"v"]
     assert (late.info("stele")["fabric"], late.counter("one_sided_gets")) == ("none", 0)
-    late.wait_for_log("max-sessions")
+    late.wait_for_log("max number of sessions")
     stack.proxy.stop()
     late.warm("k")
 
@@ -171,8 +172,8 @@ def test_running_out_of_file_descriptors_is_survived(lab: Lab, kind: str) -> Non
     node = own_door(lab, kind)
     if node.sanitized:
         pytest.skip("UndefinedBehaviorSanitizer needs descriptors of its own to check a pointer")
-    resident = node.connect()
-    assert resident.batch(["SET k v", "GET k"]) == ["OK", b"v"]
+    resident, blocking = node.connect(), node.connect()
+    assert resident.batch(["SET k v", "GET k"]) == ["OK", b"v"] and blocking("PING") == "PONG"
     _, hard = resource.prlimit(node.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(node.pid, resource.RLIMIT_NOFILE, (node.open_files() + 10, hard))
     crowd = [node.connect() for _ in range(40)]
@@ -180,10 +181,10 @@ def test_running_out_of_file_descriptors_is_survived(lab: Lab, kind: str) -> Non
     used = node.cpu_seconds()
     time.sleep(0.3)
     assert node.cpu_seconds() - used < 0.1, "it spins on the listener"
+    # The proxy cannot open a connection to the server for this, which must not mean a hang.
+    blocking.send("BLPOP", "list", 0.01)
+    assert blocking.has_input(within=seconds(10))
     assert resident.batch(["SET k w", "GET k"]) == ["OK", b"w"]
-    # At the proxy, this needs a new connection to the server.
-    reply = resident("BLPOP", "list", 0.01)
-    assert reply is None or isinstance(reply, Error)
     for client in crowd:
         client.close()
 

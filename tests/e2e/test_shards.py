@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from harness import (FABRICS, LARGE, LOCAL, NONE, Error, Fabric, Lab, Node, Proxy, Server, Shared,
-                     Word, eventually, same, seconds, value_of)
+                     Word, eventually, pipeline, same, seconds, value_of)
 
 RANGES = [range(0, 5461), range(5461, 10923), range(10923, 16384)]
 CROSSSLOT = Error("CROSSSLOT Keys in request don't hash to the same slot")
@@ -136,10 +136,13 @@ def test_other_commands_that_span_shards_are_refused(shards: Shards) -> None:
     client = shards.proxy.connect()
     assert client("SET", A, "v") == "OK"
     for command in [f"RENAME {A} {B}", f"COPY {A} {B}", f"MSETNX {A2} 1 {B} 1", f"SUNION {B} {C}",
-                    f"BLPOP {B} {C} 0", f"ZUNIONSTORE {B} 1 {C}", f"EVAL return 2 {A} {B}",
-                    f"WATCH {A} {B}"]:
+                    f"BLPOP {B} {C} 0", f"ZUNIONSTORE {B} 1 {C}", f"EVAL return 2 {A} {B}"]:
         assert client(*command.split()) == CROSSSLOT, command
     assert client.batch([f"RENAME {A} {A2}", "KEYS *"]) == ["OK", [A2.encode()]]
+    # What follows a WATCH must not run unguarded.
+    client.write(pipeline(f"WATCH {A} {B}", "MULTI", f"DEL {A2}", "EXEC"))
+    assert (client.read(), client.read_to_end()) == (CROSSSLOT, b"")
+    assert shards.proxy.ask("EXISTS", A2) == 1
 
 
 def test_a_transaction_runs_on_one_shard_or_not_at_all(shards: Shards) -> None:
@@ -169,14 +172,15 @@ def test_scripts_are_loaded_on_every_shard(shards: Shards) -> None:
 
 
 def test_pubsub_and_blocking_work_whatever_the_name_hashes_to(shards: Shards) -> None:
-    listener, client = shards.proxy.connect(protocol=3), shards.proxy.connect()
+    listener, blocked, client = (shards.proxy.connect(protocol) for protocol in (3, 2, 2))
     for name in A, B, C:
         assert listener("SUBSCRIBE", name)[0] == b"subscribe"
         assert client("PUBLISH", name, "m") == 1
         assert listener.read() == [b"message", name.encode(), b"m"]
-        listener.send("BLPOP", name, 0)  # RESP3 allows commands beside a subscription
+        assert listener("LLEN", name) == 0  # RESP3 allows commands beside a subscription
+        blocked.send("BLPOP", name, 0)
         assert client("RPUSH", name, "j") == 1
-        assert listener.read() == [name.encode(), b"j"]
+        assert blocked.read() == [name.encode(), b"j"]
     assert shards.servers[0].ask("PUBSUB", "NUMSUB", C) == [C.encode(), 1]
 
 
