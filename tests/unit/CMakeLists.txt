@@ -8,3 +8,6 @@ foreach(folder ${folders})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${folder} COMMAND ${folder}_test)
 endforeach()
+
+# The proxy is tested against the real server.
+target_link_libraries(proxy_test PRIVATE stele_server)

@@ -1,0 +1,90 @@
+#include <gtest/gtest.h>
+
+#include "proxy/descriptor_cache.h"
+#include "proxy/lease_state.h"
+#include "proxy/near_cache.h"
+
+namespace stele::proxy {
+namespace {
+
+constexpr int64_t kOneSecondNs = 1'000'000'000;
+
+// In slab 1 of 1 KiB slabs, with any extents in slab 2.
+Held held_for(const std::string& key, int64_t ttl_ms = lease::kNoTtl, bool extents = false) {
+  lease::Grant grant{{{1024, 32, 5}, 77, 0, ttl_ms, 8, 0}, {}};
+  if (extents) grant.extents = {{2048, 8, UINT32_MAX}};
+  return DescriptorCache::hold(grant, 0, key, /*session=*/1, /*requested_ns=*/0);
+}
+
+TEST(DescriptorCacheTest, StaysWithinItsBudgetAndKeepsWhatIsUsed) {
+  DescriptorCache cache(10'000);
+  cache.put(held_for("hot"));
+  for (int i = 0; i < 5000; ++i) {
+    Held* hot = cache.find(DescriptorCache::hash(0, "hot"));
+    ASSERT_NE(hot, nullptr) << i;
+    hot->used = true;
+    cache.put(held_for(std::to_string(i), lease::kNoTtl, i % 2 == 0));
+    ASSERT_LE(cache.size() * sizeof(Held), 10'000);
+  }
+  EXPECT_EQ(cache.find(DescriptorCache::hash(1, "hot")), nullptr);
+}
+
+TEST(NearCacheTest, KeepsAValueFromItsSecondReadAndDisplacesOnlyIdleOnes) {
+  NearCache cache(4096);
+  const resp::Ref<resp::Block> record = resp::Block::make(4096);
+  const Held first = held_for("a", lease::kNoTtl, true);
+  Held second = held_for("b", lease::kNoTtl, true);
+  cache.note_read(*first.large, record, 0);
+  EXPECT_FALSE(first.large->copy());
+  cache.note_read(*first.large, record, 0);
+  EXPECT_TRUE(first.large->copy());
+
+  for (int i = 0; i < 3; ++i) cache.note_read(*second.large, record, 1);
+  EXPECT_FALSE(second.large->copy());
+  cache.note_read(*second.large, record, 2 * kOneSecondNs);
+  EXPECT_TRUE(second.large->copy());
+  EXPECT_FALSE(first.large->copy());
+
+  second = {};
+  EXPECT_EQ(cache.bytes(), 0);
+}
+
+class LeaseStateTest : public testing::Test {
+ protected:
+  LeaseStateTest() {
+    lease_.begin(1, 4096, 1024);
+    lease_.extend(0, kOneSecondNs);
+  }
+  LeaseState lease_;
+};
+
+TEST_F(LeaseStateTest, DescriptorsOutlastALapseButNotTheSession) {
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), kOneSecondNs - 1), Fallback::kNone);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), kOneSecondNs), Fallback::kLease);
+  lease_.extend(5 * kOneSecondNs, kOneSecondNs);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), 5 * kOneSecondNs), Fallback::kNone);
+  lease_.begin(2, 4096, 1024);
+  lease_.extend(0, kOneSecondNs);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), 0), Fallback::kNoDescriptor);
+}
+
+TEST_F(LeaseStateTest, ARetirementVoidsThatGenerationOfAnyExtent) {
+  ASSERT_TRUE(lease_.retire({1, 1, 4}));
+  EXPECT_EQ(lease_.check_descriptor(held_for("k", lease::kNoTtl, true), 0), Fallback::kNone);
+  // The extent's generation has wrapped round since.
+  ASSERT_TRUE(lease_.retire({2, 2, 0}));
+  EXPECT_EQ(lease_.check_descriptor(held_for("k", lease::kNoTtl, true), 0), Fallback::kGeneration);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), 0), Fallback::kNone);
+  ASSERT_TRUE(lease_.retire({3, 1, 5}));
+  EXPECT_EQ(lease_.check_descriptor(held_for("k"), 0), Fallback::kGeneration);
+  EXPECT_FALSE(lease_.retire({4, 4, 0}));
+}
+
+TEST_F(LeaseStateTest, ATimeToLiveEndsEarlyEnoughForAFasterServerClock) {
+  EXPECT_EQ(lease_.check_descriptor(held_for("k", 100), 89'000'000), Fallback::kNone);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k", 100), 90'000'000), Fallback::kTtl);
+  EXPECT_EQ(lease_.check_descriptor(held_for("k", INT64_MAX - 1), 0), Fallback::kNone);
+}
+
+}  // namespace
+}  // namespace stele::proxy
