@@ -1,0 +1,156 @@
+"""The files in compose/. No container runs: each container's command is started as a process."""
+
+import os
+import re
+import shutil
+import subprocess
+import urllib.request
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+import yaml
+
+from harness import BUILD_DIR, FABRICS, SOURCE_DIR, Lab, Node, eventually
+from harness.cache import docker_compose
+
+FOLDER = SOURCE_DIR / "compose"
+PASSWORD = "two words"
+
+
+def compose_config(files: Sequence[str],
+                   env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    tool = shutil.which("docker-compose") or docker_compose()
+    options = [word for name in files for word in ("--file", str(FOLDER / name))]
+    return subprocess.run([tool, *options, "--profile", "benchmark", "config"], text=True,
+                          env={"PATH": os.environ["PATH"], **env}, capture_output=True)
+
+
+def services(files: Sequence[str], env: Mapping[str, str]) -> Any:
+    done = compose_config(files, env)
+    assert done.returncode == 0, done.stderr
+    return yaml.safe_load(done.stdout.replace("$$", "$"))["services"]
+
+
+class Pod:
+    """Runs containers' commands, with free loopback ports in place of their fixed ones."""
+
+    def __init__(self, lab: Lab, extra_env: Mapping[str, str] | None = None) -> None:
+        self.lab = lab
+        self.ports = {fixed: lab.free_port() for fixed in (6379, 6380, 9121)}
+        self._env = {"PATH": f"{BUILD_DIR}/bin:{os.environ['PATH']}", "STELE_LEASE_MS": "300",
+                     "STELE_READ_TIMEOUT_MS": "5000", **(extra_env or {})}
+
+    def _moved(self, text: str) -> str:
+        moved = re.sub(r"\b(6379|6380|9121)\b", lambda port: str(self.ports[int(port[0])]), text)
+        return moved.replace("0.0.0.0", "127.0.0.1")
+
+    def _environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {**self._env, **{name: self._moved(value) for name, value in env.items()}}
+
+    def start(self, command: Sequence[str], env: Mapping[str, str], port: int) -> Node:
+        return self.lab.node(*map(self._moved, command), port=self.ports[port], wait=False,
+                             env=self._environment(env),
+                             password=env.get("STELE_REQUIREPASS") or None)
+
+    def run(self, command: Sequence[str], env: Mapping[str, str]) -> str | None:
+        """The command's output, if it succeeds."""
+        plain = {name: value for name, value in self._environment(env).items()
+                 if name != "LD_PRELOAD"}
+        done = self.lab.run(*map(self._moved, command), env=plain)
+        return done.stdout + "\n" if done.returncode == 0 else None
+
+
+def start_service(pod: Pod, service: Any, port: int) -> Node:
+    form, script = service["healthcheck"]["test"]
+    assert form == "CMD-SHELL"
+    env = service["environment"]
+    assert not pod.run(["sh", "-c", script], env), "healthy before it was started"
+    node = pod.start(service["command"], env, port)
+    node.wait_ready()
+    assert pod.run(["sh", "-c", script], env)
+    return node
+
+
+def expect_one_sided_benchmark(pod: Pod, config: Any, fabric: str) -> None:
+    start_service(pod, config["server"], 6380)
+    start_service(pod, config["proxy"], 6379)
+    output = pod.run(config["benchmark"]["command"], config["benchmark"]["environment"])
+    assert output and f"fabric:{fabric}\n" in output
+    assert re.search(r"^one_sided_gets:[1-9]", output, re.MULTILINE)
+
+
+@pytest.mark.parametrize("password", ["", PASSWORD])
+def test_compose_services(lab: Lab, password: str) -> None:
+    config = services(["compose.yaml"], {"STELE_REQUIREPASS": password, "REQUESTS": "3000"})
+    pod = Pod(lab)
+    expect_one_sided_benchmark(pod, config, "local")
+
+    exporter = pod.start(["prometheus-redis-exporter", *config["exporter"]["command"]],
+                         config["exporter"]["environment"], 9121)
+    exporter.wait_listening()
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://{exporter.address}/metrics") as page:
+        assert b"\nredis_up 1\n" in page.read()
+    exporter.kill()
+
+
+def test_efa_override(lab: Lab) -> None:
+    files = ["compose.yaml", "compose.efa.yaml"]
+    assert "needs a password" in compose_config(files, {}).stderr
+    config = services(files, {"STELE_REQUIREPASS": PASSWORD, "REQUESTS": "3000",
+                              "STELE_MAXMEMORY": "64mb"})
+    for name in ("server", "proxy"):
+        assert "/dev/infiniband" in str(config[name]["devices"])
+        assert config[name]["ulimits"]["memlock"] == {"soft": -1, "hard": -1}
+    expect_one_sided_benchmark(Pod(lab, lab.environment(FABRICS["srd"])), config, "srd")
+
+
+def manifest(name: str) -> Any:
+    return list(yaml.safe_load_all((FOLDER / "kubernetes" / name).read_text()))[-1]
+
+
+def container_env(container: Any, pod_name: str = "") -> dict[str, str]:
+    def resolved(source: Any) -> str:
+        return PASSWORD if "secretKeyRef" in source else pod_name
+
+    return {each["name"]: each.get("value") or resolved(each["valueFrom"])
+            for each in container["env"]}
+
+
+def test_kubernetes_manifests(lab: Lab) -> None:
+    servers = manifest("servers.yaml")
+    [server] = servers["spec"]["template"]["spec"]["containers"]
+    [proxy] = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
+    for container in (server, proxy):
+        assert container["resources"]["limits"]["vpc.amazonaws.com/efa"] == 1
+
+    proxy_env = container_env(proxy)
+    for index in range(servers["spec"]["replicas"]):
+        name = f"{servers['metadata']['name']}-{index}"
+        pod, env = Pod(lab), container_env(server, name)
+        node = pod.start(server["command"], env, 6380)
+        node.wait_ready()
+        assert pod.run(server["readinessProbe"]["exec"]["command"], env)
+        dns_name = f"{name}.{servers['spec']['serviceName']}:6380"
+        proxy_env["STELE_SERVER"] = proxy_env["STELE_SERVER"].replace(dns_name, node.address)
+    assert "stele-server" not in proxy_env["STELE_SERVER"]
+
+    pod = Pod(lab)
+    sidecar = pod.start(proxy["command"], proxy_env, 6379)
+    sidecar.wait_ready()
+    assert pod.run(proxy["livenessProbe"]["exec"]["command"], proxy_env)
+    keys = [f"key:{number}" for number in range(100)]
+    with sidecar.connect() as client:
+        eventually(lambda: client.batch(("SET", key, key) for key in keys) == ["OK"] * len(keys),
+                   "every slot has a server")
+        assert client("MGET", *keys) == [key.encode() for key in keys]
+
+
+def test_dockerfile_command(lab: Lab) -> None:
+    dockerfile = (FOLDER / "Dockerfile").read_text()
+    for source in re.findall(r"^COPY ([^-\s]\S*)", dockerfile, re.MULTILINE):
+        assert Path(SOURCE_DIR, source).exists()
+    [command] = re.findall(r"^CMD (.*)", dockerfile, re.MULTILINE)
+    Pod(lab).start(yaml.safe_load(command), {"STELE_PORT": "6380"}, 6380).wait_ready()

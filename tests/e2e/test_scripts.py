@@ -1,0 +1,66 @@
+"""scripts/run, on the build under test."""
+
+import os
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD_DIR, SOURCE_DIR, Lab, Node
+
+RUN = SOURCE_DIR / "scripts/run"
+ENV = {"STELE_BUILD_DIR": str(BUILD_DIR)}
+
+
+def listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def start(lab: Lab, *flags: str, password: str | None = None) -> tuple[Node, int]:
+    port, server_port = lab.free_port(), lab.free_port()
+    # A shell cannot trap a signal that it inherited as ignored, as background jobs do SIGINT.
+    script = lab.node("env", "--default-signal=INT", RUN, "--port", port,
+                      f"--server-port={server_port}", "--lease-ms", 500, *flags, port=port,
+                      password=password, env=ENV, wait=False)
+    script.wait_for_log("Ctrl-C")
+    return script, server_port
+
+
+def test_runs_both_programs_until_interrupted(lab: Lab) -> None:
+    script, server_port = start(lab, "--maxmemory", "64mb", "--requirepass", "hunter2",
+                                password="hunter2")
+    assert "fabric: local" in script.log()
+    assert f"redis-cli -p {script.port} set" in script.log()
+    assert "hunter2" not in script.log()
+    with script.connect() as client:
+        assert client("CONFIG", "GET", "maxmemory") == [b"maxmemory", b"67108864"]
+    script.signal(signal.SIGINT)
+    assert script.wait() == 0
+    assert not listening(script.port) and not listening(server_port)
+
+
+def test_stops_the_proxy_if_the_server_dies(lab: Lab) -> None:
+    script, _ = start(lab)
+    server_pid = Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()[0]
+    os.kill(int(server_pid), signal.SIGKILL)
+    assert script.wait() == 1
+    assert not listening(script.port)
+
+
+@pytest.mark.parametrize("taken_flag,free_flag",
+                         [("--port", "--server-port"), ("--server-port", "--port")])
+def test_names_a_taken_port(lab: Lab, taken_flag: str, free_flag: str) -> None:
+    port = lab.free_port()
+    with socket.create_server(("127.0.0.1", port)):
+        done = lab.run(RUN, taken_flag, port, free_flag, lab.free_port(), env=ENV)
+    assert done.returncode == 1
+    assert f"port {port} is already in use" in done.stderr and taken_flag in done.stderr
+
+
+def test_passes_on_a_bad_setting(lab: Lab) -> None:
+    done = lab.run(RUN, "--port", lab.free_port(), "--server-port", lab.free_port(),
+                   "--maxmemory", "lots", env=ENV)
+    assert done.returncode == 1
+    assert "must be a memory value" in done.stderr
