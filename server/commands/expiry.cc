@@ -1,6 +1,7 @@
 // The EXPIRE and TTL families.
 #include <string>
 
+#include "door/words.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 
@@ -34,7 +35,9 @@ bool read_expire_conditions(Call& call, ExpireConditions& conditions) {
     } else if (resp::is_word(word, "lt")) {
       conditions.sooner = true;
     } else {
-      return fail(call, "ERR Unsupported option " + std::string(word.substr(0, word.find('\0'))));
+      const std::string_view shown = door::quotable(word);
+      return fail(call, "ERR Unsupported option " +
+                            std::string(shown.substr(0, shown.find_last_not_of("\r\n") + 1)));
     }
   }
   if (conditions.none_yet && (conditions.has_one || conditions.later || conditions.sooner)) {

@@ -55,6 +55,7 @@ void spop_command(Call& call) {
   if (held == nullptr) return;
   if (held->vacant() || count == 0) return counted ? call.reply.set(0) : call.reply.null();
   if (counted && static_cast<size_t>(count) >= held->size()) {
+    ++call.store.stats().hits;  // Redis counts this case as a read too
     write_whole_set(call, *held);
     call.store.erase(call.key(1));
     return;

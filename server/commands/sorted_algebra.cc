@@ -176,7 +176,7 @@ void combine_sorted(Call& call, SortedOperation operation) {
   const bool stores = call.command.has(resp::kWrite);
   SortedQuery query;
   if (!read_sorted_query(call, operation, stores, query)) return;
-  auto result = std::make_unique<SortedSet>();
+  auto result = std::make_unique<SortedSet>(/*small=*/false);
   if (operation == SortedOperation::kUnion) {
     unite_sorted(query, *result);
   } else if (operation == SortedOperation::kDifference) {
@@ -184,7 +184,10 @@ void combine_sorted(Call& call, SortedOperation operation) {
   } else {
     intersect_sorted(query, [&](Scored member) { result->set(member); });
   }
-  if (stores) return store_result(call, std::move(result));
+  if (stores) {
+    result->become_small_if_it_fits();
+    return store_result(call, std::move(result));
+  }
   write_sorted_members(call.reply, *result, {0, result->size()}, false, query.with_scores);
 }
 

@@ -129,8 +129,10 @@ void select_sorted_range(Call& call, RangeOptions options) {
 
   const Ranks ranks = range.ranks_in(*set, options.offset, options.limit);
   if (!stores) return write_sorted_members(call.reply, *set, ranks, downwards, options.with_scores);
-  auto result = std::make_unique<SortedSet>();
-  set->order().visit(ranks, false, [&](Scored member) { result->set(member); });
+  // Redis picks the result's form in advance only for a range of ranks.
+  auto result = std::make_unique<SortedSet>(/*small=*/options.by.has_value() ||
+                                            ranks.count <= SortedSet::kMostSmallMembers);
+  set->order().visit(ranks, downwards, [&](Scored member) { result->set(member); });
   store_result(call, std::move(result));
 }
 

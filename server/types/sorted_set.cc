@@ -8,7 +8,6 @@
 namespace stele::server {
 namespace {
 
-constexpr size_t kMostSmallSortedMembers = 128;
 constexpr size_t kMostSmallSortedNameBytes = 64;
 
 }  // namespace
@@ -22,10 +21,18 @@ size_t SortedSet::memory_bytes() const {
 }
 
 std::unique_ptr<Object> SortedSet::clone() const {
-  auto twin = std::make_unique<SortedSet>();
-  twin->small_ = small_;
+  auto twin = std::make_unique<SortedSet>(small_);
   order_.visit({0, size()}, false, [&](Scored member) { twin->set(member); });
   return twin;
+}
+
+void SortedSet::become_small_if_it_fits() {
+  if (size() > kMostSmallMembers) return;
+  small_ = true;
+  names_.for_each([&](RankNode& node) { small_ &= node.name_bytes <= kMostSmallSortedNameBytes; });
+  names_.for_each([&](RankNode& node) {
+    if (small_ && node.score == 0) node.score = 0;
+  });
 }
 
 std::optional<double> SortedSet::score(std::string_view name) const {
@@ -50,9 +57,9 @@ void SortedSet::set(Scored member) {
     std::copy(member.name.begin(), member.name.end(), reinterpret_cast<char*>(node + 1));
     node_bytes_ += allocation_bytes(bytes);
     names_.insert(hash, node);
-    small_ &= size() < kMostSmallSortedMembers && member.name.size() <= kMostSmallSortedNameBytes;
+    small_ &= size() < kMostSmallMembers && member.name.size() <= kMostSmallSortedNameBytes;
   }
-  node->score = member.score;
+  node->score = small_ && member.score == 0 ? 0 : member.score;
   order_.insert(node);
 }
 

@@ -15,7 +15,9 @@ namespace stele::server {
 class SortedSet final : public Object {
  public:
   static constexpr Type kType = Type::kSortedSet;
+  static constexpr size_t kMostSmallMembers = 128;
 
+  explicit SortedSet(bool small = true) : small_(small) {}
   ~SortedSet() override;
 
   size_t memory_bytes() const override;
@@ -24,8 +26,10 @@ class SortedSet final : public Object {
   std::string_view encoding() const override { return small_ ? "listpack" : "skiplist"; }
 
   size_t size() const { return order_.size(); }
-  // Whether it has always been within the limits of Redis's compact form.
+  // Whether Redis would have it in its compact form, which a set leaves on outgrowing it. That form
+  // is scanned whole, and turns a score of minus zero into zero.
   bool small() const { return small_; }
+  void become_small_if_it_fits();
   const RankTree& order() const { return order_; }
 
   std::optional<double> score(std::string_view name) const;
@@ -55,7 +59,7 @@ class SortedSet final : public Object {
   index::HashIndex<RankNode> names_;
   RankTree order_;
   size_t node_bytes_ = 0;
-  bool small_ = true;
+  bool small_;
 };
 
 }  // namespace stele::server

@@ -1,0 +1,1 @@
+"""Random commands, and how replies to them are compared. test_differential.py drives them."""

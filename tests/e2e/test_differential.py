@@ -1,0 +1,124 @@
+"""Sends the same seeded random commands to redis-server and to Stele. The replies must agree."""
+
+import random
+from collections.abc import Iterator
+
+import pytest
+
+from differential import grammar
+from differential.comparison import agree, parse
+from differential.generator import KEYS, Command, Generator
+from harness import Client, Node, Stack, count, encode
+
+READ_WHOLE = {"string": ["GET"], "hash": ["HGETALL"], "list": ["LRANGE", "0", "-1"],
+              "set": ["SMEMBERS"], "zset": ["ZRANGE", "0", "-1", "WITHSCORES"]}
+
+
+def brief(command: Command) -> str:
+    return " ".join(repr(word[:60])[1:] for word in command[:16])
+
+
+class Twins:
+    """A connection to each side."""
+
+    def __init__(self, redis: Node, stele: Node, protocol: int) -> None:
+        self.redis = redis.connect(protocol)
+        self.stele = stele.connect(protocol)
+        self._history: list[Command] = []
+        self._queued: list[Command] = []
+
+    def run(self, commands: list[Command], exactly: bool = False) -> None:
+        """Sends the commands as one pipeline."""
+        for client in (self.redis, self.stele):
+            client.write(b"".join(encode(*command) for command in commands))
+        for command in commands:
+            expected, actual = self.redis.read_raw(), self.stele.read_raw()
+            self._history.append(command)
+            if expected != actual and (
+                    exactly or not agree(command, parse(expected), parse(actual), self._queued)):
+                lately = "\n".join(map(brief, self._history[-30:]))
+                pytest.fail(f"{lately}\nRedis: {expected!r:.900}\nStele: {actual!r:.900}", False)
+            if expected == b"+QUEUED\r\n":
+                self._queued.append(command)
+            elif expected == b"+OK\r\n" and command[0].upper() == b"MULTI":
+                self._queued = []
+
+    def compare_contents(self) -> None:
+        """Where Redis keeps a value in a small form, even the order of its members must agree."""
+        for key in [b"names", *(key for keys in KEYS.values() for key in keys)]:
+            self.run([[b"TYPE", key], [b"PTTL", key]])
+            # Both are asked, since a look-up is counted.
+            kind, encoding = [client.batch([("TYPE", key), ("OBJECT", "ENCODING", key)])
+                              for client in (self.stele, self.redis)][-1]
+            if kind != "none":
+                name, *rest = (word.encode() for word in READ_WHOLE[kind])
+                self.run([[name, key, *rest]], exactly=encoding != b"hashtable")
+
+
+@pytest.fixture
+def prompt_redis(redis: Node) -> Iterator[Node]:
+    """Redis ends a blocking command only on a tick of its timer."""
+    assert redis.connect()("CONFIG", "SET", "hz", 500) == "OK"
+    yield redis
+    assert redis.connect()("CONFIG", "SET", "hz", 10) == "OK"
+
+
+def compare(redis: Node, stele: Node, protocol: int, seed: int, commands_per_family: int) -> None:
+    twins = Twins(redis, stele, protocol)
+    twins.run([[b"SCRIPT", b"FLUSH"]])
+    generator = Generator(seed)
+    everything = "".join(grammar.FAMILIES)
+    for family in [*grammar.FAMILIES, everything, everything]:
+        sent = 0
+        while sent < commands_per_family:
+            depth = generator.random.choice([1, 1, 1, 2, 5, 20, 60])
+            batch = [command for _ in range(depth) for command in generator.commands(family)]
+            twins.run(batch)
+            sent += len(batch)
+        twins.compare_contents()
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_proxy_answers_as_redis(prompt_redis: Node, stele: Stack, protocol: int) -> None:
+    before = stele.proxy.counter("one_sided_gets")
+    compare(prompt_redis, stele.proxy, protocol, seed=protocol, commands_per_family=count(1500))
+    assert stele.proxy.counter("one_sided_gets") > before
+
+
+def test_server_answers_and_counts_as_redis(prompt_redis: Node, stele: Stack) -> None:
+    nodes = prompt_redis, stele.server
+    before = [node.info("stats") for node in nodes]
+    compare(*nodes, protocol=3, seed=1, commands_per_family=count(1000))
+    expected, actual = (node.info("stats").since(start) for node, start in zip(nodes, before))
+    for name in ("keyspace_hits", "keyspace_misses"):
+        assert actual[name] == expected[name], name
+
+
+def messages_until_pong(client: Client) -> list[bytes]:
+    client.send("PING", "the end")
+    messages = []
+    while b"the end" not in (message := client.read_raw()):
+        messages.append(message)
+    return sorted(messages)  # patterns are served in no particular order
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_channels_behave_as_in_redis(redis: Node, stele: Stack, protocol: int) -> None:
+    choose = random.Random(protocol)
+    listeners, publishers = Twins(redis, stele.proxy, protocol), Twins(redis, stele.proxy, protocol)
+    names = [b"a", b"ab", b"b", b"a*", b"?", b"[ab]*", b""]
+    for step in range(count(200)):
+        verb = choose.choice([b"SUBSCRIBE", b"UNSUBSCRIBE", b"PSUBSCRIBE", b"PUNSUBSCRIBE", b"GET"])
+        command = [verb, *choose.choices(names, k=choose.randint(1, 3))]
+        for client in (listeners.redis, listeners.stele):
+            client.send(*command)
+        assert messages_until_pong(listeners.stele) == messages_until_pong(listeners.redis), command
+        publishers.run([[b"PUBLISH", choose.choice(names), b"%d" % step], [b"PUBSUB", b"NUMPAT"],
+                        [b"PUBSUB", b"NUMSUB", *names]])
+        assert messages_until_pong(listeners.stele) == messages_until_pong(listeners.redis)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", range(100, 140))
+def test_many_seeds(prompt_redis: Node, stele: Stack, seed: int) -> None:
+    compare(prompt_redis, stele.proxy, 2 + seed % 2, seed, commands_per_family=count(5000))
