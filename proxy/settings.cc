@@ -57,7 +57,7 @@ settings::Table settings_of(Config& config) {
           {"read-timeout-ms", count(config.read_timeout_ms, 1, kHourMs), kAtStart,
            "Wait for a one-sided read before falling back"},
           {"threads", count(config.threads, 1, 256), kAtStart, "Event loops"},
-          {"descriptor-cache", settings::size(config.descriptor_cache_bytes, 0, kUnbounded),
+          {"descriptor-cache", settings::size(config.descriptor_cache_bytes, 0, 64ULL << 30),
            kAtStart, "Memory for remembering where values lie"},
           {"near-cache", settings::size(config.near_cache_bytes, 0, kUnbounded), kAtStart,
            "Memory for hot large values; 0 turns it off"},
