@@ -120,6 +120,8 @@ def _measure(options: argparse.Namespace) -> None:
     build_dir = (options.build_dir or install.build_release()).resolve()
     wanted = ["stele-load", *("stele-proxy" for name in plan.systems if name in PROXIED),
               *(server_of(name) for name in plan.systems if not remotes)]
+    if not remotes and any(row.stage.fake_device for row in rows):
+        wanted.append("libfabric-2")
     programs = install.find_programs(build_dir, wanted)
     path = options.json or build_dir / "bench-results" / time.strftime("%Y%m%d-%H%M%S.json")
 

@@ -28,19 +28,23 @@ def build_release() -> Path:
     return SOURCE_DIR / "build"
 
 
-def _conda_peer(system: str) -> Path | None:
-    package, major = _CONDA_PEERS[system]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-bench"
-    program = cache / system / "bin" / package
-    if not program.exists() and shutil.which("micromamba"):
-        say(f"Installing {package} {major} from conda-forge into {cache / system}")
+def _from_conda(name: str, package: str, file: str) -> Path | None:
+    """A file of a conda-forge package, which is installed into the user's cache on first use."""
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-bench" / name
+    if not (prefix / file).exists() and shutil.which("micromamba"):
+        say(f"Installing {package} from conda-forge into {prefix}")
         done = subprocess.run(
-            ["micromamba", "create", "--yes", "--quiet", "--prefix", str(cache / system),
-             "--override-channels", "--channel", "conda-forge", f"{package}={major}"],
+            ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix),
+             "--override-channels", "--channel", "conda-forge", package],
             capture_output=True, text=True)
         if done.returncode != 0:
             say(f"That failed: {done.stderr.strip()[-500:]}")
-    if program.exists():
+    return prefix / file if (prefix / file).exists() else None
+
+
+def _conda_peer(system: str) -> Path | None:
+    package, major = _CONDA_PEERS[system]
+    if program := _from_conda(system, f"{package}={major}", f"bin/{package}"):
         return program
     on_path = shutil.which(package)
     if on_path and _version(Path(on_path)).startswith(f"{major}."):
@@ -60,6 +64,11 @@ def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
                  if (found := shutil.which(program, path=search))}
     programs |= {system: peer for system in _CONDA_PEERS
                  if system in wanted and (peer := _conda_peer(system))}
+    if "libfabric-2" in wanted:
+        if library := _from_conda("libfabric-2", "libfabric>=2.3,<3", "lib/libfabric.so.1"):
+            programs["libfabric-2"] = library
+        else:
+            say("libfabric 2 is missing, so efa-direct is not counted; micromamba would fetch it")
     return programs
 
 

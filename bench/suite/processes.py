@@ -68,7 +68,7 @@ class Daemon:
         if (status := self._process.poll()) is not None:
             self._log.seek(0)
             log = self._log.read()[-2000:].decode(errors="replace")
-            raise BenchError(f"{self._name} exited with status {status}:\n{log}")
+            raise BenchError(f"{self._name} exited with status {status}:\n{log.rstrip()}")
 
     def cpu_seconds(self) -> float:
         """User and system time of all threads, from the scheduler's nanosecond clock."""

@@ -56,26 +56,38 @@ def _figure(verdict: Verdict) -> str:
     return METRICS[verdict.target.metric].show(verdict.figure)
 
 
-def _targets(blocks: Sequence[Block]) -> str:
-    """A line a target. A later block's figure for a fabric replaces an earlier one's."""
+def _by_target(blocks: Sequence[Block]) -> dict[tuple[str, Target], dict[str, Verdict]]:
+    """Verdicts by fabric. A later block's replaces an earlier one's."""
     found: dict[tuple[str, Target], dict[str, Verdict]] = {}
     for block in blocks:
         for verdict in judge(block):
-            fake = ROWS[block.row].stage.fake_device and verdict.fabric
-            key = f"{block.row} (fake {verdict.fabric})" if fake else block.row, verdict.target
-            found.setdefault(key, {})[TARGET_FABRIC if fake else verdict.fabric] = verdict
-    others = sorted({fabric for each in found.values() for fabric in each} - {TARGET_FABRIC, ""})
-    body = []
-    for (row, target), by_fabric in found.items():
+            found.setdefault((block.row, verdict.target), {})[verdict.fabric] = verdict
+    return found
+
+
+def _targets(blocks: Sequence[Block]) -> str:
+    timed = _by_target([block for block in blocks if not ROWS[block.row].stage.fake_device])
+    others = sorted({fabric for each in timed.values() for fabric in each} - {TARGET_FABRIC, ""})
+    figures = []
+    for (row, target), by_fabric in timed.items():
         judged = by_fabric.get(TARGET_FABRIC) or Verdict(target, "", None, "not measured")
-        beside = [by_fabric.get(fabric) for fabric in others]
-        body.append([row, _describe(target), judged.status, _figure(judged), *(
-            f"{_figure(verdict)} {verdict.status}".strip() if verdict else ""
-            for verdict in beside), f"{three_digits(judged.ceiling)}×" if judged.ceiling else ""])
-    statuses = [cells[2] for cells in body]
+        beside = [f"{_figure(verdict)} {verdict.status}".strip()
+                  if (verdict := by_fabric.get(fabric)) else "" for fabric in others]
+        ceiling = f"{three_digits(judged.ceiling)}×" if judged.ceiling else ""
+        figures.append([row, _describe(target), judged.status, _figure(judged), *beside, ceiling])
+
+    counted = _by_target([block for block in blocks if ROWS[block.row].stage.fake_device])
+    counts = [[row, _describe(target), verdict.status, fabric, _figure(verdict)]
+              for (row, target), by_fabric in counted.items()
+              for fabric, verdict in by_fabric.items()]
+
+    header = ["Row", "Target", "Verdict"]
+    tables = [_table(header + columns, body, text_columns=3) for columns, body in (
+        ([TARGET_FABRIC, *others, "Responder"], figures), (["Fake device", "Count"], counts))
+        if body]
+    statuses = [cells[2] for cells in figures + counts]
     tally = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
-    header = ["Row", "Target", "Verdict", TARGET_FABRIC, *others, "Responder"]
-    return f"### Targets\n\n{_table(header, body, 3)}\n\nTargets: {tally}." if body else ""
+    return "\n\n".join(["### Targets", *tables, f"Targets: {tally}."]) if tables else ""
 
 
 def _conditions(runs: Sequence[Run]) -> str:

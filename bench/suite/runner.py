@@ -15,8 +15,6 @@ from .model import PROXIED, SYSTEMS, Load, Row
 from .results import Block, Line, Sample, label
 from .systems import Deployment, Entrant, Site
 
-_FAKE_FABRICS = ("efa", "srd")
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -67,7 +65,9 @@ class Runner:
         return self._plan.client if row.client == "either" else row.client
 
     def _entrants(self, row: Row) -> list[Entrant]:
-        fabrics = _FAKE_FABRICS if row.stage.fake_device else self._plan.fabrics
+        fabrics = self._plan.fabrics
+        if row.stage.fake_device:
+            fabrics = ["efa-direct"] * ("libfabric-2" in self._site.programs) + ["srd", "efa"]
         per_system = {"stele-direct": fabrics[:1], **dict.fromkeys(PROXIED, fabrics)}
         return [Entrant(system, fabric) for system in SYSTEMS
                 if system in row.systems and system in self._plan.systems
@@ -109,7 +109,7 @@ class Runner:
                 with _blaming(deployment):
                     sample = self._sample(row, deployment, round_number)
                 samples[deployment.entrant].append(sample)
-                say(f"  {round_number + 1} {label(*deployment.entrant):30} {_brief(row, sample)}")
+                say(f"  {round_number + 1} {label(*deployment.entrant):34} {_brief(row, sample)}")
         return Block(row.name, self._client(row), [
             Line(deployment.entrant.system, deployment.fabric_in_use or deployment.entrant.fabric,
                  samples[deployment.entrant]) for deployment in deployments])

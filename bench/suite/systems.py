@@ -50,7 +50,7 @@ class Meters(NamedTuple):
 
 
 def _twemproxy_mbuf_bytes(value_bytes: int) -> int:
-    """The cheapest of the sizes tried. Its default of 16 KB nearly doubles its cost at 256 B."""
+    """The cheapest of the sizes tried. Its default of 16 KB costs it markedly more at 256 B."""
     return 2048 if value_bytes < 1024 else 16 << 10 if value_bytes < 1 << 20 else 256 << 10
 
 
@@ -158,9 +158,11 @@ class Deployment:
         env = {"STELE_REQUIREPASS": password()} if password() else {}
         if self._stage.fake_device:
             env["LD_PRELOAD"] = str(self._site.programs["fake-efa"])
+            if self.entrant.fabric == "efa-direct":
+                env["LD_PRELOAD"] += f":{self._site.programs['libfabric-2']}"
             env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
         return self._spawn(self._site.programs[program], "--port", port,
-                           "--fabric", self.entrant.fabric, *flags, env=env)
+                           "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags, env=env)
 
     def _start_server(self, value_bytes: int) -> Daemon:
         name, port = server_of(self.entrant.system), self.server.port

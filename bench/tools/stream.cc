@@ -11,6 +11,8 @@ namespace stele::bench {
 namespace {
 
 constexpr int kAuthTimeoutMs = 10'000;
+// A server that cannot keep the pace gets this long past the end to work off the backlog.
+constexpr int64_t kGiveUpNs = 2'000'000'000;
 constexpr const char* kClosed = "the server closed a connection";
 
 [[noreturn]] void reject(const char* command, const Item& reply) {
@@ -62,8 +64,9 @@ int64_t Stream::send_due() {
     if (settings_.rate > 0) {
       due_ns = start_ns_ + std::llround(static_cast<double>(issued_) / settings_.rate * 1e9);
     }
-    if (settings_.seconds > 0 &&
-        static_cast<double>(due_ns - start_ns_) > settings_.seconds * 1e9) {
+    const double seconds_in =
+        static_cast<double>(std::max(due_ns, now - kGiveUpNs) - start_ns_) / 1e9;
+    if (settings_.seconds > 0 && seconds_in > settings_.seconds) {
       stop();
     } else if (due_ns > now) {
       return due_ns;

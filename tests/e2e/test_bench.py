@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD_DIR, SOURCE_DIR, Lab
+from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab
 
 Done = subprocess.CompletedProcess[str]
 
@@ -115,3 +115,10 @@ def test_remote_servers_are_left_as_they_were_found(lab: Lab) -> None:
         done = trial(lab, *flags, password="secret")
         assert done.returncode == 1 and "holds keys" in done.stderr
         assert client("DBSIZE") == 1
+
+
+def test_another_fabric_is_never_measured(lab: Lab) -> None:
+    server = lab.server(fabric=NONE)
+    done = trial(lab, "--server", server.address, "--fabrics", "local", "--rows", "get-one")
+    assert done.returncode == 1 and "fabric local" in done.stderr, done.stderr
+    assert not (lab.folder / "run.json").exists()
