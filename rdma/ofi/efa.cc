@@ -139,6 +139,15 @@ class EfaEndpoint final : public EndpointBase {
   EfaPort port_;
 };
 
+// Nothing but handshakes is ever received. `efa` pins a packet buffer for each entry of both
+// queues, which at their full size is several times the default memlock limit.
+void shrink_queues(const EfaNic& nic) {
+  size_t& sends = nic.offer->tx_attr->size;
+  size_t& receives = nic.offer->rx_attr->size;
+  sends = std::min<size_t>(sends, nic.direct() ? kMaxQueueDepth : 256);
+  receives = std::min<size_t>(receives, 64);
+}
+
 Nics find_efa_nics(const std::vector<Device>& devices, const char* fabric) {
   Nics nics;
   const std::vector<Offer> offers = find_offers("efa", FI_EP_RDM, fabric);
@@ -148,6 +157,7 @@ Nics find_efa_nics(const std::vector<Device>& devices, const char* fabric) {
     });
     if (offer == offers.end()) continue;
     const EfaNic nic{device, fabric, *offer};
+    shrink_queues(nic);
     nics.push_back(
         {device.name,
          [=](std::span<char> arena) { return std::make_unique<EfaExporter>(nic, arena); },

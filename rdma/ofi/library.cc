@@ -41,8 +41,6 @@ void configure_providers(uint32_t version) {
   setenv("FI_MR_CACHE_MAX_COUNT", "0", 1);
   // Between two processes of one host, `efa` would otherwise be shm under another name.
   setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
-  // Its receive buffers are pinned, and carry nothing but handshakes here.
-  setenv("FI_EFA_RX_SIZE", "256", 0);
 
   // Before 1.18 only this variable turns device reads on. On a device without them it aborts.
   const std::vector<Device> devices = list_devices();

@@ -96,6 +96,16 @@ def test_a_low_memlock_limit_gets_its_remedy(lab: Lab) -> None:
     assert re.search(r"warning memlock .*LimitMEMLOCK", text)
 
 
+@pytest.mark.fabrics("srd", "efa", "efa-direct")
+def test_a_reader_fits_the_default_memlock_limit(lab: Lab, fabric: Fabric,
+                                                 fabric_stele: Stack) -> None:
+    limited = replace(fabric, device={"MEMLOCK": str(8 << 20)})
+    assert fabric_stele.server.ask("SET", "k", "v") == "OK"
+    proxy = lab.proxy(fabric_stele.server, fabric=limited)
+    proxy.warm("k")
+    assert proxy.info("stele")["fabric"] == fabric.name
+
+
 def test_measures_a_server_and_leaves_its_keys_alone(lab: Lab, fabric: Fabric,
                                                      fabric_stele: Stack) -> None:
     server = fabric_stele.server
