@@ -94,7 +94,7 @@ def test_the_password_is_never_shown(guarded: Stack) -> None:
     for node in guarded.proxy, guarded.server:
         transcript(node, "AUTH PASSWORDx; HELLO 3 AUTH default PASSWORD; AUTH default PASSWORD")
         client = node.connect()
-        for command in "SLOWLOG GET -1", "CLIENT LIST", "INFO everything", "INFO stele":
+        for command in "SLOWLOG GET -1", "CLIENT LIST", "INFO everything", "CONFIG GET *":
             assert PASSWORD.encode() not in client.raw(*command.split()), command
         assert PASSWORD not in node.log()
 

@@ -30,6 +30,9 @@ def test_a_silent_server_gives_errors_after_the_timeout(lab: Lab) -> None:
     with pytest.raises(Closed):
         writer.read()
     assert reader.info("stele").fields("server0")["state"] == "down"
+    started = time.monotonic()
+    assert all(isinstance(reader("GET", "cold"), Error) for _ in range(6))
+    assert time.monotonic() - started < 6 * seconds(0.5), "each waited for the whole timeout"
     stack.server.thaw()
     stack.proxy.wait_ready()
     assert reader("GET", "n") in (None, b"1"), "a write is never sent twice"

@@ -154,7 +154,8 @@ def test_a_transaction_runs_on_one_shard_or_not_at_all(shards: Shards) -> None:
         assert other("SET", first, 2) == "OK"
         assert client.batch(["MULTI", f"DEL {second}", "EXEC"])[-1] is None
     for commands in [["MULTI", f"DEL {B}", f"DEL {C}"], ["MULTI", f"DEL {B} {C}"],
-                     [f"WATCH {B}", "MULTI", f"DEL {C}"]]:
+                     [f"WATCH {B}", "MULTI", f"DEL {C}"], ["MULTI", "FLUSHALL"],
+                     ["MULTI", f"DEL {B}", "PUBLISH news n"]]:
         replies = client.batch([*commands, "EXEC"])
         assert CROSSSLOT in replies and isinstance(replies[-1], Error), commands
         assert client("EXISTS", B, C) == 2
@@ -164,6 +165,7 @@ def test_scripts_are_loaded_on_every_shard(shards: Shards) -> None:
     client = shards.proxy.connect()
     sha = client("SCRIPT", "LOAD", "return redis.call('INCR', KEYS[1])")
     assert [client("EVALSHA", sha, 1, key) for key in (A, B, C)] == [1, 1, 1]
+    assert "slot" in client("EVAL", f"return redis.call('GET', '{B}')", 1, A).text
     assert client("SCRIPT", "EXISTS", sha, "0" * 40) == [1, 0]
     assert shards.servers[1].ask("SCRIPT", "FLUSH") == "OK"
     assert client("SCRIPT", "EXISTS", sha) == [0], "so that a client loads it again"
@@ -194,6 +196,7 @@ def test_a_lost_shard_fails_its_own_keys_only(shards: Shards) -> None:
                             f"MGET {A} {B}", "DBSIZE", f"MGET {A} {C}"])
     assert ["error" if isinstance(reply, Error) else reply for reply in replies] \
         == [b"a", "error", "OK", "error", b"new", "error", "error", [b"a", b"new"]]
+    assert client("PING") == "PONG" and client.info().fields("db0")["keys"] == "2"
     shards.proxy.warm(A, C)
     shards.servers[1].start()
     eventually(lambda: client("SET", B, "back") == "OK", "the shard is back", within=3)
