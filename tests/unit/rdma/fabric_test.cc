@@ -9,7 +9,7 @@
 
 #include "tests/unit/rdma/reading.h"
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 namespace {
 
 std::vector<std::string> fabrics_under_test() {
@@ -248,4 +248,4 @@ INSTANTIATE_TEST_SUITE_P(All, Fabric, ::testing::ValuesIn(fabrics_under_test()),
                          [](const auto& fabric) { return fabric.param; });
 
 }  // namespace
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

@@ -13,7 +13,7 @@
 #include "rdma/wire.h"
 #include "tests/unit/rdma/reading.h"
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 namespace {
 
 TEST(SealedMemory, CannotBeChangedThroughItsFile) {
@@ -129,4 +129,4 @@ TEST(Shm, WorksWhereTheReaderMayNotCopyFromTheServer) {
 }
 
 }  // namespace
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

@@ -14,7 +14,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 namespace {
 
 constexpr int kPatienceMs = 30'000;
@@ -179,4 +179,4 @@ ScopedVariable::ScopedVariable(const char* name, const std::string& value) : nam
 
 ScopedVariable::~ScopedVariable() { unsetenv(name_); }
 
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

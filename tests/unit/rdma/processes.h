@@ -15,7 +15,7 @@
 #include "rdma/fabrics.h"
 #include "rdma/system.h"
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 
 inline constexpr size_t kTestArenaBytes = size_t{3} << 20;
 
@@ -70,4 +70,4 @@ class ScopedVariable {
   const char* name_;
 };
 
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

@@ -12,7 +12,7 @@
 
 #include "tests/unit/rdma/processes.h"
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 
 struct Wanted {
   Peer* peer;
@@ -91,4 +91,4 @@ inline bool reads_well(Endpoint& endpoint, Peer& peer, const Child& server) {
   return Batch(endpoint, {{&peer, server.pid(), 4093, 100}}).finish().right == 1;
 }
 
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

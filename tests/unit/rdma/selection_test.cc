@@ -5,7 +5,7 @@
 
 #include "tests/unit/rdma/reading.h"
 
-namespace stele::rdma::testing {
+namespace stele::rdma::harness {
 namespace {
 
 std::string export_error(const Options& options) {
@@ -140,4 +140,4 @@ TEST_F(FakeDevice, ThatNeverAnswersPointsAtTheSecurityGroup) {
 }
 
 }  // namespace
-}  // namespace stele::rdma::testing
+}  // namespace stele::rdma::harness

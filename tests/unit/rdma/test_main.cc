@@ -36,7 +36,7 @@ void restart_with_fake_device(char** argv) {
 
 int main(int argc, char** argv) {
   if (argc == 4 && std::string_view(argv[1]) == "--child") {
-    return stele::rdma::testing::run_child(argv[2], argv[3]);
+    return stele::rdma::harness::run_child(argv[2], argv[3]);
   }
   if (std::getenv("STELE_TEST_FABRICS") == nullptr) restart_with_fake_device(argv);
   testing::InitGoogleTest(&argc, argv);
