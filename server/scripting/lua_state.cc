@@ -67,9 +67,12 @@ void LuaState::collect_if_pressed(lua_State* lua) {
   if (pressed()) collect(lua);
 }
 
-void LuaState::collect_if_grown(lua_State* lua) {
-  if (!pressed() && used_bytes_ <= 2 * idle_bytes_ + kIdleGarbageBytes) return;
-  collect(lua);
+void LuaState::collect_between_scripts() {
+  // What a collection found alive during a script is garbage now.
+  collected_bytes_ = idle_bytes_;
+  const bool over = used_bytes_ > most_bytes_;
+  if (!over && !pressed() && used_bytes_ <= 2 * idle_bytes_ + kIdleGarbageBytes) return;
+  maintain([this](lua_State* lua) { collect(lua); });
   idle_bytes_ = used_bytes_;
 }
 
@@ -81,11 +84,15 @@ void* LuaState::allocate(void* self, void* block, size_t old_bytes, size_t new_b
     return nullptr;
   }
   const size_t growth = new_bytes > old_bytes ? new_bytes - old_bytes : 0;
-  if (state.bounded && growth > state.free_bytes()) return nullptr;
-  void* moved = std::realloc(block, new_bytes);
-  if (moved == nullptr) return nullptr;
-  state.used_bytes_ += new_bytes - old_bytes;
-  state.allocated_bytes_ += growth;
+  const bool allowed = !state.bounded || growth <= state.free_bytes();
+  void* moved = allowed ? std::realloc(block, new_bytes) : nullptr;
+  if (moved != nullptr) {
+    state.used_bytes_ += new_bytes - old_bytes;
+    state.allocated_bytes_ += growth;
+  } else {
+    // If the script catches the error, what it was building is garbage.
+    state.collected_bytes_ = 0;
+  }
   // Nothing can be collected from in here, but the next instruction can be made to do it.
   if (state.run != nullptr && state.pressed()) ScriptRun::hasten_checkpoint(state.lua_);
   return moved;

@@ -52,7 +52,7 @@ class LuaState {
   // Lua 5.1 fails an allocation without collecting first, so garbage has to go ahead of need.
   void collect_if_pressed(lua_State* lua);
   // Gives back what a large script left behind.
-  void collect_if_grown(lua_State* lua);
+  void collect_between_scripts();
 
   ScriptRun* run = nullptr;  // the script that is running, if one is
   bool bounded = true;

@@ -21,9 +21,13 @@ const Script& ScriptCache::add(Script script, size_t bytes, bool wanted) {
   return cached->script;
 }
 
-std::optional<Script> ScriptCache::evict(size_t most_bytes) {
-  if (size() < kMostScripts && bytes_ <= most_bytes) return std::nullopt;
-  Queue& from = queue(passing_.empty());
+std::optional<Script> ScriptCache::evict(size_t most_bytes, const Script* in_use) {
+  if (size() <= kMostScripts && bytes_ <= most_bytes) return std::nullopt;
+  const auto can_give = [in_use](const Queue& from) {
+    return !from.empty() && &from.front().script != in_use;
+  };
+  Queue& from = can_give(passing_) ? passing_ : wanted_;
+  if (!can_give(from)) return std::nullopt;
   by_sha_.erase(from.front().script.sha);
   bytes_ -= from.front().bytes;
   Script script = std::move(from.front().script);

@@ -24,8 +24,9 @@ class ScriptCache {
   const Script& add(Script script, size_t bytes, bool wanted);
   bool contains(std::string_view sha) const { return by_sha_.contains(sha); }
 
-  // Removes a script if that is needed to add one and be within `most_bytes` before doing so.
-  std::optional<Script> evict(size_t most_bytes);
+  // Removes a script if there are too many or they are too large. It spares `in_use`, which is null
+  // or the one last found or added.
+  std::optional<Script> evict(size_t most_bytes, const Script* in_use);
 
   size_t size() const { return by_sha_.size(); }
 

@@ -58,6 +58,12 @@ std::string_view ScriptRun::call() {
   std::string_view reply;
   output_.front({&reply, 1}, output_.size());
   if (reply.size() == output_.size()) return reply;
+  // The pieces are mostly references to stored values, so only joining them would take the memory.
+  if (output_.size() > engine_.config().script_max_memory) {
+    constexpr std::string_view kTooLarge = "-ERR the reply is larger than script-max-memory\r\n";
+    engine_.count_refusal(nullptr, kTooLarge.substr(1));
+    return kTooLarge;
+  }
   return joined_output_ = output_.take_string();
 }
 

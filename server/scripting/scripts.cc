@@ -43,10 +43,7 @@ const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
     lua_ = std::make_unique<LuaState>(most_bytes_);
     lua_->maintain(open_sandbox);
   }
-  while (const std::optional<Script> old = cache_.evict(most_bytes_ / kCacheShareDivisor)) {
-    lua_->maintain([&](lua_State* lua) { luaL_unref(lua, LUA_REGISTRYINDEX, old->function); });
-  }
-  lua_->maintain([&](lua_State* lua) { lua_->collect_if_grown(lua); });
+  make_room(nullptr);
 
   const uint64_t allocated_before = lua_->allocated_bytes();
   const auto failure = lua_->protect([&](lua_State* lua) {
@@ -59,7 +56,10 @@ const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
     reply.error(failure->reply);
     return nullptr;
   }
-  return &cache_.add(std::move(script), lua_->allocated_bytes() - allocated_before, wanted);
+  const size_t bytes = lua_->allocated_bytes() - allocated_before;
+  const Script& added = cache_.add(std::move(script), bytes, wanted);
+  make_room(&added);
+  return &added;
 }
 
 const Script* Scripts::find(std::string_view sha) {
@@ -84,6 +84,8 @@ void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args 
   resp::Output result;
   bool result_is_counted_error = false;
 
+  // The bound may have been lowered since the last script.
+  make_room(&script);
   lua_->run = &run;
   engine.gate().begin(call.client, engine.now_ns());
   const auto failure = lua_->protect([&](lua_State* lua) {
@@ -96,10 +98,8 @@ void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args 
   });
   engine.gate().end();
   lua_->run = nullptr;
-  lua_->maintain([&](lua_State* lua) {
-    leave_sandbox(lua);
-    lua_->collect_if_grown(lua);
-  });
+  lua_->maintain(leave_sandbox);
+  lua_->collect_between_scripts();
 
   if (!failure) {
     call.reply.output().splice(result);
@@ -117,5 +117,12 @@ void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args 
 ScriptRun* Scripts::running() { return lua_ ? lua_->run : nullptr; }
 
 size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }
+
+void Scripts::make_room(const Script* in_use) {
+  while (const std::optional<Script> old = cache_.evict(most_bytes_ / kCacheShareDivisor, in_use)) {
+    lua_->maintain([&](lua_State* lua) { luaL_unref(lua, LUA_REGISTRYINDEX, old->function); });
+  }
+  lua_->collect_between_scripts();
+}
 
 }  // namespace stele::server

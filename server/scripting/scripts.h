@@ -18,8 +18,8 @@ class Scripts {
   explicit Scripts(const uint64_t& most_bytes);
   ~Scripts();
 
-  // A script is valid until the next load() or flush(). `wanted` is as in ScriptCache. If this
-  // gives null it has written the error.
+  // A script is valid until the next load(), run() or flush(). `wanted` is as in ScriptCache. If
+  // this gives null it has written the error.
   const Script* load(std::string_view source, bool wanted, Reply reply);
   // By a SHA-1 in any letter case. Null if there is none.
   const Script* find(std::string_view sha);
@@ -35,6 +35,8 @@ class Scripts {
   size_t used_bytes() const;
 
  private:
+  void make_room(const Script* in_use);
+
   const uint64_t& most_bytes_;
   std::unique_ptr<LuaState> lua_;
   ScriptCache cache_;

@@ -140,6 +140,8 @@ EXCESSES = {
     "local t = {} while true do t[#t + 1] = {} end": "script-max-memory",
     "local s = 'x' while true do s = s .. s end": "script-max-memory",
     "local t = {('x'):rep(9999)} for i = 1, 60 do t = {t, t} end return t": "script-max-memory",
+    "redis.call('set', 'k', ('x'):rep(1e6)) local t = {} for i = 1, 7000 do t[i] = 'k' end "
+    "redis.call('mget', unpack(t))": "the reply is larger",
     "local t = {} for i = 1, 60 do t = {t, t} end cjson.encode(t)": "not enough memory",
     "cjson.encode_sparse_array(false, 0) cjson.encode({[2^30]=1})": "not enough memory",
     "cjson.decode('[' .. ('{},'):rep(400000) .. '1]')": "not enough memory",
@@ -209,6 +211,22 @@ def test_garbage_does_not_count_against_the_bound(settings: Client) -> None:
         local s = ARGV[1]
         for i = 1, 40 do s = s .. 'x' end
         return #s""", 0, "x" * 1_000_000) == 1_000_040
+
+
+def test_running_out_of_memory_leaves_room_afterwards(settings: Client) -> None:
+    settings.batch(["SCRIPT FLUSH", "CONFIG SET script-max-memory 1mb"])
+    fill = "local list while true do list = {list} end "
+    use = "return #('x'):rep(100000)"
+    assert settings("EVAL", f"pcall(function() {fill} end) {use}", 0) == 100_000
+    assert "script-max-memory" in settings("EVAL", fill, 0).text
+    assert settings("EVAL", use, 0) == 100_000
+
+
+def test_the_cache_shrinks_with_the_bound(settings: Client) -> None:
+    shas = settings.batch(("SCRIPT", "LOAD", f"return #'{i:0100000}'") for i in range(30))
+    settings("CONFIG", "SET", "script-max-memory", "1mb")
+    assert settings("EVALSHA", shas[0], 0) == 100_000
+    assert settings("EVALSHA", shas[1], 0).text.startswith("NOSCRIPT")
 
 
 def test_generated_scripts_make_room_before_loaded_ones(settings: Client) -> None:
