@@ -81,7 +81,7 @@ void hello(Identity& identity, resp::Args args, std::string_view password, resp:
   if (args.size() > 1) {
     const auto version = resp::parse_integer(args[1]);
     if (!version) return reply.error("ERR Protocol version is not an integer or out of range");
-    if (version != 2 && version != 3) return reply.error("NOPROTO unsupported protocol version");
+    if (*version < 2 || *version > 3) return reply.error("NOPROTO unsupported protocol version");
     protocol = static_cast<resp::Protocol>(*version);
   }
   for (size_t i = 2; i < args.size();) {
