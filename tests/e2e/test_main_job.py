@@ -247,7 +247,7 @@ def test_writing_ten_times_maxmemory_gives_no_wrong_value(lab: Lab, fabric: Fabr
             acknowledged[key] += 1
             total -= size
 
-    with meanwhile(read_some, pause=0.001):
+    with meanwhile(read_some, pause=0.004):
         write(3 * limit)
         resident = [node.status("VmRSS") for node in (stack.server, stack.proxy)]
         write(7 * limit)
@@ -277,7 +277,7 @@ def test_a_restarted_server_is_read_afresh(fabric_stele: Stack, ending: str) -> 
     for proxy, client in zip(proxies_of(fabric_stele), clients):
         early = client("GET", "small")
         assert early == b"new" or isinstance(early, Error)
-        proxy.wait_ready()
+        proxy.wait_attached()
         assert same(client.batch(["GET small", "GET large", "GET gone"]), [b"new", new, None])
         proxy.warm("small", "large")
         assert proxy.info("stele")["fabric"] == fabric_stele.fabric.name

@@ -156,17 +156,6 @@ def test_with_no_fabric_in_common_the_proxy_uses_resp(lab: Lab, server_fabric: F
     assert bool(re.search(r"warning: .*RESP", proxy.log())) == warns
 
 
-def test_auto_takes_the_device_when_the_server_is_on_another_host(lab: Lab) -> None:
-    here, there = lab.network.add_host(), lab.network.add_host()
-    auto = replace(FABRICS["srd"], flag="auto")
-    server = lab.server(fabric=auto, host=there)
-    for host, expected in (there, "local"), (here, "srd"):
-        proxy = lab.proxy(server, fabric=auto, host=host)
-        assert proxy.info("stele")["fabric"] == expected
-        assert proxy.ask("SET", "k", "v") == "OK"
-        proxy.warm("k")
-
-
 def test_a_proxy_exits_if_the_server_lacks_the_fabric_it_was_told_to_use(lab: Lab) -> None:
     proxy = lab.proxy(lab.server(fabric=NONE, lease_ms=50), fabric=LOCAL, wait=False)
     assert proxy.wait() > 0

@@ -53,7 +53,9 @@ def start_servers(lab: Lab, fabric: Fabric = LOCAL, apart: bool = False) -> list
 def shards(shared: Shared, request: pytest.FixtureRequest) -> Shards:
     def start(lab: Lab) -> Shards:
         servers = start_servers(lab)
-        return Shards(servers, lab.proxy(servers[::-1]))  # their order must not matter
+        proxy = lab.proxy(servers[::-1])  # their order must not matter
+        proxy.wait_attached()
+        return Shards(servers, proxy)
 
     started = shared.borrow(request, "shards", start)
     assert started.proxy.ask("FLUSHALL") == "OK"
@@ -224,7 +226,7 @@ def test_three_servers_and_two_proxies_on_separate_hosts(lab: Lab) -> None:
                          round(seconds(200)), host=lab.network.add_host(), wait=False)
                for _ in range(2)]
     for proxy in proxies:
-        proxy.wait_ready()
+        proxy.wait_attached()
         assert {proxy.info("stele").fields(f"server{i}")["fabric"] for i in range(3)} == {"tcp"}
     keys = [key for shard in range(3) for key in keys_on(shard, 4)]
     for version, (writer, reader) in enumerate([proxies, proxies[::-1]] * 2):

@@ -140,6 +140,8 @@ class Lab:
                              wait=False)
         server.wait_listening()
         proxy = self.proxy(server, *proxy_flags, fabric=fabric, password=password)
+        if fabric != NONE:
+            proxy.wait_attached()
         return Stack(self, fabric, server, proxy)
 
     def faults(self) -> list[str]:
@@ -194,5 +196,7 @@ class Stack:
     @cached_property
     def other_proxy(self) -> Proxy:
         """A second proxy, started on first use. It has no near cache, so it reads whole values."""
-        return self.lab.proxy(self.server, "--near-cache", 0, fabric=self.fabric,
-                              password=self.proxy.password)
+        proxy = self.lab.proxy(self.server, "--near-cache", 0, fabric=self.fabric,
+                               password=self.proxy.password)
+        proxy.wait_attached()
+        return proxy

@@ -72,7 +72,7 @@ class Node(Process):
         eventually(accepts, f"{self.name} listens")
 
     def wait_ready(self) -> None:
-        """A server answers once its first lease is over; a proxy once it has attached."""
+        """A server answers once its first lease is over; a proxy once it reaches one."""
         def answers() -> bool:
             assert self.running, f"{self.name} exited while starting:\n{self.log()}"
             try:
@@ -102,6 +102,11 @@ class Server(Node):
 class Proxy(Node):
     def counter(self, name: str) -> int:
         return self.info("stele").number(name)
+
+    def wait_attached(self) -> None:
+        """Until every thread has a lease from every server. PING asks only for one of them."""
+        self.wait_ready()
+        eventually(lambda: self.info("stele")["lease_state"] == "valid", f"{self.name} attaches")
 
     @contextmanager
     def counting(self) -> Iterator[dict[str, int]]:
