@@ -60,7 +60,7 @@ def test_the_device_counts_what_the_proxy_claims(lab: Lab, fabric: Fabric) -> No
     assert (claimed["near_cache_gets"], seen["reads"], seen["read_bytes"]) == (1, 1, 8)
     for node in proxy, stack.server:
         assert node.info("stele")["fake_device"] == "1"
-        assert "fake" in node.log()
+        assert "fake" in node.log().replace("fake_efa0", "")
 
 
 @ON_EACH
@@ -100,10 +100,7 @@ def test_address_handles_end_with_their_sessions(lab: Lab, fabric: Fabric) -> No
     held(0)
 
 
-@ON_EACH
-def test_unanswered_reads_fall_back_and_the_log_names_the_cause(lab: Lab, fabric: Fabric) -> None:
-    server = lab.server(fabric=device(fabric, lab), lease_ms=400)
-    proxy = lab.proxy(server, fabric=device(fabric, lab, BLACKHOLE=1))
+def explains_unanswered_reads(proxy: Proxy) -> None:
     assert proxy.ask("SET", "k", "v") == "OK"
 
     def read_failed() -> bool:
@@ -112,6 +109,21 @@ def test_unanswered_reads_fall_back_and_the_log_names_the_cause(lab: Lab, fabric
 
     eventually(read_failed, "the proxy explains why reads fail")
     assert proxy.counter("one_sided_gets") == 0
+
+
+@ON_EACH
+def test_unanswered_reads_fall_back_and_the_log_names_the_cause(lab: Lab, fabric: Fabric) -> None:
+    server = lab.server(fabric=device(fabric, lab), lease_ms=400)
+    explains_unanswered_reads(lab.proxy(server, fabric=device(fabric, lab, BLACKHOLE=1)))
+
+
+def test_a_new_libfabric_serves_a_read_only_device_as_efa(lab: Lab) -> None:
+    runtime = FABRICS["efa-direct"]
+    stack = lab.stack(fabric=device(runtime, lab, CAPS="read-only"), lease_ms=400)
+    assert stack.proxy.info("stele")["fabric"] == "efa"
+    assert stack.proxy.ask("SET", "k", "v") == "OK"
+    stack.proxy.warm("k")
+    assert counters(stack.proxy)["reads"] > 0
 
 
 @pytest.mark.parametrize("flag", ["efa", "srd"])
