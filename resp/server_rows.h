@@ -139,7 +139,6 @@ inline constexpr CommandRow kServerRows[] = {
      "Save settings to their file"},
     {"config|set", -4, kAdmin | kNoScript | kLoading | kStale, {}, "Change settings"},
     {"dbsize", 1, kReadOnly | kFast, {}, "Count the keys"},
-    {"debug", -2, kAdmin | kNoScript | kLoading | kStale, {}, "Aids to testing"},
     {"flushall", -1, kWrite, {}, "Empty all databases"},
     {"flushdb", -1, kWrite, {}, "Empty this database"},
     {"info", -1, kLoading | kStale, {}, "Report state and statistics"},
