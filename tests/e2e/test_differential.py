@@ -94,8 +94,8 @@ def test_server_answers_and_counts_as_redis(prompt_redis: Node, stele: Stack) ->
         assert actual[name] == expected[name], name
 
 
-def messages_until_pong(client: Client) -> list[bytes]:
-    client.send("PING", "the end")
+def messages_so_far(client: Client) -> list[bytes]:
+    client.send("UNSUBSCRIBE", "the end")
     messages = []
     while b"the end" not in (message := client.read_raw()):
         messages.append(message)
@@ -112,10 +112,10 @@ def test_channels_behave_as_in_redis(redis: Node, stele: Stack, protocol: int) -
         command = [verb, *choose.choices(names, k=choose.randint(1, 3))]
         for client in (listeners.redis, listeners.stele):
             client.send(*command)
-        assert messages_until_pong(listeners.stele) == messages_until_pong(listeners.redis), command
+        assert messages_so_far(listeners.stele) == messages_so_far(listeners.redis), command
         publishers.run([[b"PUBLISH", choose.choice(names), b"%d" % step], [b"PUBSUB", b"NUMPAT"],
                         [b"PUBSUB", b"NUMSUB", *names]])
-        assert messages_until_pong(listeners.stele) == messages_until_pong(listeners.redis)
+        assert messages_so_far(listeners.stele) == messages_so_far(listeners.redis)
 
 
 @pytest.mark.soak
