@@ -116,15 +116,15 @@ def test_cost_grows_linearly_with_keys(lab: Lab) -> None:
     client, nodes = stack.proxy.connect(), {"server": stack.server, "proxy": stack.proxy}
     costs = {name: {0: cost_so_far(node)} for name, node in nodes.items()}
     # A group's keys differ from the next group's by a prefix, so one template serves them all.
-    keys, value = [b"#####:%014d" % i for i in range(1000)], b"v" * 32
+    keys, value = [b"#####:%014d" % i for i in range(10_000)], b"v" * 32
     writes = pipeline(*(("SET", key, value) for key in keys))
     reads = pipeline(*(("GET", key) for key in keys))
     answers = b"$32\r\n%b\r\n" % value * len(keys)
-    for group in range(1, 10_001):
+    for group in range(1, 1001):
         for request, reply in (writes, b"+OK\r\n" * len(keys)), (reads, answers), (reads, answers):
             client.write(request.replace(b"#####", b"%05d" % group))
             assert same(client.read_bytes(len(reply)), reply)
-        if group in (1000, 10_000):
+        if group in (100, 1000):
             for name, node in nodes.items():
                 costs[name][group * len(keys)] = cost_so_far(node)
     assert client("DBSIZE") == 10_000_000
