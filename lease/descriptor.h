@@ -1,5 +1,5 @@
 // Where a record lies and how to recognise it. These structs are also the wire format: a Descriptor
-// followed by its Extents. A descriptor is only good in the session whose connection brought it.
+// followed by its Extents. A descriptor is only good in the session that asked for it.
 #pragma once
 
 #include <cstddef>

@@ -80,7 +80,7 @@ void DescriptorCache::evict_one() {
   while (true) {
     hand_ = (hand_ + 1) % slots_.size();
     Held& held = slots_[hand_];
-    if (held.session != 0 && !std::exchange(held.used, false)) return remove(held);
+    if (held.session != 0 && !std::exchange(held.read_lately, false)) return remove(held);
   }
 }
 

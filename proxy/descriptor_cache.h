@@ -31,7 +31,7 @@ struct alignas(64) Held {
   uint8_t db;
   // Why its last read was refused. It stays as a marker until a fetch brings a new one.
   Fallback refused;
-  bool used;         // since the clock hand last passed
+  bool read_lately;  // since the clock hand last passed, and since the key was last written here
   uint8_t reported;  // the round in which the server last heard that it was read
 };
 

@@ -34,6 +34,9 @@ struct Exchange final : resp::Shared {
   resp::Output* sink = &held;
   resp::Output held;
 
+  // For a request of the proxy's own, which has no client: called once `held` has the reply.
+  std::function<void(std::string_view reply)> on_reply;
+
   // Set on the first of the `parts` exchanges that answer one command together.
   Merge merge;
   uint32_t parts = 0;

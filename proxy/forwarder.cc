@@ -77,6 +77,9 @@ bool Forwarder::forward(const Request& request) {
   Upstream* upstream = upstream_for(*shard, request);
   if (upstream == nullptr) return false;
   request.write_to(replies_.expect(shard->index(), *upstream, request));
+  if (request.route->sets_string) {
+    shard->keep_warm(*upstream, client_.identity().db, request.args[1]);
+  }
   return true;
 }
 

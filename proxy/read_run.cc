@@ -2,6 +2,8 @@
 // read_run_reads.cc.
 #include "proxy/read_run.h"
 
+#include <algorithm>
+
 #include "lease/record.h"
 #include "lease/safeguards.h"
 #include "proxy/client.h"
@@ -75,6 +77,13 @@ void ReadRun::plan(int64_t now_ns) {
   for (const Item& item : items_) worker_.descriptors().prefetch_descriptor(item.held.key_hash);
   for (Item& item : items_) plan_item(item, now_ns);
   keep_affordable();
+
+  // Requests before the first unknown key need not wait for its fetch, and go stale meanwhile.
+  const auto is_unknown = [](const Item& item) { return item.source == Source::kUnknown; };
+  const size_t known = std::find_if(items_.begin(), items_.end(), is_unknown) - items_.begin();
+  if (known < commands_.front().end_item) return;
+  while (commands_.back().end_item > known) commands_.pop_back();
+  items_.resize(commands_.back().end_item);
 }
 
 void ReadRun::plan_item(Item& item, int64_t now_ns) {
@@ -95,7 +104,7 @@ void ReadRun::plan_item(Item& item, int64_t now_ns) {
                          ? held->refused
                          : session.lease().check_descriptor(*held, now_ns);
   if (item.why_fetched != Fallback::kNone) return;
-  held->used = true;
+  held->read_lately = true;
   session.note_hit(*held, item.key);
   item.held = *held;
   item.source = Source::kRead;
@@ -182,6 +191,7 @@ void ReadRun::take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg,
   if (lease::parse_grant(fetched.grant, item.key.size(), leg.session.greeting(), grant_)) {
     item.held =
         DescriptorCache::hold(grant_, db_, item.key, leg.session.lease().session(), requested_ns);
+    item.held.read_lately = true;
     worker_.descriptors().put(item.held);
     // A descriptor alone is not yet an answer.
     item.source = Source::kRead;

@@ -30,6 +30,7 @@ std::vector<Route> make_routes() {
   };
 
   each({"get", "mget"}, [](Route& route) { route.kind = Kind::kRead; });
+  each({"set", "setex", "psetex"}, [](Route& route) { route.sets_string = true; });
   each({"scan"}, [](Route& route) { route.kind = Kind::kScan; });
   // The unsubscribing commands are here because they give any number of replies.
   each({"multi", "watch", "subscribe", "psubscribe", "unsubscribe", "punsubscribe", "client|reply"},

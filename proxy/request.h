@@ -28,6 +28,7 @@ struct Route {
   MergeReplies merge = nullptr;
   // For kLocal. Returns false if it must be tried again later.
   bool (*answer)(Client&, const Request&) = nullptr;
+  bool sets_string = false;  // it replaces the string under its first key
   bool script = false;
   bool pubsub = false;       // it goes where the subscribers are: to the owner of slot 0
   bool terse = false;        // its reply is always short

@@ -1,8 +1,6 @@
 // One thread's session with one server, on a connection of its own. It connects, learns what the
 // server is, attaches over the best fabric that works, and keeps the lease renewed. It is also the
 // heartbeat by which the server is judged reachable. After any failure it starts again.
-//
-// Grants and retirements come down this one connection, in the order in which the server made them.
 #pragma once
 
 #include <deque>

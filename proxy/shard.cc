@@ -28,6 +28,31 @@ Upstream& Shard::upstream(int db, resp::Protocol protocol, Lane lane) {
   return *upstream;
 }
 
+void Shard::keep_warm(Upstream& upstream, int db, std::string_view key) {
+  DescriptorCache& descriptors = worker_.descriptors();
+  if (descriptors.size() == 0) return;
+  Held* held = descriptors.find(DescriptorCache::hash(db, key));
+  if (held == nullptr || !std::exchange(held->read_lately, false)) return;
+  // Only a session that the server has leased hears of every retirement from now on.
+  const int64_t now_ns = loop().now_ns();
+  if (!session_.lease().running(now_ns)) return;
+
+  const resp::Ref<Exchange> exchange(new Exchange);
+  exchange->unanswered = exchange->harmless_tail = 1;
+  exchange->on_reply = [this, db, key = std::string(key), now_ns,
+                        session = session_.lease().session()](std::string_view reply) {
+    resp::ReplyReader reader(reply);
+    const std::optional<lease::Fetched> fetched = lease::parse_fetched(reader);
+    lease::Grant grant{};
+    if (fetched && session == session_.lease().session() &&
+        lease::parse_grant(fetched->grant, key.size(), session_.greeting(), grant)) {
+      worker_.descriptors().put(DescriptorCache::hold(grant, db, key, session, now_ns));
+    }
+  };
+  upstream.add(exchange);
+  resp::write_request(upstream.requests(), {lease::kCommand, "DESCRIBE", key});
+}
+
 std::unique_ptr<Tunnel> Shard::take_tunnel() {
   while (!idle_tunnels_.empty()) {
     std::unique_ptr<Tunnel> tunnel = std::move(idle_tunnels_.back());
@@ -63,16 +88,25 @@ size_t Shard::connect(ServerLink& link, int db, resp::Protocol protocol) {
   return replies;
 }
 
-void Shard::on_greeted() { worker_.claim_slots(index_, session_.greeting().slots); }
+void Shard::on_greeted() {
+  // Commands must not go on to one server while reads go to another.
+  const std::string endpoint = session_.endpoint().text();
+  if (std::exchange(last_endpoint_, endpoint) != endpoint) drop_connections("its address changed");
+  worker_.claim_slots(index_, session_.greeting().slots);
+}
 
 void Shard::on_unreachable() {
   // A server that is starting beside the proxy may not be listening yet.
   if (!worker_.just_started()) ++failed_attempts_;
+  drop_connections(session_.trouble());
+  wake_waiting();
+}
+
+void Shard::drop_connections(std::string_view why) {
   for (const auto& upstream : upstreams_) {
-    if (upstream) upstream->fail(session_.trouble());
+    if (upstream) upstream->fail(why);
   }
   for (Tunnel* tunnel : tunnels_) tunnel->fail();
-  wake_waiting();
 }
 
 void Shard::wake_waiting() {

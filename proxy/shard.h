@@ -33,6 +33,9 @@ class Shard final : Session::Observer {
   uint64_t failed_attempts() const { return failed_attempts_; }
 
   Upstream& upstream(int db, resp::Protocol protocol, Lane lane);
+  // Call it after queueing a write of `key` on `upstream`. If the key has been read since its last
+  // write, its new descriptor is asked for right behind that, to come with the write's reply.
+  void keep_warm(Upstream& upstream, int db, std::string_view key);
   std::unique_ptr<Tunnel> take_tunnel();
   // It must be settled, and have no state left.
   void return_tunnel(std::unique_ptr<Tunnel> tunnel);
@@ -48,12 +51,14 @@ class Shard final : Session::Observer {
   void on_greeted() override;
   void on_ready() override { wake_waiting(); }
   void on_unreachable() override;
+  void drop_connections(std::string_view why);
   void wake_waiting();
 
   Worker& worker_;
   size_t index_;
   const ServerConfig& server_;
   Session session_;
+  std::string last_endpoint_;
   std::array<std::unique_ptr<Upstream>, size_t{door::kDatabases} * 2 * 3> upstreams_;
   std::unordered_set<Tunnel*> tunnels_;
   std::vector<std::unique_ptr<Tunnel>> idle_tunnels_;

@@ -10,6 +10,8 @@ using ScanStatus = resp::ReplyScanner::Status;
 Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane)
     : shard_(shard), db_(db), protocol_(protocol), lane_(lane), link_(shard.loop(), *this) {}
 
+Upstream::~Upstream() = default;
+
 bool Upstream::suits(const Upstream& wanted) const {
   return this == &wanted || (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
                              lane_ != Lane::kShort && wanted.lane_ == Lane::kShort);
@@ -32,6 +34,9 @@ void Upstream::connect() {
 void Upstream::on_replies() {
   while (!link_.input().empty() && (greeting_replies_ > 0 ? take_greeting_reply() : deliver())) {
   }
+  // Only now, so that the descriptors which came behind their replies are already in place.
+  for (const resp::Ref<Client>& client : answered_) client->serve();
+  answered_.clear();
   link_.receive();
 }
 
@@ -76,7 +81,10 @@ bool Upstream::deliver() {
     return false;
   }
   if (exchange->unanswered == 0) exchanges_.pop_front();
-  if (exchange->client != nullptr) exchange->client->serve();
+  if (exchange->on_reply && exchange->unanswered == 0) {
+    exchange->on_reply(exchange->held.take_string());
+  }
+  if (exchange->client != nullptr) answered_.emplace_back(exchange->client);
   return status == ScanStatus::kComplete;
 }
 

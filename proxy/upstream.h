@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
 #include "proxy/exchange.h"
 #include "proxy/server_link.h"
@@ -20,6 +21,7 @@ inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 class Upstream final : ServerLink::Owner {
  public:
   Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane);
+  ~Upstream();
 
   // Whether a command for `wanted` may follow a client's earlier ones here.
   bool suits(const Upstream& wanted) const;
@@ -53,6 +55,7 @@ class Upstream final : ServerLink::Owner {
   resp::ReplyScanner scanner_;
   size_t reply_bytes_ = 0;
   std::deque<resp::Ref<Exchange>> exchanges_;  // bounded by the clients' windows
+  std::vector<resp::Ref<Client>> answered_;
 };
 
 }  // namespace stele::proxy

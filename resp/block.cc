@@ -1,5 +1,7 @@
 #include "resp/block.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -10,7 +12,13 @@ namespace {
 
 constexpr size_t kSmallestBlockBytes = 1024;
 constexpr size_t kMostPooledBytes = size_t{96} << 20;
-constexpr std::align_val_t kBlockAlignment{alignof(Block)};
+constexpr size_t kHugeBlockBytes = size_t{2} << 20;
+
+std::align_val_t block_alignment(size_t capacity) {
+  return std::align_val_t{capacity >= kHugeBlockBytes ? kHugeBlockBytes : alignof(Block)};
+}
+
+void free_block(Block* block) { ::operator delete(block, block_alignment(block->capacity())); }
 
 // Eight sizes for each doubling, so rounding up wastes an eighth at most.
 size_t rounded_capacity(size_t bytes) {
@@ -43,9 +51,7 @@ class Block::Pool {
   }
 
   void put(Block* block) {
-    if (bytes_ + block->capacity_ > kMostPooledBytes) {
-      return ::operator delete(block, kBlockAlignment);
-    }
+    if (bytes_ + block->capacity_ > kMostPooledBytes) return free_block(block);
     Shelf& shelf = shelves_[size_class_of(block->capacity_)];
     block->next_pooled_ = std::exchange(shelf.top, block);
     ++shelf.count;
@@ -74,7 +80,7 @@ class Block::Pool {
   }
 
   void discard(Shelf& shelf, uint32_t count) {
-    for (; count > 0; --count) ::operator delete(pop(shelf), kBlockAlignment);
+    for (; count > 0; --count) free_block(pop(shelf));
   }
 
   std::array<Shelf, size_t{40} * 8> shelves_{};
@@ -84,7 +90,9 @@ class Block::Pool {
 Ref<Block> Block::make(size_t bytes) {
   if (Ref<Block> pooled = reuse(bytes)) return pooled;
   const size_t capacity = rounded_capacity(bytes);
-  void* memory = ::operator new(sizeof(Block) + capacity, kBlockAlignment);
+  void* memory = ::operator new(sizeof(Block) + capacity, block_alignment(capacity));
+  // Faulting in small pages would cost several times as much as filling them.
+  if (capacity >= kHugeBlockBytes) madvise(memory, capacity, MADV_HUGEPAGE);
   return Ref<Block>(new (memory) Block(capacity));
 }
 

@@ -22,11 +22,12 @@ void ProxyCommands::execute(resp::Args args) {
     void (ProxyCommands::*run)(resp::Args);
   };
   static constexpr Subcommand kSubcommands[] = {
-      {"fetch", 2, &ProxyCommands::fetch},     {"sync", 0, &ProxyCommands::sync},
-      {"adopt", 5, &ProxyCommands::adopt},     {"renew", 1, &ProxyCommands::renew},
-      {"ack", 1, &ProxyCommands::acknowledge}, {"ping", 0, &ProxyCommands::ping},
-      {"hello", 0, &ProxyCommands::hello},     {"attach", 3, &ProxyCommands::attach},
-      {"share", 2, &ProxyCommands::share},     {"refuse", 1, &ProxyCommands::refuse},
+      {"fetch", 2, &ProxyCommands::fetch},   {"describe", 1, &ProxyCommands::describe},
+      {"sync", 0, &ProxyCommands::sync},     {"adopt", 5, &ProxyCommands::adopt},
+      {"renew", 1, &ProxyCommands::renew},   {"ack", 1, &ProxyCommands::acknowledge},
+      {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
+      {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
+      {"refuse", 1, &ProxyCommands::refuse},
   };
   if (!client_.identity.authenticated) return client_.writer().error(door::kNoAuthError);
   for (const Subcommand& subcommand : kSubcommands) {
@@ -122,6 +123,18 @@ bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes
   }
   ++store.stats().hits;
   return true;
+}
+
+void ProxyCommands::describe(resp::Args args) {
+  const int db = client_.identity.db;
+  Store& store = server_.store();
+  const Entry* entry =
+      server_.engine().in_script() ? nullptr : store.find({db, args[0]}, Lookup::kPeek);
+  if (entry == nullptr || entry->type() != Type::kString || !store.publish(db, entry, grant_)) {
+    return lease::write_fetched(client_.output(), lease::Fetched::Kind::kAskPlainly);
+  }
+  lease::begin_fetched_string(client_.output(), &grant_);
+  client_.writer().null();
 }
 
 void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }

@@ -29,6 +29,7 @@ class ProxyCommands final : Sessions::Link {
   void renew(resp::Args args);
   void acknowledge(resp::Args args);
   void fetch(resp::Args args);
+  void describe(resp::Args args);
   void ping(resp::Args args);
   void share(resp::Args args);
   void adopt(resp::Args args);

@@ -38,7 +38,10 @@ def _warm(*loads: Load) -> Stage:
 def _get(name: str, title: str, load: Load, *targets: Target) -> Row:
     any_warm_get = Target("server_cpu_us", "≤", 0.02, BEST), Target("rate", "≥", 0.95, BEST)
     near = ("stele-near",) if any(target.system == "stele-near" for target in targets) else ()
-    return Row(name, f"Warm GET, {title}", _warm(load), load, _READERS + near, _READ_METRICS,
+    stage = _warm(load)
+    if near:  # The near cache takes a value at its second read.
+        stage = replace(stage, warm=stage.warm * 2)
+    return Row(name, f"Warm GET, {title}", stage, load, _READERS + near, _READ_METRICS,
                any_warm_get + targets, client="either")
 
 

@@ -22,7 +22,7 @@ TEST(DescriptorCacheTest, StaysWithinItsBudgetAndKeepsWhatIsUsed) {
   for (int i = 0; i < 5000; ++i) {
     Held* hot = cache.find(DescriptorCache::hash(0, "hot"));
     ASSERT_NE(hot, nullptr) << i;
-    hot->used = true;
+    hot->read_lately = true;
     cache.put(held_for(std::to_string(i), lease::kNoTtl, i % 2 == 0));
     ASSERT_LE(cache.size() * sizeof(Held), 10'000);
   }
