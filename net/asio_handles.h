@@ -16,6 +16,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "net/loop.h"
+#include "net/page_sender.h"
 #include "net/socket_address.h"
 #include "resp/shared.h"
 
@@ -186,9 +187,16 @@ class AsioStream final : public Stream {
   }
 
   ptrdiff_t write(std::span<const std::string_view> pieces) override {
-    const ssize_t written = send_pieces(pieces);
-    if (written >= 0) return written;
-    return errno == EAGAIN || errno == EINTR ? 0 : kBroken;
+    constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
+    if (pieces.size() == 1) return outcome(send(fd(), pieces[0].data(), pieces[0].size(), kFlags));
+    const std::span<iovec> vectors = to_vectors(pieces);
+    const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
+    return outcome(sendmsg(fd(), &message, kFlags));
+  }
+
+  ptrdiff_t write_pages(std::span<const std::string_view> pieces) override {
+    const std::optional<ssize_t> sent = send_pages(fd(), to_vectors(pieces));
+    return sent ? outcome(*sent) : write(pieces);
   }
 
   void await_writable() override {
@@ -222,17 +230,18 @@ class AsioStream final : public Stream {
     setsockopt(fd(), level, name, &value, sizeof value);
   }
 
-  ssize_t send_pieces(std::span<const std::string_view> pieces) {
-    constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
-    if (pieces.size() == 1) return send(fd(), pieces[0].data(), pieces[0].size(), kFlags);
-    iovec vectors[64];
-    msghdr message{};
-    message.msg_iov = vectors;
-    message.msg_iovlen = std::min(pieces.size(), std::size(vectors));
-    for (size_t i = 0; i < message.msg_iovlen; ++i) {
+  static ptrdiff_t outcome(ssize_t written) {
+    if (written >= 0) return written;
+    return errno == EAGAIN || errno == EINTR ? 0 : kBroken;
+  }
+
+  static std::span<iovec> to_vectors(std::span<const std::string_view> pieces) {
+    thread_local iovec vectors[64];
+    const size_t count = std::min(pieces.size(), std::size(vectors));
+    for (size_t i = 0; i < count; ++i) {
       vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
     }
-    return sendmsg(fd(), &message, kFlags);
+    return {vectors, count};
   }
 
   resp::Ref<State> state_;

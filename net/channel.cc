@@ -40,9 +40,16 @@ bool Channel::flush() {
   if (output.empty() || awaiting_writable_ || !stream_) return true;
   // Not on the stack, where it would be zeroed for every write.
   thread_local std::array<std::string_view, kMostPiecesPerWrite> pieces;
-  const ptrdiff_t written = stream_->write(output.front(pieces, kMostBytesPerTurn));
-  if (written == Stream::kBroken) return false;
-  output.consume(written);
+  for (size_t budget_bytes = kMostBytesPerTurn; budget_bytes > 0 && !output.empty();) {
+    const auto front = output.front(pieces, budget_bytes);
+    const ptrdiff_t written =
+        output.front_never_reused() ? stream_->write_pages(front) : stream_->write(front);
+    if (written == Stream::kBroken) return false;
+    size_t offered_bytes = 0;
+    for (const std::string_view piece : front) offered_bytes += piece.size();
+    output.consume(written);
+    budget_bytes = static_cast<size_t>(written) < offered_bytes ? 0 : budget_bytes - written;
+  }
   if (!output.empty()) {
     awaiting_writable_ = true;
     stream_->await_writable();

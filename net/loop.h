@@ -45,6 +45,8 @@ class Stream {
 
   // Writes what fits now and returns its length, or kBroken.
   virtual ptrdiff_t write(std::span<const std::string_view> pieces) = 0;
+  // The same, for bytes that will never change again, and so need not be copied.
+  virtual ptrdiff_t write_pages(std::span<const std::string_view> pieces) { return write(pieces); }
   virtual void await_writable() = 0;
   virtual void finish_writing() = 0;
 

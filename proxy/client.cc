@@ -16,6 +16,7 @@ constexpr size_t kProxyPauseBytes = size_t{16} << 20;
 constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
 constexpr size_t kTurnBytes = size_t{256} << 10;
+constexpr int64_t kHoldNs = 5 * net::kMillisecond;
 // A key that changes faster than it can be read one-sided is read over RESP.
 constexpr int kMostFruitlessRuns = 3;
 
@@ -49,7 +50,7 @@ void Client::serve() {
   }
 
   const size_t queued_bytes = channel_.output.size();
-  if (state_ != State::kKilled && !channel_.flush()) state_ = State::kKilled;
+  if (state_ != State::kKilled && !holds_back(stall) && !channel_.flush()) state_ = State::kKilled;
   worker_.stats().output_bytes += queued_bytes - channel_.output.size();
   check_limits();
   const bool owes_nothing =
@@ -237,6 +238,20 @@ void Client::reject(const Request& request, std::string_view error) {
   if (request.command == nullptr || request.command->name != "exec") return reply().error(error);
   if (error.starts_with("ERR ")) error.remove_prefix(4);
   reply().error(fmt::format("EXECABORT Transaction discarded because of: {}", error));
+}
+
+// Whether the replies so far should wait briefly for the rest of their pipeline, to share a write.
+bool Client::holds_back(Stall stall) {
+  const bool more_soon = (stall == Stall::kServer || !replies_.empty()) && state_ == State::kOpen &&
+                         !dedication_.active();
+  const bool any = !channel_.output.empty() && channel_.output.size() < resp::Output::kLendBytes;
+  if (more_soon && any && held_until_ns_ == 0) held_until_ns_ = identity_.active_ns + kHoldNs;
+  if (more_soon && any && identity_.active_ns < held_until_ns_) {
+    wake(held_until_ns_ - identity_.active_ns);
+    return true;
+  }
+  held_until_ns_ = 0;
+  return false;
 }
 
 bool Client::output_full() const { return channel_.output.size() >= kProxyPauseBytes; }

@@ -42,6 +42,7 @@ class Client final : public resp::Shared, net::Channel::Owner {
 
   door::Identity& identity() { return identity_; }
   door::ClientReport report() const;
+  size_t unsent_bytes() const { return channel_.output.size(); }
   resp::RequestLimits request_limits() const;
   // For a reply of the proxy's own, in its place among the others.
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
@@ -69,6 +70,7 @@ class Client final : public resp::Shared, net::Channel::Owner {
   void finish_run();
   void reject(const Request& request, std::string_view error);
 
+  bool holds_back(Stall stall);
   bool output_full() const;
   void check_limits();
   void close();
@@ -84,6 +86,7 @@ class Client final : public resp::Shared, net::Channel::Owner {
   net::OutputWatch output_watch_;
   State state_ = State::kOpen;
   bool suspended_ = false;
+  int64_t held_until_ns_ = 0;
   std::shared_ptr<const ProxyReport> gathered_report_;
 
   ReadRun* run_ = nullptr;

@@ -33,6 +33,7 @@ struct Config {
   // Both budgets are for the whole process, split evenly among its threads.
   uint64_t descriptor_cache_bytes = 128ULL << 20;
   uint64_t near_cache_bytes = 256ULL << 20;
+  bool zero_copy = true;
 
   const std::string& password_for(const ServerConfig& server) const {
     if (server.password) return *server.password;

@@ -61,12 +61,13 @@ bool LeaseState::retired(uint64_t offset, uint32_t generation) const {
   return through >= 0 && static_cast<int32_t>(generation - static_cast<uint32_t>(through)) <= 0;
 }
 
-Fallback check_record(const Held& held, std::string_view key, const char* stamp,
-                      const char* record) {
-  if (std::memcmp(stamp, &held.stamp, lease::kStampBytes) != 0 &&
-      enforced(Safeguard::kStampCheck)) {
-    return Fallback::kStamp;
-  }
+Fallback check_stamp(const Held& held, const void* stamp) {
+  const bool changed = std::memcmp(stamp, &held.stamp, lease::kStampBytes) != 0;
+  return changed && enforced(Safeguard::kStampCheck) ? Fallback::kStamp : Fallback::kNone;
+}
+
+Fallback check_record(const Held& held, std::string_view key, const char* record) {
+  if (check_stamp(held, record) != Fallback::kNone) return Fallback::kStamp;
   const std::string_view stored_key(record + lease::kRecordHeaderBytes, held.key_bytes);
   return stored_key == key ? Fallback::kNone : Fallback::kChecksum;
 }

@@ -40,8 +40,8 @@ class LeaseState {
   std::vector<int64_t> retired_through_;
 };
 
-// Whether `record`, the proxy's own copy, has the descriptor's stamp and this key.
-Fallback check_record(const Held& held, std::string_view key, const char* stamp,
-                      const char* record);
+// These look at the proxy's own copy of what was read: the stamp, or the stamp and the key.
+Fallback check_stamp(const Held& held, const void* stamp);
+Fallback check_record(const Held& held, std::string_view key, const char* record);
 
 }  // namespace stele::proxy

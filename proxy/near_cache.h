@@ -3,22 +3,31 @@
 #pragma once
 
 #include <list>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "lease/descriptor.h"
-#include "resp/block.h"
+#include "resp/shared.h"
 
 namespace stele::proxy {
 
 class NearCache;
+
+// A value that was read and validated, as a whole reply.
+struct NearCopy {
+  std::string key;
+  std::span<char> reply;
+  resp::Ref<resp::Shared> keeper;
+};
 
 // The part of a descriptor that only a large value has.
 class Large final : public resp::Shared {
  public:
   explicit Large(std::vector<lease::Extent> value_extents) : extents(std::move(value_extents)) {}
 
-  // The whole record as it was read and validated, or null.
-  const resp::Ref<resp::Block>& copy() const { return copy_; }
+  // Its keeper is null if there is none.
+  const NearCopy& copy() const { return copy_; }
 
   const std::vector<lease::Extent> extents;  // empty if the value follows the key
 
@@ -29,7 +38,7 @@ class Large final : public resp::Shared {
 
   bool read_before_ = false;
   int64_t used_ns_ = 0;
-  resp::Ref<resp::Block> copy_;
+  NearCopy copy_;
   NearCache* cache_ = nullptr;
   std::list<Large*>::iterator place_;
 };
@@ -39,12 +48,18 @@ class NearCache {
  public:
   explicit NearCache(size_t budget_bytes) : budget_bytes_(budget_bytes) {}
 
-  // Notes an accepted read that gave `record`, and keeps that from the value's second read on.
-  void note_read(Large& large, const resp::Ref<resp::Block>& record, int64_t now_ns);
+  // Call it before each read of the whole value. A value is wanted from its second read on, if
+  // there is room for it or room can be made.
+  bool wants(Large& large, size_t bytes, int64_t now_ns);
+  // Does nothing if the room has been taken since.
+  void keep(Large& large, NearCopy copy, int64_t now_ns);
+  void note_hit(Large& large, int64_t now_ns);
   void drop(Large& large);
   size_t bytes() const { return used_bytes_; }
 
  private:
+  bool make_room(size_t bytes, int64_t now_ns);
+
   size_t budget_bytes_;
   size_t used_bytes_ = 0;
   std::list<Large*> by_last_use_;  // the longest unused first

@@ -209,10 +209,10 @@ void ReadRun::take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg,
   }
 }
 
-size_t ReadRun::take_scratch(size_t bytes) {
+uint32_t ReadRun::take_scratch(size_t bytes) {
   const size_t offset = std::exchange(scratch_used_, scratch_used_ + lease::padded(bytes));
   if (scratch_.size() <= scratch_used_) scratch_.resize(2 * scratch_used_ + 1);
-  return offset;
+  return static_cast<uint32_t>(offset);
 }
 
 void ReadRun::resume() {

@@ -19,6 +19,7 @@
 
 #include "lease/checksum.h"
 #include "proxy/descriptor_cache.h"
+#include "proxy/reply_memory.h"
 #include "proxy/request.h"
 #include "proxy/session.h"
 #include "resp/request_parser.h"
@@ -57,8 +58,9 @@ class ReadRun {
   struct Item {
     Held held;
     std::string_view key;
-    resp::Ref<resp::Block> block;  // where a large record lands; others land in scratch_
-    size_t scratch_offset;
+    ReplySpace space;  // where a large record lands, or its near copy lies; others use scratch_
+    uint32_t scratch_offset;
+    uint32_t near_bytes;
     uint64_t near_stamp;
     uint64_t checksum;  // of a value in extents, once digested
     uint16_t shard;
@@ -66,6 +68,7 @@ class ReadRun {
     Fallback why_fetched;
     Fallback refusal;
     bool ask_plainly;
+    bool to_keep;  // in the near cache
   };
 
   struct Command {
@@ -95,6 +98,7 @@ class ReadRun {
   void on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns);
   void take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg, int64_t requested_ns);
   void read();
+  void find_space(Item& item);
   void queue_reads(uint32_t position);
   void on_reads_done(Leg& leg);
   void digest();
@@ -104,12 +108,13 @@ class ReadRun {
 
   Fallback check(const Item& item, int64_t now_ns);
   void write_item(Item& item, bool multiple, resp::Writer reply, int64_t now_ns);
+  void write_large(Item& item, resp::Output& output, int64_t now_ns);
   void refuse(const Item& item);
 
   bool attached(const Item& item) const;
-  size_t take_scratch(size_t bytes);
+  uint32_t take_scratch(size_t bytes);
   char* record_of(const Item& item) {
-    return item.block ? item.block->data() : scratch_.data() + item.scratch_offset;
+    return item.space.keeper ? item.space.bytes : scratch_.data() + item.scratch_offset;
   }
 
   Worker& worker_;

@@ -32,16 +32,7 @@ void ReadRun::read() {
   stage_ = Stage::kReading;
   // All of the scratch space is taken first, since that may move it.
   for (Item& item : items_) {
-    if (item.source != Source::kRead) continue;
-    const size_t record_bytes = value_offset(item.held) + item.held.value_bytes;
-    if (!item.held.large) {
-      item.scratch_offset = take_scratch(record_bytes);
-    } else if (item.held.large->copy()) {
-      item.block = item.held.large->copy();
-      item.source = Source::kNearCopy;
-    } else {
-      item.block = resp::Block::make(record_bytes);
-    }
+    if (item.source == Source::kRead) find_space(item);
   }
   for (const auto& leg : legs_) {
     leg->reads.clear();
@@ -60,6 +51,26 @@ void ReadRun::read() {
     }
   }
   if (awaited_ == 0) digest();
+}
+
+void ReadRun::find_space(Item& item) {
+  const size_t record_bytes = value_offset(item.held) + item.held.value_bytes;
+  if (!item.held.large) {
+    item.scratch_offset = take_scratch(record_bytes);
+    return;
+  }
+  Large& large = *item.held.large;
+  if (const NearCopy& copy = large.copy(); copy.keeper && copy.key == item.key) {
+    item.space = {copy.keeper, copy.reply.data()};
+    item.near_bytes = static_cast<uint32_t>(copy.reply.size());
+    item.source = Source::kNearCopy;
+    return;
+  }
+  // Two more for the line end that makes it a reply.
+  const size_t bytes = record_bytes + 2;
+  item.to_keep = worker_.near_cache().wants(large, bytes, worker_.loop().now_ns());
+  item.space = item.to_keep ? worker_.reply_memory().for_keeping(bytes)
+                            : worker_.reply_memory().for_reply(bytes, client_->unsent_bytes() > 0);
 }
 
 void ReadRun::queue_reads(uint32_t position) {
@@ -188,11 +199,9 @@ Fallback ReadRun::check(const Item& item, int64_t now_ns) {
   if (standing != Fallback::kNone && lease::enforced(lease::Safeguard::kChecksAfterCompletion)) {
     return standing;
   }
+  if (item.source == Source::kNearCopy) return check_stamp(held, &item.near_stamp);
   const char* record = record_of(item);
-  if (item.source == Source::kNearCopy) {
-    return check_record(held, item.key, reinterpret_cast<const char*>(&item.near_stamp), record);
-  }
-  const Fallback identity = check_record(held, item.key, record, record);
+  const Fallback identity = check_record(held, item.key, record);
   if (identity != Fallback::kNone || !worker_.config().verify_checksums) return identity;
   const uint64_t checksum = held.has_extents()
                                 ? item.checksum
@@ -206,14 +215,28 @@ void ReadRun::write_item(Item& item, bool multiple, resp::Writer reply, int64_t 
   if (item.source == Source::kRead || item.source == Source::kNearCopy) {
     ++stats.one_sided_gets;
     stats.near_cache_gets += item.source == Source::kNearCopy ? 1 : 0;
-    if (item.block) worker_.near_cache().note_read(*item.held.large, item.block, now_ns);
-    return reply.bulk({record_of(item) + value_offset(item.held), item.held.value_bytes},
-                      item.block.get());
+    if (item.held.large) return write_large(item, reply.output(), now_ns);
+    return reply.bulk({record_of(item) + value_offset(item.held), item.held.value_bytes});
   }
   stats.count_fallbacks(item.why_fetched, 1);
   if (item.source == Source::kFetchedValue)
     return reply.bulk({record_of(item), item.held.value_bytes});
   item.source == Source::kOtherType && !multiple ? reply.error(kWrongTypeError) : reply.null();
+}
+
+void ReadRun::write_large(Item& item, resp::Output& output, int64_t now_ns) {
+  std::span<char> reply(item.space.bytes, item.near_bytes);
+  if (item.source == Source::kNearCopy) {
+    worker_.near_cache().note_hit(*item.held.large, now_ns);
+  } else {
+    // The record's header has served its purpose, and is longer than the reply's.
+    reply = resp::frame_bulk({item.space.bytes + value_offset(item.held), item.held.value_bytes});
+  }
+  if (item.to_keep) {
+    worker_.near_cache().keep(*item.held.large, {std::string(item.key), reply, item.space.keeper},
+                              now_ns);
+  }
+  output.lend({reply.data(), reply.size()}, item.space.keeper.get());
 }
 
 // Makes the next run fetch the key, unless the trouble was not the descriptor's.

@@ -25,6 +25,7 @@ Worker::Worker(net::Loop& loop, Fleet& fleet,
       index_(fleet.workers.size()),
       started_ns_(loop.now_ns()),
       slots_(config().servers.size()),
+      reply_memory_(config().zero_copy),
       housekeeping_(loop.timer([this] { keep_house(); })),
       near_cache_(config().near_cache_bytes / config().threads),
       descriptors_(config().descriptor_cache_bytes / config().threads) {

@@ -15,6 +15,7 @@
 #include "proxy/fabric_port.h"
 #include "proxy/near_cache.h"
 #include "proxy/read_run.h"
+#include "proxy/reply_memory.h"
 #include "proxy/shard.h"
 #include "proxy/slot_map.h"
 
@@ -83,6 +84,7 @@ class Worker {
   const SlotMap& slots() const { return slots_; }
   DescriptorCache& descriptors() { return descriptors_; }
   NearCache& near_cache() { return near_cache_; }
+  ReplyMemory& reply_memory() { return reply_memory_; }
   Stats& stats() { return stats_; }
   void reset_stats();
 
@@ -98,6 +100,7 @@ class Worker {
   int64_t started_ns_;
   Stats stats_;
   SlotMap slots_;
+  ReplyMemory reply_memory_;
   uint32_t last_session_id_ = 0;
   std::unique_ptr<net::Timer> housekeeping_;
 

@@ -28,6 +28,7 @@ void Output::splice(Output& other) {
 std::span<std::string_view> Output::front(std::span<std::string_view> pieces, size_t most_bytes) {
   size_t count = 0;
   for (size_t i = first_; i <= segments_.size() && count < pieces.size() && most_bytes > 0; ++i) {
+    if (never_reused(i) != front_never_reused()) break;
     std::string_view bytes =
         i < segments_.size() ? segments_[i].bytes : std::string_view(unsealed_, tail_);
     bytes = bytes.substr(0, most_bytes);

@@ -45,8 +45,10 @@ class Output {
   // Moves all of `other` to the end of this.
   void splice(Output& other);
 
-  // Fills `pieces` with up to `most_bytes` from the front, and returns the part of it used.
+  // Fills `pieces` with up to `most_bytes` from the front, and returns the part of it used. They
+  // are alike in Shared::never_reused().
   std::span<std::string_view> front(std::span<std::string_view> pieces, size_t most_bytes);
+  bool front_never_reused() const { return never_reused(first_); }
   void consume(size_t bytes);
   void clear() { consume(size_); }
   std::string take_string();
@@ -57,6 +59,9 @@ class Output {
     Ref<Shared> owner;
   };
 
+  bool never_reused(size_t segment) const {
+    return segment < segments_.size() && segments_[segment].owner->never_reused();
+  }
   void start_block(size_t bytes);
   void seal_tail();
 

@@ -14,6 +14,9 @@ class Shared {
     if (--references_ == 0) on_unreferenced();
   }
   uint32_t references() const { return references_; }
+  // True if the memory stays as it is even after the last reference has gone, so that a socket can
+  // be given its pages.
+  virtual bool never_reused() const { return false; }
 
  protected:
   ~Shared() = default;

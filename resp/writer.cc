@@ -22,6 +22,13 @@ char* put_header(char* at, char type, int64_t value) {
 
 }  // namespace
 
+std::span<char> frame_bulk(std::span<char> value) {
+  char header[kMostHeaderBytes];
+  char* header_end = put_header(header, '$', std::ssize(value));
+  return {std::copy_backward(header, header_end, value.data()),
+          put_crlf(value.data() + value.size())};
+}
+
 void Writer::boolean(bool value) {
   if (!resp3()) return integer(value ? 1 : 0);
   output_->append(value ? "#t\r\n" : "#f\r\n");

@@ -59,6 +59,9 @@ class Writer {
   Protocol protocol_;
 };
 
+// Makes `value` a bulk string where it lies, overwriting up to 24 bytes before it and 2 after.
+std::span<char> frame_bulk(std::span<char> value);
+
 inline void write_request(Output& output, std::initializer_list<std::string_view> words) {
   Writer(output, Protocol::kResp2).words(words);
 }

@@ -3,6 +3,7 @@
 #include "proxy/descriptor_cache.h"
 #include "proxy/lease_state.h"
 #include "proxy/near_cache.h"
+#include "proxy/reply_memory.h"
 
 namespace stele::proxy {
 namespace {
@@ -29,22 +30,24 @@ TEST(DescriptorCacheTest, StaysWithinItsBudgetAndKeepsWhatIsUsed) {
   EXPECT_EQ(cache.find(DescriptorCache::hash(1, "hot")), nullptr);
 }
 
-TEST(NearCacheTest, KeepsAValueFromItsSecondReadAndDisplacesOnlyIdleOnes) {
-  NearCache cache(4096);
-  const resp::Ref<resp::Block> record = resp::Block::make(4096);
+TEST(NearCacheTest, WantsAValueFromItsSecondReadAndDisplacesOnlyIdleOnes) {
+  NearCache cache(5000);
+  const ReplySpace space = ReplyMemory(false).for_keeping(4096);
+  const NearCopy copy{"key", {space.bytes, 4096}, space.keeper};
   const Held first = held_for("a", lease::kNoTtl, true);
   Held second = held_for("b", lease::kNoTtl, true);
-  cache.note_read(*first.large, record, 0);
-  EXPECT_FALSE(first.large->copy());
-  cache.note_read(*first.large, record, 0);
-  EXPECT_TRUE(first.large->copy());
+  EXPECT_FALSE(cache.wants(*first.large, 4096, 0));
+  EXPECT_TRUE(cache.wants(*first.large, 4096, 0));
+  cache.keep(*first.large, copy, 0);
+  EXPECT_TRUE(first.large->copy().keeper);
 
-  for (int i = 0; i < 3; ++i) cache.note_read(*second.large, record, 1);
-  EXPECT_FALSE(second.large->copy());
-  cache.note_read(*second.large, record, 2 * kOneSecondNs);
-  EXPECT_TRUE(second.large->copy());
-  EXPECT_FALSE(first.large->copy());
+  cache.note_hit(*first.large, kOneSecondNs);
+  for (int i = 0; i < 3; ++i) EXPECT_FALSE(cache.wants(*second.large, 4096, kOneSecondNs + 1));
+  EXPECT_TRUE(cache.wants(*second.large, 4096, 3 * kOneSecondNs));
+  EXPECT_FALSE(first.large->copy().keeper);
 
+  cache.keep(*second.large, copy, 3 * kOneSecondNs);
+  EXPECT_EQ(cache.bytes(), 4099);
   second = {};
   EXPECT_EQ(cache.bytes(), 0);
 }
