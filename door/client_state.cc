@@ -46,7 +46,7 @@ std::optional<int> to_database(std::optional<int64_t> number) {
 }
 
 std::optional<resp::Protocol> to_protocol(std::optional<int64_t> number) {
-  if (number != 2 && number != 3) return std::nullopt;
+  if (!number || *number < 2 || *number > 3) return std::nullopt;
   return static_cast<resp::Protocol>(*number);
 }
 

@@ -59,10 +59,11 @@ Dedication::Verdict Dedication::offer(const Request& request) {
   if (is_command(request, "quit"))
     return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
   if (is_command(request, "reset")) {
-    // The server has dropped the state by the time that it closes its end.
+    // The reply is the server's. The tunnel loses its authentication, so it is not used again.
     resetting_ = true;
+    pass(request);
     tunnel_->finish();
-    return Verdict::kWait;
+    return Verdict::kForProxyMuted;
   }
   if (state.subscribed() && client_.identity().protocol == resp::Protocol::kResp2) {
     return pass(request);
@@ -81,7 +82,9 @@ bool Dedication::deliver(resp::Output& output) {
   return std::exchange(resetting_, false);
 }
 
-void Dedication::use_up_skip() { refuse("ERR skipped"); }
+void Dedication::use_up_skip() {
+  if (!resetting_) refuse("ERR skipped");
+}
 
 void Dedication::end_batch() {
   if (tunnel_) tunnel_->end_batch();

@@ -65,16 +65,6 @@ void local_client_info(Client& client, resp::Args /*args*/) {
   client.reply().verbatim(door::describe(client.report(), client.worker().loop().now_ns()));
 }
 
-// A running lease is proof enough that a server is there. Without one, the server is asked.
-bool local_ping(Client& client, const Request& request) {
-  if (request.args.size() > 1 || !client.worker().any_lease_running(client.identity().active_ns)) {
-    return client.forwarder().forward(request);
-  }
-  client.reply().status("PONG");
-  ++client.worker().stats().calls[request.command->id];
-  return true;
-}
-
 bool local_client_list(Client& client, const Request& request) {
   const auto filter = door::parse_client_list(request.args, client.reply());
   if (!filter) return true;
@@ -168,7 +158,6 @@ constexpr LocalCommand kLocalCommands[] = {
     {"client|list", local_client_list},
     {"client|kill", local_client_kill},
     {"config|resetstat", local_resetstat},
-    {"ping", local_ping},
     {"info", local_info},
 };
 

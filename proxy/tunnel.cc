@@ -29,7 +29,8 @@ resp::Output& Tunnel::requests(const door::Identity& identity) {
 }
 
 void Tunnel::end_batch() {
-  if (!std::exchange(batch_open_, false) || !has_sync_) return;
+  if (!batch_open_ || !has_sync_ || finished_) return;
+  batch_open_ = false;
   resp::write_request(link_.output(), {lease::kCommand, "SYNC"});
   ++syncs_out_;
 }

@@ -89,11 +89,6 @@ void Worker::continue_visit(const std::shared_ptr<Visit>& visit) {
   next->loop_.post([next, visit] { next->continue_visit(visit); });
 }
 
-bool Worker::any_lease_running(int64_t now_ns) const {
-  return std::any_of(shards_.begin(), shards_.end(),
-                     [now_ns](auto& shard) { return shard->session().lease().running(now_ns); });
-}
-
 ReadRun& Worker::spare_run() {
   if (spare_runs_.empty()) {
     spare_runs_.push_back(runs_.emplace_back(std::make_unique<ReadRun>(*this)).get());

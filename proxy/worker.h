@@ -59,7 +59,6 @@ class Worker {
     if (lease.running(now_ns)) return Fallback::kNone;
     return lease.session() == 0 ? Fallback::kNoFabric : Fallback::kLease;
   }
-  bool any_lease_running(int64_t now_ns) const;
 
   // The run that take_spare_run() will give.
   ReadRun& spare_run();

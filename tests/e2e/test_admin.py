@@ -42,8 +42,8 @@ def test_replies_are_those_of_redis(door: Node, redis: Node, protocol: int) -> N
     assert_like_redis(door, redis, SESSIONS, protocol)
 
 
-def test_skip_silences_reset(stele: Stack, redis: Node) -> None:
-    assert_like_redis(stele.server, redis, ["CLIENT REPLY SKIP; RESET; ECHO 1"])
+def test_skip_silences_reset(door: Node, redis: Node) -> None:
+    assert_like_redis(door, redis, ["CLIENT REPLY SKIP; RESET; ECHO 1"])
 
 
 def test_hello_describes_the_connection(door: Node, redis: Node) -> None:
