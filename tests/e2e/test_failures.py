@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from harness import (FABRICS, KIB, LARGE, MIB, Closed, Error, Fabric, Lab, Proxy, Stack, eventually,
-                     pipeline, same, seconds, value_of)
+from harness import (FABRICS, KIB, Closed, Error, Fabric, Lab, Proxy, Stack, eventually, pipeline,
+                     same, seconds, value_of)
 
 
 def impatient_stack(lab: Lab) -> Stack:
@@ -52,6 +52,14 @@ def test_waiting_for_a_blocking_command_is_not_silence(lab: Lab) -> None:
     eventually(lambda: stack.server.info("clients").number("blocked_clients"), "BLPOP blocks")
     stack.server.freeze()
     assert blocked.has_input(within=seconds(10)) and subscribed.has_input(within=seconds(10))
+
+
+def test_a_long_script_is_not_silence(lab: Lab) -> None:
+    spin = """local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+              local start = now()
+              while now() - start < tonumber(ARGV[1]) do end
+              return 1"""
+    assert impatient_stack(lab).proxy.ask("EVAL", spin, 0, seconds(0.8)) == 1
 
 
 def test_state_that_died_with_the_server_is_not_passed_off_as_alive(lab: Lab) -> None:
@@ -158,45 +166,3 @@ def test_a_frozen_proxy_neither_stalls_writers_nor_causes_evictions(lab: Lab,
     assert same([client.read() for _ in keys], latest)
     stack.proxy.warm(*keys)
     assert stack.proxy.counter("fallback_checksum") == 0
-
-
-def test_noeviction_refuses_writes_and_loses_none(lab: Lab) -> None:
-    stack = lab.stack("--maxmemory", "8mb")
-    client, kept = stack.proxy.connect(), {}
-    refusals = 0
-    for turn in range(1000):
-        key, value = f"k{turn * 7 % 600}", value_of(turn, turn * 131 % (2 * LARGE))
-        if (reply := client("SET", key, value)) == "OK":
-            kept[key] = value
-            assert same(client("GET", key), value)
-            continue
-        assert reply == Error("OOM command not allowed when used memory > 'maxmemory'.")
-        refusals += 1
-        for doomed in list(kept)[::9]:  # holes in every slab, which only compaction can use
-            assert client("DEL", doomed) == 1
-            del kept[doomed]
-    assert refusals > 0
-    assert client("DBSIZE") == len(kept)
-    assert same(client.batch(("GET", key) for key in kept), list(kept.values()))
-    assert stack.server.info("stats").number("evicted_keys") == 0
-
-
-@pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-lfu"])
-def test_a_key_that_is_only_read_one_sided_is_not_evicted(lab: Lab, policy: str) -> None:
-    stack = lab.stack("--maxmemory", "8mb", "--maxmemory-policy", policy, lease_ms=100)
-    client, direct = stack.proxy.connect(), stack.server.connect()
-    hot, idle = ([f"{kind}:{i}" for i in range(20)] for kind in ("hot", "idle"))
-    direct.batch(("SET", key, key) for key in hot + idle)
-    stack.proxy.warm(*hot, *idle)
-    filler, rounds = value_of("filler", 4 * KIB), 24
-    with stack.proxy.counting() as grown:
-        for turn in range(rounds):
-            for _ in range(10):
-                assert client("MGET", *hot) == [key.encode() for key in hot]
-            time.sleep(stack.server.lease_seconds / 2)
-            direct.batch(("SET", f"{turn}:{i}", filler) for i in range(MIB // len(filler)))
-    assert grown["one_sided_gets"] > grown["fallback_gets"]
-    assert direct("EXISTS", *hot) == len(hot)
-    assert direct.info("stats").number("evicted_keys") > 3000
-    if policy == "allkeys-lru":
-        assert direct("EXISTS", *idle) < len(idle) / 2

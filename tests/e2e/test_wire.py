@@ -192,6 +192,14 @@ def test_keys_and_values_are_binary_safe(node: Node, store: Store) -> None:
     assert same(client("MGET", *pairs), list(pairs.values()))
 
 
+def test_an_mget_may_be_of_any_width(node: Node, store: Store) -> None:
+    for key in "a", "b":
+        store(key, key)
+    client = node.connect()
+    for repeats in 1, 90, 1365, 2000:
+        assert same(client("MGET", *["a", "no", "b"] * repeats), [b"a", None, b"b"] * repeats)
+
+
 def test_a_whole_pipeline_may_be_sent_before_any_reply_is_read(node: Node, store: Store) -> None:
     # Both directions hold more than the sockets do, and the replies more than a proxy holds back.
     key, value, repeats = b"k" * (8 * KIB), value_of("v", 20 * KIB), 1500
