@@ -13,10 +13,13 @@ enum class Safeguard {
   kTtlCheck,
   kChecksAfterCompletion,
   kSpoiledLanding,
+  kLeaseCountsFromRequest,
+  kTtlCountsFromRequest,
   // The server's invariants.
   kImmutableRecords,
   kStampChanges,
   kReuseAwaitsSessions,
+  kClosingIsNoAcknowledgement,
   kUnacknowledgedReuseEndsSession,
   kNoRenewalPastRetirement,
   kQuietStart,

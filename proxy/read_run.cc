@@ -155,6 +155,9 @@ void ReadRun::fetch(int64_t now_ns) {
 }
 
 void ReadRun::on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns) {
+  if (!lease::enforced(lease::Safeguard::kTtlCountsFromRequest)) {
+    requested_ns = worker_.loop().now_ns();
+  }
   resp::ReplyReader reader(reply);
   bool sound = reader.array() == leg.items.size();
   for (const uint32_t position : leg.items) {

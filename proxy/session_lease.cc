@@ -1,6 +1,7 @@
 // The session's attachment and lease: choosing a fabric, renewing, retirements and fetches.
 #include <algorithm>
 
+#include "lease/safeguards.h"
 #include "process/log.h"
 #include "proxy/session.h"
 #include "proxy/worker.h"
@@ -99,7 +100,9 @@ bool Session::handle_renewal(const Request& request, std::string_view reply) {
     fail("it refused to renew the lease", false);
     return false;
   }
-  lease_.extend(request.sent_ns, granted_us * net::kMicrosecond);
+  const bool from_request = lease::enforced(lease::Safeguard::kLeaseCountsFromRequest);
+  lease_.extend(from_request ? request.sent_ns : worker_.loop().now_ns(),
+                granted_us * net::kMicrosecond);
   // After a pause the answer may be too old to be of use. The next tick need not be waited for.
   if (!lease_.running(worker_.loop().now_ns()) && granted_us == greeting_.lease_ms * 1000) {
     heartbeat_out_ = true;

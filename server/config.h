@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "lease/messages.h"
 #include "lease/slots.h"
 #include "net/door_config.h"
 #include "server/store/eviction_policy.h"
@@ -33,6 +34,7 @@ struct Config {
   MemoryConfig memory;
   uint64_t arena_bytes = 0;  // zero: maxmemory, or 1 GiB if that is unbounded
   uint64_t slab_bytes = 0;   // zero: chosen from the arena's size. Not a setting; tests shrink it.
+  uint64_t large_value_bytes = lease::kLargeValueBytes;  // likewise
 
   lease::SlotSet slots = lease::SlotSet().set();
 

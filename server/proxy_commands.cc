@@ -109,7 +109,8 @@ bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes
 
   const bool published = store.publish(db, entry, grant_);
   const StringValue value = store.string(*entry);
-  const bool with_value = value.size() < lease::kLargeValueBytes && value.size() <= budget_bytes;
+  const bool with_value =
+      value.size() < server_.config().large_value_bytes && value.size() <= budget_bytes;
   if (!published && !with_value) {
     lease::write_fetched(output, Kind::kAskPlainly);
     return false;

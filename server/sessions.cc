@@ -34,6 +34,9 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
   uint64_t reusable = last_sequence_;
   std::optional<int64_t> next_ns;
   sessions_.remove_if([&](Session& session) {
+    if (session.link == nullptr && !lease::enforced(Safeguard::kClosingIsNoAcknowledgement)) {
+      return true;
+    }
     if (now_ns < session.lapses_ns) {
       if (behind(session) && lease::enforced(Safeguard::kReuseAwaitsSessions)) {
         reusable = std::min(reusable, session.acknowledged);
