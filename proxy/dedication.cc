@@ -44,6 +44,10 @@ Dedication::Verdict Dedication::offer(const Request& request) {
   }
   if (!tunnel_->shard_is_stele()) return pass(request);
 
+  // The next transaction may be for another server, so the last must first let go of the tunnel.
+  if (worker_.shards().size() > 1 && is_command(request, "multi") && !tunnel_->settled()) {
+    return Verdict::kWait;
+  }
   const Placement placement = client_.forwarder().place(request);
   const Kind kind = request.route->kind;
   const bool covers_all =
@@ -126,7 +130,12 @@ Dedication::Verdict Dedication::offer_deferred(const Request& request) {
   }
 
   // A command that no one server can run is refused through any, which dooms the transaction.
-  if (!open(placement.kind == Placement::Kind::kOneShard ? placement : Placement{})) {
+  // A slot that has no owner yet may be that of a server which has not answered.
+  const bool may_have_owner = placement.kind == Placement::Kind::kUnserved &&
+                              worker_.slots().owner(placement.slot) == SlotMap::kNobody &&
+                              worker_.slots().unheard();
+  if (!open(placement.kind == Placement::Kind::kOneShard || may_have_owner ? placement
+                                                                           : Placement{})) {
     return Verdict::kWait;
   }
   if (!tunnel_) {
