@@ -72,6 +72,12 @@ Dedication::Verdict Dedication::offer(const Request& request) {
   if (state.subscribed() && client_.identity().protocol == resp::Protocol::kResp2) {
     return pass(request);
   }
+  // Messages that were published before this command must come before its reply.
+  caught_up_ = state.subscribed() && !caught_up_;
+  if (caught_up_) {
+    tunnel_->requests(client_.identity());
+    return Verdict::kWait;
+  }
   if (!elsewhere) return state.queued >= 0 || state.muted ? pass(request) : Verdict::kForProxy;
   if (state.queued >= 0 || kind == Kind::kDedicated) return refuse(kCrossSlotError);
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;

@@ -55,6 +55,7 @@ class Dedication {
   std::unique_ptr<Tunnel> tunnel_;
   bool blocking_ = false;
   bool resetting_ = false;
+  bool caught_up_ = false;  // an empty batch was sent for the command on offer
   // With several servers, a transaction's server is not known before its first key. Until then the
   // proxy answers MULTI and keyless commands itself, and keeps them here.
   resp::Output deferred_;

@@ -151,7 +151,7 @@ class Store {
   index::Random random_;
   AccessClock access_;
   std::array<std::unique_ptr<Database>, door::kDatabases> databases_;
-  size_t index_bytes_ = 0;
+  size_t index_bytes_ = door::kDatabases * sizeof(Database);
   Observer* observer_ = nullptr;
   int64_t now_ms_;
   StoreStats stats_;

@@ -95,7 +95,7 @@ def test_server_answers_and_counts_as_redis(prompt_redis: Node, stele: Stack) ->
 
 
 def messages_so_far(client: Client) -> list[bytes]:
-    client.send("UNSUBSCRIBE", "the end")
+    client.send("PING", "the end")
     messages = []
     while b"the end" not in (message := client.read_raw()):
         messages.append(message)

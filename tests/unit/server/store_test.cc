@@ -59,6 +59,7 @@ TEST_F(StoreTest, AgreesWithAMapAndAStampThatHoldsMeansTheValueIsCurrent) {
   std::map<std::string, std::string> model;
   std::map<std::string, lease::Grant> grants;
   index::Random random(11);
+  const size_t empty_bytes = store_.used_bytes();
   for (int step = 0; step < 20'000; ++step) {
     const std::string key = std::to_string(random.below(120));
     const std::string other = std::to_string(120 + random.below(10));
@@ -90,7 +91,7 @@ TEST_F(StoreTest, AgreesWithAMapAndAStampThatHoldsMeansTheValueIsCurrent) {
   }
   EXPECT_GT(compactor_.moved_bytes(), 0);
   store_.flush(0);
-  EXPECT_EQ(store_.used_bytes(), 0);
+  EXPECT_EQ(store_.used_bytes(), empty_bytes);
   EXPECT_EQ(store_.records().heap_string_bytes(), 0);
 }
 
