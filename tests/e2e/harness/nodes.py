@@ -77,10 +77,11 @@ class Node(Process):
             assert self.running, f"{self.name} exited while starting:\n{self.log()}"
             try:
                 return bool(self.ask("PING") == "PONG")
-            except ConnectionError:
+            except (ConnectionError, TimeoutError):
                 return False
 
-        eventually(answers, f"{self.name} answers PING")
+        # Opening a libfabric endpoint costs far more CPU than anything else that is waited for.
+        eventually(answers, f"{self.name} answers PING", within=3 * PATIENCE_SECONDS)
 
     def start(self) -> None:
         """Starts the node again after stop() or kill(), on the same port."""
