@@ -16,8 +16,8 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "net/loop.h"
-#include "net/page_sender.h"
 #include "net/socket_address.h"
+#include "net/splice.h"
 #include "resp/shared.h"
 
 namespace stele::net {
@@ -197,6 +197,10 @@ class AsioStream final : public Stream {
   ptrdiff_t write_pages(std::span<const std::string_view> pieces) override {
     const std::optional<ssize_t> sent = send_pages(fd(), to_vectors(pieces));
     return sent ? outcome(*sent) : write(pieces);
+  }
+
+  size_t relay(Stream& from, size_t bytes, std::string& overflow) override {
+    return relay_pages(static_cast<AsioStream&>(from).fd(), fd(), bytes, overflow);
   }
 
   void await_writable() override {

@@ -23,10 +23,11 @@ void Channel::close() {
   receiving_ = input_ended_ = awaiting_writable_ = false;
 }
 
-void Channel::receive(size_t frame_bytes) {
+void Channel::receive(size_t frame_bytes, size_t most_bytes) {
   if (receiving_ || input_ended_ || !stream_) return;
   receiving_ = into_input_ = true;
-  stream_->read(input.space(frame_bytes));
+  const std::span<char> space = input.space(frame_bytes);
+  stream_->read(space.first(std::min(space.size(), most_bytes)));
 }
 
 void Channel::receive_into(std::span<char> target) {

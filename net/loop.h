@@ -47,6 +47,9 @@ class Stream {
   virtual ptrdiff_t write(std::span<const std::string_view> pieces) = 0;
   // The same, for bytes that will never change again, and so need not be copied.
   virtual ptrdiff_t write_pages(std::span<const std::string_view> pieces) { return write(pieces); }
+  // Takes up to `bytes` that have arrived at `from`, which has no read under way, and returns how
+  // many; zero is always allowed. They are written here, or else appended to `overflow`.
+  virtual size_t relay(Stream& /*from*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }
   virtual void await_writable() = 0;
   virtual void finish_writing() = 0;
 

@@ -17,6 +17,8 @@ constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
 constexpr size_t kTurnBytes = size_t{256} << 10;
 constexpr int64_t kHoldNs = 5 * net::kMillisecond;
+// While a value is spliced, a read only serves to learn that more of it has come.
+constexpr size_t kProbeBytes = 512;
 // A key that changes faster than it can be read one-sided is read over RESP.
 constexpr int kMostFruitlessRuns = 3;
 
@@ -65,7 +67,8 @@ void Client::serve() {
   const bool was_full = queued_bytes >= kProxyPauseBytes;
   if (stall == Stall::kTurn || (was_full && !output_full())) wake();
   if (stall == Stall::kInput || output_full() || channel_.input.size() < kReadAheadBytes) {
-    channel_.receive(parser_.frame_bytes());
+    channel_.receive(parser_.frame_bytes(),
+                     upload_ && upload_->relaying() ? kProbeBytes : SIZE_MAX);
   }
 }
 
@@ -125,14 +128,16 @@ Client::Stall Client::take_requests() {
   while (true) {
     if (run_ != nullptr && !run_->settled()) return Stall::kServer;
     if (run_ != nullptr) finish_run();
+    if (const auto stall = upload_ ? advance_upload() : std::nullopt) return *stall;
     if (state_ != State::kOpen || suspended_ || !replies_.has_room()) return Stall::kServer;
     if (channel_.input.empty()) return Stall::kInput;
     if (output_full()) return Stall::kOutput;
     if (channel_.output.size() >= turn_end_bytes) return Stall::kTurn;
 
     const auto status = parser_.parse(channel_.input.data(), request_limits());
-    if (status == resp::RequestParser::Status::kIncomplete) return Stall::kInput;
-    if (status == resp::RequestParser::Status::kError) {
+    if (status == resp::RequestParser::Status::kIncomplete) {
+      if (!begin_upload()) return Stall::kInput;
+    } else if (status == resp::RequestParser::Status::kError) {
       // It is found again on each try, until the tunnel has passed on the earlier replies.
       parser_.restart();
       if (!dedication_.quiet()) return Stall::kServer;
@@ -144,6 +149,22 @@ Client::Stall Client::take_requests() {
       return Stall::kServer;
     }
   }
+}
+
+bool Client::begin_upload() {
+  if (!identity_.authenticated || !replies_.empty() || dedication_.active()) return false;
+  upload_ = Upload::begin(*this, channel_, parser_);
+  return upload_ != nullptr;
+}
+
+std::optional<Client::Stall> Client::advance_upload() {
+  const Upload::Status status = state_ == State::kOpen ? upload_->advance() : Upload::Status::kLost;
+  if (status == Upload::Status::kNeedsInput) return Stall::kInput;
+  if (status == Upload::Status::kNeedsServer) return Stall::kServer;
+  upload_.reset();
+  if (status == Upload::Status::kMalformed) reply().error(parser_.error());
+  if (status != Upload::Status::kDone) state_ = std::max(state_, State::kClosing);
+  return std::nullopt;
 }
 
 bool Client::dispatch(resp::Args args) {
@@ -277,6 +298,7 @@ void Client::close() {
   forwarder_.stop_waiting();
   replies_.clear();
   dedication_.close();
+  upload_.reset();
   channel_.close();
   timer_->cancel();
   worker_.release(*this);

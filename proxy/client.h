@@ -8,6 +8,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "door/identity.h"
 #include "net/channel.h"
@@ -16,6 +17,7 @@
 #include "proxy/forwarder.h"
 #include "proxy/reply_queue.h"
 #include "proxy/stats.h"
+#include "proxy/upload.h"
 #include "resp/request_parser.h"
 
 namespace stele::proxy {
@@ -42,7 +44,6 @@ class Client final : public resp::Shared, net::Channel::Owner {
 
   door::Identity& identity() { return identity_; }
   door::ClientReport report() const;
-  size_t unsent_bytes() const { return channel_.output.size(); }
   resp::RequestLimits request_limits() const;
   // For a reply of the proxy's own, in its place among the others.
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
@@ -63,6 +64,9 @@ class Client final : public resp::Shared, net::Channel::Owner {
 
   void collect_replies();
   Stall take_requests();
+  bool begin_upload();
+  // Nothing once it has ended.
+  std::optional<Stall> advance_upload();
   // These return false if the request stays in the input.
   bool dispatch(resp::Args args);
   bool route(const Request& request);
@@ -89,6 +93,7 @@ class Client final : public resp::Shared, net::Channel::Owner {
   int64_t held_until_ns_ = 0;
   std::shared_ptr<const ProxyReport> gathered_report_;
 
+  std::unique_ptr<Upload> upload_;
   ReadRun* run_ = nullptr;
   int fruitless_runs_ = 0;
   // The next reads go over RESP, for this reason.

@@ -9,7 +9,7 @@ namespace stele::proxy {
 namespace {
 
 // Short enough to be summed while the copy is still in the core's cache.
-constexpr size_t kDigestPieceBytes = size_t{64} << 10;
+constexpr size_t kDigestPieceBytes = size_t{32} << 10;
 // After this much, other clients get a turn.
 constexpr size_t kDigestTurnBytes = size_t{512} << 10;
 constexpr size_t kMostIdleScratchBytes = size_t{2} << 20;
@@ -70,7 +70,7 @@ void ReadRun::find_space(Item& item) {
   const size_t bytes = record_bytes + 2;
   item.to_keep = worker_.near_cache().wants(large, bytes, worker_.loop().now_ns());
   item.space = item.to_keep ? worker_.reply_memory().for_keeping(bytes)
-                            : worker_.reply_memory().for_reply(bytes, client_->unsent_bytes() > 0);
+                            : worker_.reply_memory().for_reply(bytes);
 }
 
 void ReadRun::queue_reads(uint32_t position) {

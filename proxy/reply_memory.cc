@@ -70,23 +70,12 @@ ReplySpace or_block(ReplySpace pages, size_t bytes) {
 
 ReplyMemory::ReplyMemory(bool zero_copy) : zero_copy_(zero_copy && has_transparent_huge_pages()) {}
 
-ReplySpace ReplyMemory::for_reply(size_t bytes, bool behind) {
-  if (!zero_copy_ || bytes < resp::Output::kLendBytes) return or_block({}, bytes);
-  if (bytes > kHugePageBytes / 2) {
-    const size_t odd_bytes = bytes % kHugePageBytes;
-    const size_t padding = odd_bytes > kMostSmallPageBytes ? kHugePageBytes - odd_bytes : 0;
-    return or_block(Pages::map(bytes + padding), bytes);
-  }
-  if (behind) return or_block({}, bytes);
-
-  bytes = (bytes + 63) & ~size_t{63};
-  if (bytes > shared_bytes_left_) {
-    shared_ = Pages::map(kHugePageBytes);
-    shared_bytes_left_ = shared_.bytes != nullptr ? kHugePageBytes : 0;
-    if (shared_.bytes == nullptr) return or_block({}, bytes);
-  }
-  shared_bytes_left_ -= bytes;
-  return {shared_.keeper, std::exchange(shared_.bytes, shared_.bytes + bytes)};
+ReplySpace ReplyMemory::for_reply(size_t bytes) const {
+  // For less, clearing a huge page costs more than the kernel's copy.
+  if (!zero_copy_ || bytes < kHugePageBytes) return or_block({}, bytes);
+  const size_t odd_bytes = bytes % kHugePageBytes;
+  const size_t padding = odd_bytes > kMostSmallPageBytes ? kHugePageBytes - odd_bytes : 0;
+  return or_block(Pages::map(bytes + padding), bytes);
 }
 
 ReplySpace ReplyMemory::for_keeping(size_t bytes) const {

@@ -22,16 +22,12 @@ class ReplyMemory {
  public:
   explicit ReplyMemory(bool zero_copy);
 
-  // For one reply. Neighbours share huge pages, and one unread reply holds a whole page, so a
-  // client that is `behind` in reading gets a block instead.
-  ReplySpace for_reply(size_t bytes, bool behind);
-  // For the near cache, which may hold it for long: it shares no page.
+  ReplySpace for_reply(size_t bytes) const;
+  // For the near cache, which sends it many times and counts every byte.
   ReplySpace for_keeping(size_t bytes) const;
 
  private:
   bool zero_copy_;
-  ReplySpace shared_;
-  size_t shared_bytes_left_ = 0;
 };
 
 }  // namespace stele::proxy

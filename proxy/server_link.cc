@@ -25,6 +25,14 @@ void ServerLink::close() {
   finishing_ = false;
 }
 
+size_t ServerLink::relay(net::Stream& from, size_t bytes) {
+  if (!connected() || !channel_.flush() || !channel_.output.empty()) return 0;
+  std::string overflow;
+  const size_t taken = channel_.stream().relay(from, bytes, overflow);
+  output().append(overflow);
+  return taken;
+}
+
 void ServerLink::finish() {
   if (!std::exchange(finishing_, true)) send_soon();
 }

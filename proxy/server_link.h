@@ -44,6 +44,8 @@ class ServerLink final : net::Channel::Owner {
     return channel_.output;
   }
   size_t unsent_bytes() const { return channel_.output.size(); }
+  // Takes up to `bytes` straight from `from` if nothing else is left to send, and returns how many.
+  size_t relay(net::Stream& from, size_t bytes);
   // Tells the server, after what is queued, that no more will come.
   void finish();
 

@@ -62,7 +62,7 @@ settings::Table settings_of(Config& config) {
           {"near-cache", settings::size(config.near_cache_bytes, 0, kUnbounded), kAtStart,
            "Memory for hot large values; 0 turns it off"},
           {"zero-copy", settings::yes_or_no(config.zero_copy), kAtStart,
-           "Hand large replies to the socket as pages"},
+           "Hand large values to sockets as pages"},
       });
 }
 

@@ -30,6 +30,7 @@ class Tunnel final : ServerLink::Owner {
   resp::Output& requests(const door::Identity& identity);
   // The replies to that many of the next requests are not passed on.
   void swallow(size_t replies) { swallowed_ += replies; }
+  size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
   void end_batch();
   // The client has finished sending. A server drops a blocked client on hearing that.
   void finish();

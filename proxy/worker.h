@@ -84,6 +84,8 @@ class Worker {
   DescriptorCache& descriptors() { return descriptors_; }
   NearCache& near_cache() { return near_cache_; }
   ReplyMemory& reply_memory() { return reply_memory_; }
+  // How many are under way.
+  size_t& uploads() { return uploads_; }
   Stats& stats() { return stats_; }
   void reset_stats();
 
@@ -100,6 +102,7 @@ class Worker {
   Stats stats_;
   SlotMap slots_;
   ReplyMemory reply_memory_;
+  size_t uploads_ = 0;
   uint32_t last_session_id_ = 0;
   std::unique_ptr<net::Timer> housekeeping_;
 

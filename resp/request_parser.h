@@ -21,6 +21,12 @@ struct RequestLimits {
   bool authenticated = true;  // if not, only 10 arguments of 16 KiB each
 };
 
+// Whether the argument after these is the value of a SET, SETEX or PSETEX.
+constexpr bool precedes_set_value(Args args) {
+  if (args.size() == 2) return is_word(args[0], "set");
+  return args.size() == 3 && (is_word(args[0], "setex") || is_word(args[0], "psetex"));
+}
+
 class RequestParser {
  public:
   enum class Status { kComplete, kIncomplete, kError };
@@ -34,9 +40,12 @@ class RequestParser {
   // After kComplete the next call starts on a new request.
   Status parse(std::string_view input, const RequestLimits& limits);
 
-  // Forgets an incomplete or malformed request.
-  void restart() {
-    args_left_ = 0;
+  // Forgets an incomplete or malformed request. With `args_left`, the next input is taken to be
+  // that many last arguments of a request whose start the caller has dealt with.
+  void restart(size_t args_left = 0) {
+    args_.clear();
+    position_ = 0;
+    args_left_ = static_cast<int64_t>(args_left);
     bulk_bytes_ = -1;
   }
 
@@ -49,6 +58,8 @@ class RequestParser {
   const std::string& error() const { return error_; }
 
   std::optional<Pending> pending() const;
+  // Counting the pending one.
+  size_t args_left() const { return args_left_; }
   // How much input the incomplete request is known to need.
   size_t frame_bytes() const { return bulk_bytes_ < 0 ? 0 : position_ + bulk_bytes_ + 2; }
   // The caller takes the pending argument's bytes out of the input; it will parse as empty.

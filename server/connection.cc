@@ -13,12 +13,6 @@ constexpr size_t kServerPauseBytes = size_t{64} << 20;
 // A value gets room in the arena only once this much of it has really arrived.
 constexpr size_t kEarnestBytes = 1024;
 
-bool is_value_of_set(resp::Args before) {
-  if (before.size() == 2) return resp::is_word(before[0], "set");
-  return before.size() == 3 &&
-         (resp::is_word(before[0], "setex") || resp::is_word(before[0], "psetex"));
-}
-
 }  // namespace
 
 Connection::Connection(Server& server, std::unique_ptr<net::Stream> stream)
@@ -132,7 +126,7 @@ void Connection::stage_large_value() {
   if (arrived.size() < kEarnestBytes || arrived.size() >= pending->bytes) return;
   if (channel_.receiving() || !identity.authenticated || engagement().queued >= 0 ||
       pending->bytes > server_.config().door.client_query_buffer_limit ||
-      !is_value_of_set(parser_.args())) {
+      !resp::precedes_set_value(parser_.args())) {
     return;
   }
   staging_ = std::make_unique<Blob>(records.arena(), pending->bytes, Claim::kWrite);

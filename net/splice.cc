@@ -1,7 +1,9 @@
-#include "net/page_sender.h"
+#include "net/splice.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "process/fd.h"
@@ -25,10 +27,12 @@ struct PagePipe {
   process::Fd in;
 };
 
+thread_local PagePipe page_pipe;
+
 }  // namespace
 
 std::optional<ssize_t> send_pages(int socket, std::span<const iovec> pieces) {
-  thread_local PagePipe pipe;
+  PagePipe& pipe = page_pipe;
   if (!pipe.in && !pipe.open()) return std::nullopt;
   const ssize_t queued = vmsplice(pipe.in.get(), pieces.data(), pieces.size(), SPLICE_F_NONBLOCK);
   if (queued <= 0) return std::nullopt;
@@ -41,6 +45,23 @@ std::optional<ssize_t> send_pages(int socket, std::span<const iovec> pieces) {
   errno = error;
   if (sent < 0 && error != EAGAIN) return std::nullopt;
   return sent;
+}
+
+size_t relay_pages(int from, int to, size_t bytes, std::string& overflow) {
+  PagePipe& pipe = page_pipe;
+  if (!pipe.in && !pipe.open()) return 0;
+  const ssize_t taken = splice(from, nullptr, pipe.in.get(), nullptr, bytes, SPLICE_F_NONBLOCK);
+  if (taken <= 0) return 0;
+  const ssize_t sent = splice(pipe.out.get(), nullptr, to, nullptr, taken, SPLICE_F_NONBLOCK);
+  const size_t left = taken - std::max<ssize_t>(sent, 0);
+  if (left == 0) return taken;
+  overflow.resize(overflow.size() + left);
+  // A pipe gives up all that it holds in one read.
+  if (read(pipe.out.get(), &overflow[overflow.size() - left], left) != static_cast<ssize_t>(left)) {
+    pipe = {};
+    shutdown(to, SHUT_RDWR);
+  }
+  return taken;
 }
 
 }  // namespace stele::net
