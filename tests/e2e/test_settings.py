@@ -60,8 +60,8 @@ def test_the_page_says_which_settings_are_live(stele: Stack) -> None:
         for name, (_, live) in page.items():
             reply = client("CONFIG", "SET", name, current.get(name.encode(), "x"))
             assert reply == "OK" if live else "immutable" in str(reply), name
-    for name in current:
-        assert f"`{name.decode()}`" in PAGE or re.search(rb"ziplist|slave", name)
+    for name in map(bytes.decode, current):
+        assert f"`{name}`" in PAGE or re.search("ziplist|slave", name)
 
 
 def test_flag_beats_variable_beats_file(lab: Lab) -> None:
