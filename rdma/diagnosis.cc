@@ -28,7 +28,7 @@ const char* efa_status_cause(int status) {
       return "the server's device stopped answering; check that its instance is running";
     case 14:
       return "the server has no address handle for this host; it has ended the session";
-    case 15:
+    case kEfaNeverAnswered:
       return "the server's device never answered; the security group needs self-referencing rules "
              "for all traffic, inbound and outbound, and both instances must be in one "
              "Availability Zone and VPC";

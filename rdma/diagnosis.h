@@ -6,6 +6,8 @@
 
 namespace stele::rdma {
 
+inline constexpr int kEfaNeverAnswered = 15;
+
 // `status` is an EFA completion's vendor_err, which libfabric passes on as prov_errno.
 std::string explain_efa_status(int status);
 

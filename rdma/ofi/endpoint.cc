@@ -6,6 +6,8 @@
 #include <array>
 #include <cerrno>
 
+#include "rdma/diagnosis.h"
+
 namespace stele::rdma::ofi {
 
 // A link and its reads. It outlives its Peer while the device may still use it.
@@ -219,7 +221,10 @@ Peer::State EndpointBase::advance(Route& route) {
     fail(route, error.what());
   }
   if (route.failure.empty() && monotonic_ns() > route.connect_deadline_ns) {
-    fail(route, "the server did not answer in time; check that it runs, and for a firewall");
+    // On EFA it is a handshake that went unanswered, for the same reasons as a read would.
+    fail(route, name().starts_with("efa")
+                    ? explain_efa_status(kEfaNeverAnswered)
+                    : "the server did not answer in time; check that it runs, and for a firewall");
   }
   return route.failure.empty() ? Peer::State::kConnecting : Peer::State::kFailed;
 }

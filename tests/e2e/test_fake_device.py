@@ -124,6 +124,9 @@ def test_a_new_libfabric_serves_a_read_only_device_as_efa(lab: Lab) -> None:
     assert stack.proxy.ask("SET", "k", "v") == "OK"
     stack.proxy.warm("k")
     assert counters(stack.proxy)["reads"] > 0
+    # Here it is the handshake that is lost, which aborts a process that has no event queue.
+    cut_off = device(runtime, lab, CAPS="read-only", BLACKHOLE=1)
+    explains_unanswered_reads(lab.proxy(stack.server, fabric=cut_off))
 
 
 @pytest.mark.parametrize("flag", ["efa", "srd"])
