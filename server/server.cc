@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kServerTickNs = 100 * net::kMillisecond;
 // Some tens of microseconds of work, after which clients get their turn.
 constexpr size_t kCompactionStepBytes = size_t{64} << 10;
+constexpr int64_t kWorkPauseNs = 100 * net::kMicrosecond;
 
 int64_t lease_ns_of(const Config& config) {
   return static_cast<int64_t>(config.lease_ms) * net::kMillisecond;
@@ -127,8 +128,10 @@ void Server::work() {
   store_.set_time(unix_us() / 1000);
   if (expiry_due_) expiry_due_ = engine_.expirer().step();
   if (compactor_.has_work()) compactor_.step(kCompactionStepBytes);
-  if (expiry_due_) work_timer_->start(0);
-  after_commands();
+  if (sessions_.has_work()) advance_sessions();
+  // Commands bring the next step forward. Without the pause, a proxy or an application on the same
+  // core would wait out whole time slices.
+  if (expiry_due_ || compactor_.has_work()) work_timer_->start(kWorkPauseNs);
 }
 
 void Server::advance_sessions() {
