@@ -1,0 +1,20 @@
+add_library(stele_checker STATIC checker/checker.cc checker/history.cc)
+target_link_libraries(stele_checker PUBLIC fmt::fmt)
+
+add_executable(stele-check-history checker/main.cc)
+target_link_libraries(stele-check-history PRIVATE stele_checker)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(stele-sim ${sources})
+target_link_libraries(stele-sim PRIVATE stele_checker stele_proxy stele_server)
+
+set_target_properties(stele-check-history stele-sim PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+if(STELE_SANITIZE OR NOT CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME sim_seeds COMMAND stele-sim seeds 200)
+else()
+  add_test(NAME sim_seeds COMMAND stele-sim seeds 2000)
+  # Code with a rule dropped may misuse memory, so this is not for sanitizers.
+  add_test(NAME sim_mutants COMMAND stele-sim mutants)
+endif()

@@ -1,0 +1,42 @@
+// The client's end of a RESP connection, which is dialled again whenever it is lost.
+#pragma once
+
+#include "net/channel.h"
+#include "resp/reply_parser.h"
+#include "tests/sim/host.h"
+
+namespace stele::sim {
+
+class Caller : net::Channel::Owner {
+ public:
+  Caller(World& world, const Plan& plan, Host& host, std::string callee);
+  virtual ~Caller() = default;
+
+ protected:
+  virtual void on_connected() = 0;
+  virtual void on_reply(std::string reply) = 0;
+  virtual void on_lost() = 0;
+  // After act_in(), unless the connection was lost meanwhile.
+  virtual void act() = 0;
+
+  void act_in(int64_t delay_ns) { timer_->start(delay_ns); }
+  void send(std::string_view bytes);
+
+  World& world_;
+  const Plan& plan_;
+
+ private:
+  void on_received(size_t bytes) override;
+  void on_writable() override { send({}); }
+  void on_input_end(std::string_view error) override;
+
+  void dial();
+
+  Host& host_;
+  std::string callee_;
+  net::Channel channel_{*this};
+  std::unique_ptr<net::Timer> timer_;
+  std::unique_ptr<net::Operation> dialing_;
+};
+
+}  // namespace stele::sim

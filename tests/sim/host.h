@@ -1,0 +1,65 @@
+// One simulated machine, as the net::Loop of the process on it. It has clocks of its own, and
+// outlives its processes.
+#pragma once
+
+#include "net/loop.h"
+#include "tests/sim/plan.h"
+#include "tests/sim/world.h"
+
+namespace stele::sim {
+
+class Network;
+
+class Host final : public net::Loop {
+ public:
+  Host(World& world, Network& network, const Plan& plan, std::string name, double clock_rate);
+
+  int64_t now_ns() override;
+  int64_t unix_us() override;
+  uint64_t random() override { return world_.dice().next(); }
+  std::unique_ptr<net::Timer> timer(std::function<void()> fired) override;
+  std::unique_ptr<net::Operation> connect(const net::Address& to, int64_t timeout_ns,
+                                          Connected done) override;
+  std::unique_ptr<net::Operation> watch(int fd, std::function<void()> readable) override;
+  void post(std::function<void()> task) override;
+  void poll() override {}
+
+  const std::string& name() const { return name_; }
+  // How long, in true time, this host's clock takes to count so much.
+  int64_t true_ns(int64_t own_ns) const;
+  // Sets the wall clock to what it showed at first, so that a new server repeats old stamps.
+  void rewind_wall_clock() { wall_origin_ns_ = own_ns(); }
+
+  void pause(int64_t duration_ns);
+  int64_t paused_until_ns() const { return paused_until_ns_; }
+  // A signal can stop a process between any two instructions. Each call is such a place.
+  void maybe_preempt();
+  bool preempted() const { return preempted_; }
+
+  // For the one descriptor that a simulated process watches.
+  void make_readable();
+  // The process has ended: what it posted never runs, and its successor is not paused.
+  void end_process();
+
+  // Set while a process listens.
+  std::function<void(std::unique_ptr<net::Stream>)> accept;
+  // Until then, nothing gets through on the connections that it dialled.
+  int64_t cut_off_until_ns = 0;
+
+ private:
+  int64_t own_ns() const;
+
+  World& world_;
+  Network& network_;
+  const Plan& plan_;
+  std::string name_;
+  double clock_rate_;
+  int64_t boot_ns_;
+  int64_t wall_origin_ns_;
+  int64_t paused_until_ns_ = -1;
+  bool preempted_ = false;
+  uint64_t process_ = 0;
+  std::weak_ptr<Task> watcher_;
+};
+
+}  // namespace stele::sim

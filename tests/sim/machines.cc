@@ -1,0 +1,120 @@
+#include "tests/sim/machines.h"
+
+#include "proxy/worker.h"
+#include "server/server.h"
+#include "tests/sim/values.h"
+
+namespace stele::sim {
+namespace {
+
+class ServerMachine final : public Machine {
+ public:
+  ServerMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index)
+      : world_(world), plan_(plan), fabric_(fabric), host_(host) {
+    using server::EvictionPolicy;
+    config_.lease_ms = plan.lease_ns / net::kMillisecond;
+    config_.slab_bytes = plan.slab_bytes;
+    config_.large_value_bytes = plan.large_value_bytes;
+    config_.memory.maxmemory = plan.maxmemory;
+    if (plan.evicts) {
+      config_.memory.policy =
+          world.dice().pick({EvictionPolicy::kAllKeysLru, EvictionPolicy::kAllKeysLfu,
+                             EvictionPolicy::kAllKeysRandom, EvictionPolicy::kVolatileTtl});
+    }
+    if (plan.servers == 1) return;
+    for (uint32_t name = 1; name < plan.names; name += 2) {
+      config_.slots.reset(lease::slot_of(key_name(name)));
+    }
+    if (index == 1) config_.slots.flip();
+  }
+
+  void start() override {
+    memory_ = &fabric_.add_memory(plan_.slabs * plan_.slab_bytes);
+    exporter_ = fabric_.make_exporter(*memory_);
+    server_ =
+        std::make_unique<server::Server>(host_, config_, memory_->bytes, std::span(&exporter_, 1));
+    host_.accept = [this](auto stream) { server_->accept(std::move(stream)); };
+  }
+
+  void kill(Tally& tally) override {
+    if (!server_) return;
+    tally["slabs reused"] += server_->store().records().arena().reused_slabs();
+    tally["keys evicted"] += server_->store().stats().evicted;
+    tally["keys expired"] += server_->store().stats().expired;
+    host_.end_process();
+    // A killed server runs no destructor, so its stamps stay as they were.
+    const std::vector<char> frozen = memory_->bytes;
+    server_.reset();
+    std::copy(frozen.begin(), frozen.end(), memory_->bytes.begin());
+    memory_->unreadable_from_ns = world_.now_ns() + 4 * plan_.outage_ns(world_.dice());
+  }
+
+ private:
+  World& world_;
+  const Plan& plan_;
+  Fabric& fabric_;
+  Host& host_;
+  server::Config config_;
+  Memory* memory_ = nullptr;
+  std::unique_ptr<rdma::Exporter> exporter_;
+  std::unique_ptr<server::Server> server_;
+};
+
+class ProxyMachine final : public Machine {
+ public:
+  ProxyMachine(World& world, const Plan& plan, Fabric& fabric, Host& host)
+      : world_(world), fabric_(fabric), host_(host) {
+    config_.servers.clear();
+    for (size_t i = 0; i < plan.servers; ++i) config_.servers.push_back({{server_name(i), 1}});
+    config_.server_timeout_ms = plan.server_timeout_ms;
+    config_.read_timeout_ms = plan.read_timeout_ms;
+    config_.verify_checksums = plan.verify_checksums;
+    config_.descriptor_cache_bytes = plan.descriptor_cache_bytes;
+    config_.near_cache_bytes = plan.near_cache_bytes;
+  }
+
+  void start() override {
+    std::vector<std::unique_ptr<rdma::Endpoint>> endpoints;
+    endpoints.push_back(fabric_.make_endpoint(host_));
+    fleet_ = std::make_unique<proxy::Fleet>(config_, world_.dice().next());
+    worker_ = std::make_unique<proxy::Worker>(host_, *fleet_, std::move(endpoints));
+    host_.accept = [this](auto stream) { worker_->accept(std::move(stream)); };
+  }
+
+  void kill(Tally& tally) override {
+    if (!worker_) return;
+    const proxy::Stats& stats = worker_->stats();
+    tally["one-sided GETs"] += stats.one_sided_gets;
+    tally["near-cache GETs"] += stats.near_cache_gets;
+    for (size_t i = 0; i < stats.fallbacks.size(); ++i) {
+      tally["fallback_" + std::string(proxy::kFallbackNames[i])] += stats.fallbacks[i];
+    }
+    host_.end_process();
+    worker_.reset();
+  }
+
+  uint64_t one_sided_gets() const override { return worker_ ? worker_->stats().one_sided_gets : 0; }
+
+ private:
+  World& world_;
+  Fabric& fabric_;
+  Host& host_;
+  proxy::Config config_;
+  std::unique_ptr<proxy::Fleet> fleet_;
+  std::unique_ptr<proxy::Worker> worker_;
+};
+
+}  // namespace
+
+std::string server_name(size_t index) { return "server" + std::to_string(index); }
+
+std::unique_ptr<Machine> make_server(World& world, const Plan& plan, Fabric& fabric, Host& host,
+                                     size_t index) {
+  return std::make_unique<ServerMachine>(world, plan, fabric, host, index);
+}
+
+std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host) {
+  return std::make_unique<ProxyMachine>(world, plan, fabric, host);
+}
+
+}  // namespace stele::sim

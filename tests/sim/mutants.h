@@ -1,0 +1,23 @@
+// The ways to break Stele on purpose, each of which the simulator must catch.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "tests/sim/plan.h"
+
+namespace stele::sim {
+
+struct Mutant {
+  std::string_view name;
+  std::optional<lease::Safeguard> dropped;
+  Sabotage sabotage;
+  // Bends a seed's plan towards what it takes to go wrong.
+  void (*tune)(Plan& plan);
+  // Empty if it must give a wrong answer; otherwise part of the failure that it must cause.
+  std::string_view failure;
+};
+
+std::span<const Mutant> mutants();
+
+}  // namespace stele::sim

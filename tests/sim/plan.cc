@@ -1,0 +1,77 @@
+#include "tests/sim/plan.h"
+
+#include <fmt/core.h>
+
+#include "net/loop.h"
+
+namespace stele::sim {
+
+Plan::Plan(uint64_t from_seed) : seed(from_seed) {
+  Dice dice(Dice(seed).next());
+  const auto sometimes = [&](uint64_t one_in, std::initializer_list<uint64_t> choices) {
+    return dice.one_in(one_in) ? dice.pick(choices) : 0;
+  };
+
+  servers = dice.one_in(5) ? 2 : 1;
+  proxies = dice.between(1, 3);
+  clients = proxies + dice.between(1, 4);
+  commands = 400;
+  databases = dice.one_in(4) ? 2 : 1;
+  names = static_cast<uint32_t>(dice.between(2, 4) * servers);
+  most_pipelined = dice.pick({1, 3, 6});
+  write_percent = dice.pick({10, 25, 50});
+  uses_ttls = dice.one_in(2);
+  uses_rare_commands = dice.one_in(2);
+  forges_records = dice.one_in(2);
+  has_deaf_proxy = dice.one_in(10);
+
+  const int64_t lease_ms = dice.pick({4, 10, 40});
+  lease_ns = lease_ms * net::kMillisecond;
+  latency_ns = lease_ns / dice.pick({400, 100, 30});
+  think_ns = lease_ns / dice.pick({100, 10, 3});
+  read_ns = dice.pick({10, 50, 200}) * net::kMicrosecond;
+  server_timeout_ms = lease_ms * dice.pick({3, 10, 50});
+  read_timeout_ms = lease_ms * dice.pick({1, 8, 20}) / 2;
+  socket_bytes = dice.pick({512, 1 << 16, 1 << 16});
+
+  slab_bytes = dice.pick({256, 512, 1024});
+  slabs = dice.pick({8, 16, 48});
+  // A value lies in extents once it and its key are over an eighth of a slab.
+  const size_t most_inline = slab_bytes / 8 - 8;
+  for (size_t& bytes : value_bytes) {
+    bytes = dice.pick<size_t>({12, most_inline, most_inline, slab_bytes / 3, slab_bytes + 13});
+  }
+  if (slabs == 48 && dice.one_in(3)) value_bytes[0] = 1500;
+  large_value_bytes = dice.pick<size_t>({slab_bytes / 8, slab_bytes, 32 << 10});
+  maxmemory = dice.one_in(4) ? 512 + value_bytes[0] * dice.between(1, names) : 0;
+  evicts = maxmemory != 0 && !dice.one_in(3);
+  descriptor_cache_bytes = dice.pick({300, 1 << 14, 1 << 14});
+  near_cache_bytes = dice.pick({0, 1 << 13, 1 << 20});
+
+  fabric = {dice.pick({64U, 4096U}), dice.pick({4U, 64U, 64U}), dice.one_in(3)};
+  landing_bytes = dice.pick({2048, 1 << 15});
+  fabric_can_wait = !dice.one_in(4);
+
+  odds = {.fault = dice.pick<uint64_t>({20, 50, 150}),
+          .preemption = sometimes(2, {50, 300}),
+          .slow_read = sometimes(2, {4, 20}),
+          .failed_read = sometimes(4, {5, 50}),
+          .empty_success = sometimes(4, {5, 50}),
+          .lost_completion = sometimes(5, {20, 100}),
+          .failed_attach = sometimes(20, {5})};
+  for (int fault = 0; fault <= static_cast<int>(Fault::kRestartServer); ++fault) {
+    if (dice.one_in(2)) faults.push_back(static_cast<Fault>(fault));
+  }
+}
+
+std::string Plan::text() const {
+  return fmt::format(
+      "{} servers, {} proxies, {} clients; {} databases of {} keys; {} slabs of {} bytes; values "
+      "of "
+      "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric",
+      servers, proxies, clients, databases, names, slabs, slab_bytes, value_bytes[0],
+      value_bytes[1], value_bytes[2], maxmemory, lease_ns / net::kMillisecond,
+      fabric.synchronous ? "a synchronous" : "an asynchronous");
+}
+
+}  // namespace stele::sim

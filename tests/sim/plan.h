@@ -1,0 +1,85 @@
+// Everything that a seed decides before the run starts. Each seed turns on only some of the faults,
+// since a run that has them all gets little done between them.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "lease/safeguards.h"
+#include "rdma/transport.h"
+#include "tests/sim/world.h"
+
+namespace stele::sim {
+
+// Breaks from outside a rule that the production code has no switch for, or an assumption.
+enum class Sabotage {
+  kNone,
+  kReadsSwapped,    // a read is redone after the next one's result was kept
+  kWriteOvertakes,  // a write is sent before the read in front of it has settled
+  kMgetInPieces,    // part of an MGET is redone, and the rest kept
+  kSlowClocks,      // the proxies' clocks are far outside the tolerance
+  kFlippedBits,     // the fabric damages what it carries
+};
+
+enum class Fault {
+  kHoldUpConnection,
+  kDropConnection,
+  kServerDropsProxy,  // and the proxy is slow to hear of it
+  kCutOffProxy,
+  kPauseProxy,
+  kPauseServer,
+  kRestartProxy,
+  kRestartServerBehindPause,
+  kRestartServer,
+};
+
+struct Plan {
+  // One in so many; zero is never. All are zero once the run is calmed.
+  struct Odds {
+    uint64_t fault;       // for each command
+    uint64_t preemption;  // for each place where a process can be stopped
+    // For each one-sided read.
+    uint64_t slow_read;
+    uint64_t failed_read;
+    uint64_t empty_success;
+    uint64_t lost_completion;
+    uint64_t failed_attach;
+  };
+
+  explicit Plan(uint64_t seed);
+
+  // From a moment to a few leases.
+  int64_t outage_ns(Dice& dice) const { return dice.between(1, dice.pick({1, 2, 4}) * lease_ns); }
+  std::string text() const;
+
+  uint64_t seed;
+  std::optional<lease::Safeguard> dropped;
+  Sabotage sabotage = Sabotage::kNone;
+  bool verify_checksums = false;
+
+  size_t servers, proxies, clients, commands;
+  uint32_t databases, names;
+  size_t most_pipelined;
+  uint64_t write_percent;
+  bool uses_ttls, uses_rare_commands;
+  std::array<size_t, 3> value_bytes;
+  // Values imitate records that proxies have read, so that a stale descriptor finds its stamp.
+  bool forges_records;
+  // A session that renews its lease and never acknowledges a retirement.
+  bool has_deaf_proxy;
+
+  int64_t lease_ns, latency_ns, think_ns, read_ns;
+  uint64_t server_timeout_ms, read_timeout_ms;
+  size_t socket_bytes, slab_bytes, slabs, large_value_bytes, maxmemory;
+  bool evicts;
+  size_t descriptor_cache_bytes, near_cache_bytes;
+  rdma::Limits fabric;
+  size_t landing_bytes;
+  bool fabric_can_wait;
+
+  Odds odds{};
+  std::vector<Fault> faults;
+};
+
+}  // namespace stele::sim

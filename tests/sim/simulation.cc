@@ -1,0 +1,242 @@
+#include "tests/sim/simulation.h"
+
+#include <algorithm>
+
+#include "resp/block.h"
+#include "tests/sim/application.h"
+#include "tests/sim/checker/checker.h"
+#include "tests/sim/deaf_proxy.h"
+#include "tests/sim/network.h"
+
+namespace stele::sim {
+namespace {
+
+constexpr int64_t kServiceReturnsNs = 3 * net::kSecond;
+// For anything that only has to happen in the end.
+constexpr int64_t kPatienceNs = 60 * net::kSecond;
+// The two ends of this range differ by just under lease::kClockTolerance.
+constexpr double kMostDrift = 0.047;
+static_assert((1 + kMostDrift) / (1 - kMostDrift) < 1 + 1.0 / lease::kClockTolerance);
+
+class Simulation {
+ public:
+  Simulation(const Plan& plan, Tally& tally);
+  ~Simulation();
+
+  Outcome run();
+  bool enforces(lease::Safeguard safeguard);
+
+ private:
+  struct Node {
+    Host* host;
+    std::unique_ptr<Machine> machine;
+    bool up = true;
+  };
+
+  Host& add_host(const std::string& name, double clock_rate);
+  double any_clock_rate() { return 1 + kMostDrift * dice_.pick({-1.0, -1.0, 0.0, 1.0, 1.0}); }
+  bool may_send();
+  void inject(Fault fault);
+  void restart(Node& node, std::optional<size_t> server);
+  void recover();
+  void await(const char* what, int64_t within_ns, const std::function<bool()>& done);
+
+  Plan plan_;
+  Tally& tally_;
+  World world_{plan_.seed};
+  Dice& dice_ = world_.dice();
+  Network network_{world_, plan_};
+  Fabric fabric_{world_, plan_};
+  Workload workload_{world_, plan_, fabric_};
+  std::vector<std::unique_ptr<Host>> hosts_;
+  std::vector<Node> servers_;
+  std::vector<Node> proxies_;
+  std::vector<std::unique_ptr<Application>> applications_;
+  std::unique_ptr<DeafProxy> deaf_proxy_;
+  size_t commands_ = 0;
+  bool ending_ = false;
+};
+
+Simulation* current_simulation = nullptr;
+
+Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tally) {
+  current_simulation = this;
+  for (size_t i = 0; i < plan_.servers; ++i) {
+    Host& host = add_host(server_name(i), any_clock_rate());
+    servers_.push_back({&host, make_server(world_, plan_, fabric_, host, i)});
+    servers_.back().machine->start();
+  }
+  for (size_t i = 0; i < plan_.proxies; ++i) {
+    const double rate = plan_.sabotage == Sabotage::kSlowClocks ? 0.25 : any_clock_rate();
+    Host& host = add_host("proxy" + std::to_string(i), rate);
+    proxies_.push_back({&host, make_proxy(world_, plan_, fabric_, host)});
+    proxies_.back().machine->start();
+  }
+  Host& host = add_host("clients", 1);
+  for (size_t i = 0; i < plan_.clients; ++i) {
+    std::optional<size_t> server;
+    if (i >= plan_.proxies && dice_.one_in(3)) server = dice_.below(plan_.servers);
+    const Node& callee = server ? servers_[*server] : proxies_[i % plan_.proxies];
+    applications_.push_back(std::make_unique<Application>(world_, plan_, host, workload_,
+                                                          callee.host->name(), server,
+                                                          [this] { return may_send(); }));
+  }
+  if (plan_.has_deaf_proxy) {
+    deaf_proxy_ = std::make_unique<DeafProxy>(world_, plan_, host, server_name(0));
+  }
+}
+
+Simulation::~Simulation() {
+  applications_.clear();
+  deaf_proxy_.reset();
+  for (const Node& node : proxies_) node.machine->kill(tally_);
+  for (const Node& node : servers_) node.machine->kill(tally_);
+  world_.discard_events();
+  current_simulation = nullptr;
+}
+
+Outcome Simulation::run() {
+  await("the clients get on", kPatienceNs * 10, [this] { return commands_ >= plan_.commands; });
+  recover();
+  ending_ = true;
+  await("every command is answered", kPatienceNs, [this] {
+    return std::none_of(applications_.begin(), applications_.end(),
+                        [](const auto& application) { return application->waiting(); });
+  });
+
+  tally_["commands"] += commands_;
+  Outcome outcome{.histories = workload_.take_histories()};
+  if (!world_.failure().empty()) {
+    outcome.kind = Outcome::Kind::kOtherFailure;
+    outcome.explanation = world_.failure();
+    return outcome;
+  }
+  for (const History& history : outcome.histories) {
+    tally_["commands of unknown fate"] +=
+        std::count_if(history.operations.begin(), history.operations.end(),
+                      [](const Operation& operation) { return operation.end_ns == kNever; });
+    // Where a failure is expected, another seed is cheaper than a long proof.
+    const bool broken =
+        plan_.dropped || (plan_.sabotage != Sabotage::kNone && !plan_.verify_checksums);
+    const Verdict verdict = broken ? check(history, 10'000) : check(history);
+    if (verdict.kind == Verdict::Kind::kLinearizable) continue;
+    outcome.kind = verdict.kind == Verdict::Kind::kViolation ? Outcome::Kind::kWrongAnswer
+                                                             : Outcome::Kind::kUndecided;
+    outcome.explanation = verdict.explanation;
+    break;
+  }
+  return outcome;
+}
+
+// The places that ask are also good ones to be stopped at, such as between two stamps of an MSET.
+bool Simulation::enforces(lease::Safeguard safeguard) {
+  if (Host* host = world_.current_host()) host->maybe_preempt();
+  return plan_.dropped != safeguard;
+}
+
+Host& Simulation::add_host(const std::string& name, double clock_rate) {
+  return *hosts_.emplace_back(std::make_unique<Host>(world_, network_, plan_, name, clock_rate));
+}
+
+bool Simulation::may_send() {
+  if (ending_) return false;
+  ++commands_;
+  if (!plan_.faults.empty() && dice_.one_in(plan_.odds.fault)) {
+    const Fault fault = plan_.faults[dice_.below(plan_.faults.size())];
+    world_.after(dice_.delay(4 * plan_.latency_ns), [this, fault] { inject(fault); });
+  }
+  return true;
+}
+
+void Simulation::inject(Fault fault) {
+  if (plan_.odds.fault == 0) return;
+  ++tally_["faults"];
+  const size_t server = dice_.below(servers_.size());
+  Node& proxy = proxies_[dice_.below(proxies_.size())];
+  const int64_t duration_ns = plan_.outage_ns(dice_);
+  switch (fault) {
+    case Fault::kHoldUpConnection:
+      return network_.hold_up_a_connection();
+    case Fault::kDropConnection:
+      return network_.drop_a_connection();
+    case Fault::kServerDropsProxy:
+      return network_.drop_connections(*proxy.host, *servers_[server].host);
+    case Fault::kCutOffProxy:
+      proxy.host->cut_off_until_ns = world_.now_ns() + duration_ns;
+      return;
+    case Fault::kPauseProxy:
+      return proxy.host->pause(duration_ns);
+    case Fault::kPauseServer:
+      return servers_[server].host->pause(duration_ns);
+    case Fault::kRestartProxy:
+      return restart(proxy, std::nullopt);
+    case Fault::kRestartServerBehindPause:
+      // The proxy wakes to find answers from a server that has since been replaced.
+      proxy.host->pause(plan_.lease_ns + duration_ns);
+      return world_.after(4 * plan_.latency_ns, [this] { inject(Fault::kRestartServer); });
+    case Fault::kRestartServer:
+      return restart(servers_[server], server);
+  }
+}
+
+void Simulation::restart(Node& node, std::optional<size_t> server) {
+  // A preempted process is on the simulator's own stack.
+  if (!node.up || node.host->preempted()) return;
+  ++tally_[server ? "server restarts" : "proxy restarts"];
+  if (dice_.one_in(2)) network_.drop_connections_of(*node.host);
+  node.up = false;
+  node.machine->kill(tally_);
+  const int64_t down_ns = dice_.one_in(3) ? plan_.outage_ns(dice_) : 1;
+  if (server) {
+    const int64_t quiet_ns = node.host->true_ns(plan_.lease_ns + lease::margin_ns(plan_.lease_ns));
+    workload_.note_restart(*server, world_.now_ns() + down_ns + quiet_ns);
+  }
+  world_.after(down_ns, [this, &node] {
+    if (dice_.one_in(2)) node.host->rewind_wall_clock();
+    node.machine->start();
+    node.up = true;
+  });
+}
+
+void Simulation::recover() {
+  const bool attaches_failed = std::exchange(plan_.odds, {}).failed_attach != 0;
+  deaf_proxy_.reset();
+  // Otherwise the clients that are served make a long history while the others wait.
+  plan_.think_ns = std::max(plan_.think_ns, 10 * net::kMillisecond);
+  const int64_t calmed_ns = world_.now_ns();
+  await("service is back", kServiceReturnsNs, [&] {
+    return std::all_of(applications_.begin(), applications_.end(), [&](const auto& application) {
+      return application->served_ns() > calmed_ns;
+    });
+  });
+  // A full server may hold nothing to read, and the wait after a failed attachment would take far
+  // more commands than the run itself.
+  if (plan_.maxmemory != 0 || attaches_failed) return;
+  for (const Node& proxy : proxies_) {
+    const uint64_t before = proxy.machine->one_sided_gets();
+    await("one-sided reads are back", kPatienceNs,
+          [&] { return proxy.machine->one_sided_gets() > before; });
+  }
+}
+
+void Simulation::await(const char* what, int64_t within_ns, const std::function<bool()>& done) {
+  const int64_t deadline_ns = world_.now_ns() + within_ns;
+  while (world_.failure().empty() && !done()) {
+    if (!world_.step(deadline_ns)) world_.fail(std::string("waited in vain until ") + what);
+  }
+}
+
+}  // namespace
+
+Outcome simulate(const Plan& plan, Tally& tally) {
+  // Which buffers are pooled decides how much a read takes, so each run starts with none.
+  resp::Block::trim_pool();
+  resp::Block::trim_pool();
+  return Simulation(plan, tally).run();
+}
+
+}  // namespace stele::sim
+
+bool stele::lease::enforced(Safeguard safeguard) {
+  return sim::current_simulation->enforces(safeguard);
+}

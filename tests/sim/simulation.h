@@ -1,0 +1,22 @@
+// One run: servers, proxies and clients under faults, and then without them. It passes if every
+// history is linearizable, every command was answered or its connection closed, and service and
+// one-sided reads came back once the faults had stopped.
+#pragma once
+
+#include "tests/sim/checker/history.h"
+#include "tests/sim/machines.h"
+
+namespace stele::sim {
+
+struct Outcome {
+  enum class Kind { kPassed, kWrongAnswer, kUndecided, kOtherFailure };
+
+  Kind kind = Kind::kPassed;
+  std::string explanation;
+  std::vector<History> histories;
+};
+
+// One at a time in a process, since lease::enforced() asks the current one.
+Outcome simulate(const Plan& plan, Tally& tally);
+
+}  // namespace stele::sim

@@ -1,0 +1,67 @@
+#include "tests/sim/world.h"
+
+#include <utility>
+
+#include "tests/sim/host.h"
+
+namespace stele::sim {
+namespace {
+
+constexpr int64_t kMostJitterNs = 10'000;
+// Far more than any sound run takes.
+constexpr uint64_t kMostEvents = 20'000'000;
+
+}  // namespace
+
+std::shared_ptr<Task> World::make_task(Host* host, std::function<void()> run) {
+  return std::make_shared<Task>(Task{++last_task_id_, host, std::move(run)});
+}
+
+void World::schedule(std::shared_ptr<Task> task, int64_t at_ns) {
+  if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, kMostJitterNs);
+  const uint64_t version = task->version;
+  events_.push({at_ns, std::move(task), version});
+}
+
+void World::after(int64_t delay_ns, std::function<void()> run) {
+  schedule(make_task(nullptr, std::move(run)), now_ns_ + delay_ns);
+}
+
+bool World::step(int64_t limit_ns) {
+  if (events_.empty() || events_.top().at_ns > limit_ns) {
+    now_ns_ = std::max(now_ns_, limit_ns);
+    return false;
+  }
+  Event event = events_.top();
+  events_.pop();
+  now_ns_ = event.at_ns;
+  if (event.version != event.task->version) return true;
+  Host* host = event.task->host;
+  if (host != nullptr && now_ns_ <= host->paused_until_ns()) {
+    schedule(std::move(event.task), host->paused_until_ns());
+    return true;
+  }
+  if (++events_run_ == kMostEvents) fail("something spins without getting anywhere");
+  Host* interrupted = std::exchange(current_host_, host);
+  event.task->run();
+  current_host_ = interrupted;
+  return true;
+}
+
+void World::run_others() {
+  inside_a_pause_ = true;
+  while (step(current_host_->paused_until_ns())) {
+  }
+  inside_a_pause_ = false;
+}
+
+void World::discard_events() {
+  // Destroying an event may close a socket, which makes another.
+  while (!events_.empty()) std::exchange(events_, {});
+}
+
+void World::fail(std::string why) {
+  if (failure_.empty()) failure_ = std::move(why);
+}
+
+}  // namespace stele::sim

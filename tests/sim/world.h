@@ -1,0 +1,96 @@
+// Simulated time, and the one queue of events that everything in a simulation runs from.
+//
+// A seed must always give the same run. Production code walks some sets in the order of their
+// addresses, so neither the order of events nor their jitter depends on the order of scheduling.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <queue>
+#include <string>
+#include <vector>
+
+#include "index/hash.h"
+
+namespace stele::sim {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  uint64_t next() { return random_.next(); }
+  size_t below(size_t bound) { return random_.below(bound); }
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(below(most - least + 1));
+  }
+  // Never, for zero.
+  bool one_in(uint64_t odds) { return odds != 0 && below(odds) == 0; }
+  template <typename T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
+  // Mostly up to `typical_ns`, now and then several times that.
+  int64_t delay(int64_t typical_ns) { return between(1, typical_ns * (one_in(16) ? 8 : 1)); }
+
+ private:
+  index::Random random_;
+};
+
+class Host;
+
+struct Task {
+  uint64_t id;
+  Host* host;  // whose process runs it; null for the network, the fabric and the faults
+  std::function<void()> run;
+  uint64_t version = 0;  // raising it cancels what is scheduled
+};
+
+class World {
+ public:
+  explicit World(uint64_t seed) : dice_(seed) {}
+
+  int64_t now_ns() const { return now_ns_; }
+  Dice& dice() { return dice_; }
+  // Whose code is running, if anyone's.
+  Host* current_host() const { return current_host_; }
+
+  std::shared_ptr<Task> make_task(Host* host, std::function<void()> run);
+  // A host's task waits for as long as the host is paused, and then for a little longer.
+  void schedule(std::shared_ptr<Task> task, int64_t at_ns);
+  void after(int64_t delay_ns, std::function<void()> run);
+
+  // Runs the next event if it is due by `limit_ns`. Otherwise it moves the time there.
+  bool step(int64_t limit_ns);
+  // Runs other hosts from inside the current one's code, for as long as that one is paused.
+  void run_others();
+  bool inside_a_pause() const { return inside_a_pause_; }
+  // Before destroying anything that events refer to.
+  void discard_events();
+
+  // The first failure ends the simulation.
+  void fail(std::string why);
+  const std::string& failure() const { return failure_; }
+
+ private:
+  struct Event {
+    int64_t at_ns;
+    std::shared_ptr<Task> task;
+    uint64_t version;
+
+    bool operator<(const Event& other) const {
+      return at_ns != other.at_ns ? at_ns > other.at_ns : task->id > other.task->id;
+    }
+  };
+
+  Dice dice_;
+  int64_t now_ns_ = 0;
+  uint64_t last_task_id_ = 0;
+  uint64_t events_run_ = 0;
+  std::priority_queue<Event> events_;
+  Host* current_host_ = nullptr;
+  bool inside_a_pause_ = false;
+  std::string failure_;
+};
+
+}  // namespace stele::sim
