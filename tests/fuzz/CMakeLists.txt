@@ -1,0 +1,21 @@
+if(NOT STELE_FUZZ)
+  return()
+endif()
+
+# A copy of the parsers, so that only the fuzzers pay for coverage counters.
+file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/resp/*.cc)
+list(FILTER parsers EXCLUDE REGEX "/command[^/]*$")
+add_library(stele_fuzzed STATIC ${parsers} ${PROJECT_SOURCE_DIR}/door/client_state.cc
+            ${PROJECT_SOURCE_DIR}/lease/messages.cc ${PROJECT_SOURCE_DIR}/lease/slots.cc)
+target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
+target_link_libraries(stele_fuzzed PUBLIC fmt::fmt)
+
+foreach(name request reply session)
+  add_executable(fuzz_${name} ${name}.cc)
+  target_link_libraries(fuzz_${name} PRIVATE stele_fuzzed -fsanitize=fuzzer)
+  set_target_properties(fuzz_${name} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:fuzz_${name}>
+           ${CMAKE_CURRENT_SOURCE_DIR}/${name}.seeds)
+  set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+endforeach()

@@ -1,0 +1,107 @@
+// Every parser of session messages gets every input. What one accepts must be safe to act on, and
+// must come back the same when it is written out and parsed again.
+#include <bit>
+#include <cstring>
+
+#include "door/client_state.h"
+#include "lease/messages.h"
+#include "lease/record.h"
+#include "tests/fuzz/fuzzing.h"
+
+namespace stele::fuzzing {
+namespace {
+
+constexpr size_t kFuzzedKeyBytes = 3;
+
+void fuzz_greeting(std::string_view input) {
+  const std::optional<lease::Greeting> greeting = lease::parse_greeting(input);
+  if (!greeting || greeting->version != lease::kProtocolVersion) return;
+  require(greeting->lease_ms > 0 && std::has_single_bit(greeting->slab_bytes) &&
+              greeting->arena_bytes % greeting->slab_bytes == 0,
+          "a greeting describes a lease and whole slabs");
+  resp::Output output;
+  lease::write_greeting(output, *greeting);
+  const std::optional<lease::Greeting> again = lease::parse_greeting(output.take_string());
+  require(again && again->slots == greeting->slots && again->fabrics == greeting->fabrics &&
+              again->lease_ms == greeting->lease_ms && again->arena_bytes == greeting->arena_bytes,
+          "a greeting's round trip");
+}
+
+void fuzz_grant(std::string_view input) {
+  static const lease::Greeting server{.arena_bytes = 1 << 16, .slab_bytes = 1 << 10};
+  lease::Grant grant{};
+  if (!lease::parse_grant(input, kFuzzedKeyBytes, server, grant)) return;
+  grant.extents.push_back(grant.descriptor.head);
+  uint64_t total_bytes = 0;
+  for (const lease::Extent& extent : grant.extents) {
+    const uint64_t last = extent.offset + lease::padded(extent.bytes) - 1;
+    require(extent.offset <= last && last < server.arena_bytes &&
+                extent.offset / server.slab_bytes == last / server.slab_bytes,
+            "a read lies in one slab of the arena");
+    total_bytes += extent.bytes;
+  }
+  require(total_bytes == lease::kRecordHeaderBytes + kFuzzedKeyBytes + grant.descriptor.value_bytes,
+          "the reads fill the record's buffer exactly");
+}
+
+void fuzz_fetched(std::string_view input) {
+  resp::ReplyReader reader(input);
+  while (const std::optional<lease::Fetched> fetched = lease::parse_fetched(reader)) {
+    const bool has_something = fetched->value || !fetched->grant.empty();
+    require(has_something == (fetched->kind == lease::Fetched::Kind::kString),
+            "a string, and only a string, has a value or a grant");
+    require(lies_within(fetched->value.value_or(""), input), "a value lies in the reply");
+    fuzz_grant(fetched->grant);
+  }
+}
+
+void fuzz_retirements(std::string_view input) {
+  const auto retirements = lease::parse_retirements(input);
+  if (!retirements) return;
+  require(!retirements->empty(), "there is a last retirement to acknowledge");
+  resp::Output output;
+  lease::write_retirements(output, *retirements);
+  const auto again = lease::parse_retirements(output.take_string());
+  require(again && again->size() == retirements->size() &&
+              std::memcmp(again->data(), retirements->data(),
+                          again->size() * sizeof(lease::Retirement)) == 0,
+          "the retirements' round trip");
+}
+
+void fuzz_hit_sample(std::string_view input) {
+  static lease::HitSample sample;
+  sample.clear();
+  std::string_view rest = input;
+  while (const auto hit = lease::HitSample::take(rest)) {
+    require(lies_within(hit->key, input), "a key lies in the sample");
+    if (!sample.add(hit->db, hit->key)) return;
+  }
+  require(sample.bytes() == input.substr(0, input.size() - rest.size()), "a sample's round trip");
+}
+
+void fuzz_client_state(std::string_view input) {
+  const std::optional<door::ClientState> state = door::parse_client_state(input);
+  if (!state) return;
+  require(state->db >= 0 && state->db < door::kDatabases, "the database exists");
+  resp::Output output;
+  door::write_client_state(output, *state);
+  const std::optional<door::ClientState> again = door::parse_client_state(output.take_string());
+  require(again && again->db == state->db && again->protocol == state->protocol &&
+              again->name == state->name && again->engagement.none() == state->engagement.none(),
+          "a client state's round trip");
+}
+
+}  // namespace
+}  // namespace stele::fuzzing
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  namespace fuzzing = stele::fuzzing;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  fuzzing::fuzz_greeting(input);
+  fuzzing::fuzz_grant(input);
+  fuzzing::fuzz_fetched(input);
+  fuzzing::fuzz_retirements(input);
+  fuzzing::fuzz_hit_sample(input);
+  fuzzing::fuzz_client_state(input);
+  return 0;
+}
