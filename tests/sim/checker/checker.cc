@@ -15,6 +15,9 @@ namespace stele::sim {
 namespace {
 
 constexpr int64_t kTickNs = 1'000'000;
+constexpr size_t kEveryOption = std::numeric_limits<size_t>::max();
+// In operations placed.
+constexpr size_t kCloseTogether = 16;
 
 struct Cell {
   uint32_t value = kMissing;
@@ -41,8 +44,9 @@ void set_ttl(Cell& cell, const Operation& operation, int64_t ttl_ms) {
 
 class Search {
  public:
-  // Unless it is `thorough`, it may miss an order that depends on an optional swap.
-  Search(const History& history, bool thorough);
+  // It places at most `most_options` optional operations close together. With kEveryOption it also
+  // takes no other short cut, and only then is a violation certain.
+  Search(const History& history, size_t most_options);
   Verdict run(size_t most_effort);
 
  private:
@@ -51,6 +55,7 @@ class Search {
     // An unanswered operation of which nobody saw a trace. These are not in the list.
     bool optional = false;
     bool placed = false;
+    size_t position = 0;       // of an optional one: how many others came before it
     uint32_t predecessor = 0;  // on its connection
     // The list of those still to be placed, by start. Node zero is its head.
     uint32_t previous = 0;
@@ -83,6 +88,7 @@ class Search {
   std::string describe_position() const;
 
   bool evicting_;
+  size_t most_options_;
   bool thorough_;
   size_t effort_ = 0;
   std::deque<Operation> option_parts_;
@@ -98,8 +104,10 @@ class Search {
   std::unordered_multimap<uint64_t, std::vector<uint32_t>> dead_ends_;
 };
 
-Search::Search(const History& history, bool thorough)
-    : evicting_(history.evicting), thorough_(thorough) {
+Search::Search(const History& history, size_t most_options)
+    : evicting_(history.evicting),
+      most_options_(most_options),
+      thorough_(most_options == kEveryOption) {
   for (const Operation& operation : history.operations) {
     for (const Step& step : operation.steps) {
       if (!reads_a_value(step)) continue;
@@ -198,6 +206,11 @@ std::vector<uint32_t> Search::candidates() const {
   std::sort(found.begin(), found.end(), [this](uint32_t a, uint32_t b) {
     return nodes_[a].operation->end_ns < nodes_[b].operation->end_ns;
   });
+  if (options_used_.size() >= most_options_ &&
+      nodes_[options_used_[options_used_.size() - most_options_]].position + kCloseTogether >
+          placed_) {
+    return found;
+  }
   const auto open = [&](uint32_t i) {
     return !nodes_[i].placed && nodes_[i].operation->start_ns <= horizon_ns;
   };
@@ -268,6 +281,7 @@ bool Search::place(uint32_t index) {
   }
   node.placed = true;
   if (node.optional) {
+    node.position = placed_;
     options_used_.push_back(index);
     return true;
   }
@@ -402,9 +416,13 @@ Verdict check(const History& history, size_t most_effort) {
       }
     }
   }
-  Verdict quick = Search(history, /*thorough=*/false).run(most_effort);
-  if (quick.kind == Verdict::Kind::kLinearizable) return quick;
-  return Search(history, /*thorough=*/true).run(most_effort);
+  // Most histories need few optional operations, and trying them all makes each wrong turn dear.
+  for (const size_t most_options : {1, 2, 4, 8}) {
+    Verdict quick =
+        Search(history, most_options).run(most_effort / 256 * most_options * most_options);
+    if (quick.kind == Verdict::Kind::kLinearizable) return quick;
+  }
+  return Search(history, kEveryOption).run(most_effort);
 }
 
 }  // namespace stele::sim
