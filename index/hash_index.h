@@ -74,7 +74,11 @@ class HashIndex {
 
   template <typename Visit>
   void for_each(Visit&& visit) const {
-    for (size_t position = 0; position < buckets_.size(); ++position) visit_bucket(position, visit);
+    constexpr size_t kAhead = 4;
+    for (size_t position = 0; position < buckets_.size(); ++position) {
+      if (position + kAhead < buckets_.size()) prefetch_nodes(position + kAhead);
+      visit_bucket(position, visit);
+    }
   }
 
   // Visits one bucket and returns the next cursor. Going from zero back to zero visits every node
@@ -146,12 +150,16 @@ class HashIndex {
     return find_slot(hash, [node](const Node& candidate) { return &candidate == node; });
   }
 
+  void prefetch_nodes(size_t position) const {
+    visit_bucket(position, [](const Node& node) { __builtin_prefetch(&node); });
+  }
+
   void split() {
     const size_t added = buckets_.size();
     buckets_.push_back();
     if (added == 0) return;
     const size_t level = std::bit_floor(added);
-    visit_bucket(added - level, [](const Node& node) { __builtin_prefetch(&node); });
+    prefetch_nodes(added - level);
     buckets_.move_slots(buckets_[added - level], buckets_[added],
                         [level](uint64_t slot) { return (node_in(slot)->hash() & level) != 0; });
   }

@@ -51,6 +51,9 @@ bool Tunnel::settled() const {
 }
 
 void Tunnel::deliver(resp::Output& output, door::Identity& identity) {
+  if (!dial_error_.empty()) {
+    resp::Writer(output, identity.protocol).error(std::exchange(dial_error_, {}));
+  }
   resp::Input& input = link_.input();
   while (!input.empty()) {
     if (syncs_out_ > 0 && scanner_.between_replies() && input.data()[0] == door::kClientStateType) {
@@ -90,6 +93,12 @@ void Tunnel::fail() {
   link_.close();
   lost_ = true;
   if (client_ != nullptr) client_->wake();
+}
+
+void Tunnel::on_lost(std::string_view why) {
+  // Nothing was sent, so the client can be told why it is closed.
+  if (!connected_) dial_error_ = shard_.unreachable_error(why);
+  fail();
 }
 
 void Tunnel::on_replies() { client_ != nullptr ? client_->serve() : fail(); }

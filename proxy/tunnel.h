@@ -51,7 +51,8 @@ class Tunnel final : ServerLink::Owner {
  private:
   void on_replies() override;
   void on_sent() override;
-  void on_lost(std::string_view /*why*/) override { fail(); }
+  void on_connected() override { connected_ = true; }
+  void on_lost(std::string_view why) override;
 
   bool take_state(door::Identity& identity);
 
@@ -67,7 +68,9 @@ class Tunnel final : ServerLink::Owner {
   bool batch_open_ = false;
   bool congested_ = false;
   bool finished_ = false;
+  bool connected_ = false;
   bool lost_ = false;
+  std::string dial_error_;
 };
 
 }  // namespace stele::proxy
