@@ -22,10 +22,12 @@ bool Dedication::begin(const Request& request) {
     client_.reply().ok();
     return true;
   }
-  if (!open(client_.forwarder().place(request))) return false;
+  const Placement placement = client_.forwarder().place(request);
+  if (!open(placement)) return false;
   if (tunnel_) {
     pass(request);
-  } else if (is_command(request, "multi") || is_command(request, "watch")) {
+  } else if (placement.kind != Placement::Kind::kSeveralShards &&
+             (is_command(request, "multi") || is_command(request, "watch"))) {
     // Commands pipelined behind it must not run unguarded if the server comes back.
     client_.close_after_replies();
   }

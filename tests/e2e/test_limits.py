@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from harness import (KIB, LOCAL, MIB, Client, Error, Lab, Node, Shared, Stack, bulk, encode,
-                     eventually, pipeline, same, seconds, value_of)
+                     eventually, pipeline, same, value_of)
 
 TIGHT = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb",
          "--client-output-buffer-limit", "normal 4mb 0 0 pubsub 1mb 0 0"]
@@ -183,7 +183,7 @@ def test_running_out_of_file_descriptors_is_survived(lab: Lab, kind: str) -> Non
     assert node.cpu_seconds() - used < 0.1, "it spins on the listener"
     # The proxy cannot open a connection to the server for this, which must not mean a hang.
     blocking.send("BLPOP", "list", 0.01)
-    assert blocking.has_input(within=seconds(10))
+    assert blocking.read_raw()[:1] in (b"*", b"-")
     assert resident.batch(["SET k w", "GET k"]) == ["OK", b"w"]
     for client in crowd:
         client.close()
