@@ -76,7 +76,7 @@ Workload::Workload(const Settings& settings) : settings_(settings), random_state
       settings.prefix.size() + std::to_string(settings.keys - 1).size() > settings.key_bytes) {
     throw std::runtime_error("there are too many keys for key_bytes");
   }
-  key_ = "$" + std::to_string(settings.key_bytes) + "\r\n" + settings.prefix;
+  key_ = std::string("$").append(std::to_string(settings.key_bytes)) + "\r\n" + settings.prefix;
   key_.append(settings.key_bytes - settings.prefix.size(), '0').append("\r\n");
 
   if (settings.zipf > 0) {
