@@ -75,9 +75,7 @@ class WarmPathTest : public testing::TestWithParam<size_t> {
   net::Listener listener_{config_.door};
   const rdma::Export exported_ = rdma::export_arena(size_t{128} << 20, {.fabric = "local"});
   server::Server server_{*loop_, config_, exported_.arena, exported_.exporters};
-  Fleet fleet_{
-      {.servers = {{{"127.0.0.1", config_.door.port}}}, .near_cache_bytes = 0},
-      0};
+  Fleet fleet_{{.servers = {{{"127.0.0.1", config_.door.port}}}, .near_cache_bytes = 0}, 0};
   Worker worker_{*loop_, fleet_, rdma::open_endpoints({.fabric = "local"}).best_first};
   process::Fd application_;
   std::vector<char> sink_ = std::vector<char>(size_t{1} << 20);
