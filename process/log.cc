@@ -20,7 +20,7 @@ spdlog::logger& logger() {
 void set_level(std::string_view name) {
   if (name == "debug" || name == "verbose") return logger().set_level(spdlog::level::debug);
   if (name == "warning") return logger().set_level(spdlog::level::warn);
-  logger().set_level(name == "nothing" ? spdlog::level::off : spdlog::level::info);
+  logger().set_level(name == "nothing" ? spdlog::level::err : spdlog::level::info);
 }
 
 void write(Level level, std::string_view message) {

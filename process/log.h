@@ -11,7 +11,8 @@ namespace stele::log {
 
 enum class Level { kDebug, kInfo, kWarning, kError };
 
-// Takes Redis's names: debug, verbose, notice, warning or nothing.
+// Takes Redis's names: debug, verbose, notice, warning or nothing. The error that stops a program
+// is written even under the last.
 void set_level(std::string_view name);
 void write(Level level, std::string_view message);
 
