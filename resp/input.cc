@@ -26,15 +26,15 @@ std::span<char> Input::space(size_t frame_bytes) {
     const size_t wanted = size() + std::max(size(), read_bytes_);
     move_to(exclusive && block_->capacity() >= wanted ? block_ : Block::make(wanted));
   }
-  offered_bytes_ = std::min(block_->capacity() - end_, kMostReadBytes);
-  return {block_->data() + end_, offered_bytes_};
+  return {block_->data() + end_, std::min(block_->capacity() - end_, kMostReadBytes)};
 }
 
 void Input::commit(size_t bytes) {
   end_ += bytes;
-  if (bytes == offered_bytes_) {
+  // By all that is buffered, so that a frame which came in two reads fits in one block next time.
+  if (size() >= read_bytes_) {
     read_bytes_ = std::min(2 * read_bytes_, kMostReadBytes);
-  } else if (bytes < read_bytes_ / 16) {
+  } else if (size() < read_bytes_ / 16) {
     read_bytes_ = std::max(read_bytes_ / 2, kLeastReadBytes);
   }
 }

@@ -40,7 +40,6 @@ class Input {
   size_t end_ = 0;
   // Follows the size of recent bursts, so that idle and light connections hold little.
   size_t read_bytes_ = kLeastReadBytes;
-  size_t offered_bytes_ = 0;
 };
 
 }  // namespace stele::resp
