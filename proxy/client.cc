@@ -17,8 +17,6 @@ constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
 constexpr size_t kTurnBytes = size_t{256} << 10;
 constexpr int64_t kHoldNs = 5 * net::kMillisecond;
-// While a value is spliced, a read only serves to learn that more of it has come.
-constexpr size_t kProbeBytes = 512;
 // A key that changes faster than it can be read one-sided is read over RESP.
 constexpr int kMostFruitlessRuns = 3;
 
@@ -66,9 +64,9 @@ void Client::serve() {
   }
   const bool was_full = queued_bytes >= kProxyPauseBytes;
   if (stall == Stall::kTurn || (was_full && !output_full())) wake();
-  if (stall == Stall::kInput || output_full() || channel_.input.size() < kReadAheadBytes) {
-    channel_.receive(parser_.frame_bytes(),
-                     upload_ && upload_->relaying() ? kProbeBytes : SIZE_MAX);
+  const bool reads_ahead = !upload_ && channel_.input.size() < kReadAheadBytes;
+  if (stall == Stall::kInput || output_full() || reads_ahead) {
+    channel_.receive(parser_.frame_bytes(), upload_ ? upload_->most_read_bytes() : SIZE_MAX);
   }
 }
 

@@ -7,6 +7,7 @@ namespace stele::proxy {
 namespace {
 
 constexpr size_t kMostDeferredBytes = size_t{1} << 20;
+constexpr size_t kMostUnsentBytes = size_t{1} << 20;
 
 bool is_command(const Request& request, std::string_view name) {
   return request.route != nullptr && request.command->name == name;
@@ -38,7 +39,7 @@ Dedication::Verdict Dedication::offer(const Request& request) {
   using Kind = Route::Kind;
   if (!client_.replies().empty() || resetting_) return Verdict::kWait;
   if (!tunnel_) return offer_deferred(request);
-  if (!tunnel_->has_room()) return Verdict::kWait;
+  if (!tunnel_->has_room(kMostUnsentBytes)) return Verdict::kWait;
   if (request.route == nullptr) {
     // The server would run a session command, so it is told only the error.
     const bool for_proxies = resp::is_word(request.args[0], "stele");

@@ -35,9 +35,8 @@ void Tunnel::end_batch() {
   ++syncs_out_;
 }
 
-bool Tunnel::has_room() {
-  constexpr size_t kMostUnsentBytes = size_t{1} << 20;
-  congested_ = link_.unsent_bytes() >= kMostUnsentBytes;
+bool Tunnel::has_room(size_t most_unsent_bytes) {
+  congested_ = link_.unsent_bytes() > most_unsent_bytes;
   return !congested_;
 }
 

@@ -43,7 +43,7 @@ class Tunnel final : ServerLink::Owner {
   bool settled() const;
   const door::Engagement& engagement() const { return state_.engagement; }
   // If not, the client is woken when there may be.
-  bool has_room();
+  bool has_room(size_t most_unsent_bytes);
   bool lost() const { return lost_; }
   bool reusable() const { return !lost_ && !finished_; }
   void fail();

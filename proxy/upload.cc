@@ -68,7 +68,8 @@ Upload::Status Upload::advance() {
 }
 
 Upload::Status Upload::pass_value() {
-  if (!tunnel_->has_room()) return Status::kNeedsServer;
+  // Reading on while the server is behind would copy what can be spliced a moment later.
+  if (!tunnel_->has_room(0)) return Status::kNeedsServer;
   const std::string_view arrived = channel_.input.data().substr(0, bytes_left_);
   tunnel_->requests(client_.identity()).lend(arrived, channel_.input.block());
   channel_.input.consume(arrived.size());
@@ -77,8 +78,8 @@ Upload::Status Upload::pass_value() {
     const size_t taken = tunnel_->relay(channel_.stream(), std::min(bytes_left_, kRelayTurnBytes));
     client_.worker().stats().input_bytes += taken;
     bytes_left_ -= taken;
-    // Where splicing fails or the server is behind, reads must get back to their full size.
-    relaying_ = taken > 0;
+    // If a probe was filled and yet nothing could be spliced, reads go back to their full size.
+    relaying_ = taken > 0 || arrived.size() < kProbeBytes;
   }
   return Status::kNeedsInput;
 }

@@ -29,10 +29,12 @@ class Upload {
 
   // At kDone the reply is in the client's output. At kMalformed the parser has the error.
   Status advance();
-  // Whether the client's socket is being spliced, so that reads should take as little as they can.
-  bool relaying() const { return relaying_ && bytes_left_ > 0; }
+  // While the value is spliced, a read only serves to learn that more of it has come.
+  size_t most_read_bytes() const { return relaying_ && bytes_left_ > 0 ? kProbeBytes : SIZE_MAX; }
 
  private:
+  static constexpr size_t kProbeBytes = 512;
+
   Status pass_value();
 
   Client& client_;
