@@ -3,7 +3,7 @@
 //   plan     fix a descriptor for every key that has one
 //   fetch    ask for the others over RESP, all at one instant
 //   read     post the reads together, only now that the fetch has been answered
-//   digest   checksum long values, a piece at a time
+//   digest   checksum large values a piece at a time, copying them too if the arena is mapped
 //   answer   check every read, and reply up to the first request with a refused one
 //
 // A record held before the fetch and seen current after it was current throughout, so the accepted
@@ -62,7 +62,7 @@ class ReadRun {
     uint32_t scratch_offset;
     uint32_t near_bytes;
     uint64_t near_stamp;
-    uint64_t checksum;  // of a value in extents, once digested
+    uint64_t checksum;  // of a large value, once digested
     uint16_t shard;
     Source source;
     Fallback why_fetched;

@@ -8,8 +8,6 @@
 namespace stele::proxy {
 namespace {
 
-// Short enough to be summed while the copy is still in the core's cache.
-constexpr size_t kDigestPieceBytes = size_t{32} << 10;
 // After this much, other clients get a turn.
 constexpr size_t kDigestTurnBytes = size_t{512} << 10;
 constexpr size_t kMostIdleScratchBytes = size_t{2} << 20;
@@ -19,6 +17,12 @@ constexpr std::string_view kWrongTypeError =
     "WRONGTYPE Operation against a key holding the wrong kind of value";
 
 size_t value_offset(const Held& held) { return lease::kRecordHeaderBytes + held.key_bytes; }
+
+// A value that follows its key counts as one extent.
+lease::Extent value_extent(const Held& held, size_t index) {
+  if (held.has_extents()) return held.large->extents[index];
+  return {held.offset + value_offset(held), held.value_bytes, held.generation};
+}
 
 }  // namespace
 
@@ -92,10 +96,10 @@ void ReadRun::queue_reads(uint32_t position) {
   if (item.source == Source::kNearCopy)
     return queue(held.offset, &item.near_stamp, lease::kStampBytes);
   char* record = record_of(item);
-  if (!held.has_extents()) return queue(held.offset, record, value_offset(held) + held.value_bytes);
-  queue(held.offset, record, value_offset(held));
-  // A mapped arena's extents are copied as they are digested.
-  if (attachment.port().reader().synchronous()) return;
+  const bool copied_in_digest = held.large && attachment.peer().mapping() != nullptr;
+  const bool whole = !copied_in_digest && !held.has_extents();
+  queue(held.offset, record, value_offset(held) + (whole ? held.value_bytes : 0));
+  if (whole || copied_in_digest) return;
   char* into = record + value_offset(held);
   for (const lease::Extent& extent : held.large->extents) {
     queue(extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
@@ -117,12 +121,12 @@ void ReadRun::digest() {
   stage_ = Stage::kDigesting;
   for (size_t spent = 0; digest_item_ < items_.size(); ++digest_item_) {
     Item& item = items_[digest_item_];
-    if (item.source != Source::kRead || !item.held.has_extents()) continue;
+    if (item.source != Source::kRead || !item.held.large) continue;
     if (!attached(item)) item.refusal = Fallback::kLease;
     if (digest_value_bytes_ == 0) running_.restart();
     while (item.refusal == Fallback::kNone && digest_value_bytes_ < item.held.value_bytes) {
       if (spent >= kDigestTurnBytes) return digest_timer_->start(0);
-      spent += digest_some(item, kDigestPieceBytes);
+      spent += digest_some(item, kDigestTurnBytes - spent);
     }
     item.checksum = running_.value();
     digest_extent_ = digest_extent_bytes_ = digest_value_bytes_ = 0;
@@ -131,16 +135,17 @@ void ReadRun::digest() {
 }
 
 size_t ReadRun::digest_some(Item& item, size_t budget_bytes) {
-  const lease::Extent& extent = item.held.large->extents[digest_extent_];
+  const lease::Extent extent = value_extent(item.held, digest_extent_);
   const size_t bytes = std::min(extent.bytes - digest_extent_bytes_, budget_bytes);
   char* piece = record_of(item) + value_offset(item.held) + digest_value_bytes_;
   Attachment& attachment = legs_[item.shard]->session.attachment();
-  if (rdma::Reader& reader = attachment.port().reader(); reader.synchronous()) {
-    const rdma::Read copy{&attachment.peer(), extent.offset + digest_extent_bytes_, piece,
-                          static_cast<uint32_t>(bytes), 0};
-    reader.read_now({&copy, 1});
+  if (attachment.peer().mapping() == nullptr) {
+    running_.add({piece, bytes});
+  } else {
+    attachment.port().reader().read_mapped(
+        attachment.peer(), extent.offset + digest_extent_bytes_, bytes,
+        [&](std::string_view source) { running_.copy_and_add(source, piece); });
   }
-  if (worker_.config().verify_checksums) running_.add({piece, bytes});
   digest_value_bytes_ += bytes;
   digest_extent_bytes_ += bytes;
   if (digest_extent_bytes_ == extent.bytes) {
@@ -203,9 +208,8 @@ Fallback ReadRun::check(const Item& item, int64_t now_ns) {
   const char* record = record_of(item);
   const Fallback identity = check_record(held, item.key, record);
   if (identity != Fallback::kNone || !worker_.config().verify_checksums) return identity;
-  const uint64_t checksum = held.has_extents()
-                                ? item.checksum
-                                : lease::checksum({record + value_offset(held), held.value_bytes});
+  const uint64_t checksum =
+      held.large ? item.checksum : lease::checksum({record + value_offset(held), held.value_bytes});
   return checksum == held.checksum ? Fallback::kNone : Fallback::kChecksum;
 }
 

@@ -7,6 +7,7 @@
 // It reads no clock and never waits: the owner calls poll() for as long as busy() holds.
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <vector>
 
@@ -54,6 +55,16 @@ class Reader {
   bool synchronous() const { return limits_.synchronous; }
   // Only if synchronous().
   void read_now(std::span<const Read> reads);
+  // Only if the peer has a mapping(). As read_now(), but `copy` is given the bytes and moves them.
+  template <typename Copy>
+  void read_mapped(const Peer& peer, uint64_t offset, size_t bytes, Copy copy) {
+    std::atomic_thread_fence(std::memory_order_acquire);
+    copy(std::string_view(peer.mapping() + offset, bytes));
+    std::atomic_thread_fence(std::memory_order_acquire);
+    ++counts_.doorbells;
+    ++counts_.reads;
+    counts_.bytes += bytes;
+  }
 
   // Only if not synchronous(). `batch` has at least one read.
   void start(Batch& batch, int64_t now_ns);

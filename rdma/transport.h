@@ -70,6 +70,9 @@ class Peer {
   // Advances the connection. kFailed is final: attach afresh to get a new ticket.
   virtual State state() = 0;
   virtual std::string failure() const = 0;
+  // The arena, if it is mapped into this process. Read it only through Reader, which has the
+  // fences.
+  virtual const char* mapping() const { return nullptr; }
 };
 
 struct Read {

@@ -35,7 +35,7 @@ class LocalPeer final : public Peer {
   }
 
   std::string failure() const override { return failure_; }
-  const char* arena() const { return mapping_.bytes().data(); }
+  const char* mapping() const override { return mapping_.bytes().data(); }
 
  private:
   void call() {
@@ -95,7 +95,7 @@ class LocalPeer final : public Peer {
 };
 
 const char* source_of(const Read& read) {
-  return static_cast<const LocalPeer*>(read.peer)->arena() + read.offset;
+  return static_cast<const LocalPeer*>(read.peer)->mapping() + read.offset;
 }
 
 class LocalEndpoint final : public Endpoint {

@@ -6,7 +6,7 @@
 namespace stele::server {
 
 Blob::Blob(Arena& arena, size_t bytes, Claim claim)
-    : arena_(arena), size_(bytes), claim_(claim), running_(std::in_place) {
+    : arena_(arena), size_(bytes), claim_(claim), running_(new lease::RunningChecksum) {
   commit(0);
 }
 

@@ -2,7 +2,7 @@
 // heap block. It is filled once, perhaps straight from a socket, and its bytes never change again.
 #pragma once
 
-#include <optional>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -58,8 +58,8 @@ class Blob {
   size_t heap_bytes_ = 0;
   Claim claim_;
   std::vector<Piece> pieces_;
-  std::span<char> unfilled_;  // the end of the last piece
-  std::optional<lease::RunningChecksum> running_;
+  std::span<char> unfilled_;                         // the end of the last piece
+  std::unique_ptr<lease::RunningChecksum> running_;  // until it is full
   uint64_t checksum_ = 0;
 };
 

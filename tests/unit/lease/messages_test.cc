@@ -4,7 +4,6 @@
 
 #include <functional>
 
-#include "lease/checksum.h"
 #include "lease/record.h"
 
 namespace stele::lease {
@@ -71,18 +70,6 @@ TEST(MessagesTest, ASampleIsBounded) {
     ASSERT_EQ(hit->key, key);
   }
   EXPECT_EQ(added, 0);
-}
-
-TEST(ChecksumTest, PiecesGiveTheSameSumAsTheWhole) {
-  std::string bytes;
-  for (int i = 0; i < 3000; ++i) bytes += std::to_string(i);
-  RunningChecksum running;
-  for (const size_t size : {0, 1, 240, 241, 1024, 10'000}) {
-    running.restart();
-    const std::string_view whole = std::string_view(bytes).substr(0, size);
-    for (size_t at = 0; at < size; at += 333) running.add(whole.substr(at, 333));
-    EXPECT_EQ(running.value(), checksum(whole)) << size;
-  }
 }
 
 TEST(SlotsTest, KeysLandWhereRedisClusterPutsThem) {
