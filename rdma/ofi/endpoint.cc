@@ -131,15 +131,15 @@ size_t EndpointBase::post_to(Route& route, std::span<const Read> reads, bool mor
 }
 
 size_t EndpointBase::poll(std::span<Completion> completions) {
-  constexpr uint32_t kPollsPerEventCheck = 1024;
+  constexpr uint32_t kPollsPerLinkCheck = 1024;
   bool reaped = false;
   for (const auto& route : routes_) {
     if (route->in_flight == 0 && !route->stalled) continue;
     if (!(reaped && traits_.shared_queues)) reap(*route);
     reaped = true;
     route->stalled = false;
-    // Under verbs, reads to a dead server stay silent for minutes, and only an event tells of it.
-    if (++route->polls % kPollsPerEventCheck == 0 && route->in_flight > 0) advance(*route);
+    // Reads to a dead server can stay silent, or be turned away, and only the link can tell why.
+    if (++route->polls % kPollsPerLinkCheck == 0) advance(*route);
   }
   drop_finished_routes();
   return backlog_.take(completions);

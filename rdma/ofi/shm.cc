@@ -117,6 +117,11 @@ class ShmLink final : public Link {
     target_ = {port_.ep.get(), port_.cq.get(), port_.peer, ticket.arena};
   }
 
+  bool advance() override {
+    if (port_.gate.server_is_gone()) throw Error("the server has exited, or ended the session");
+    return true;
+  }
+
   void greeted() override { port_.gate.unlink_files(); }
   bool enter() override { return port_.gate.try_enter(); }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,12 +26,14 @@ ShmGate::ShmGate(uint64_t id, Side side) : prefix_(fmt::format("stele-{:016x}", 
   constexpr int kFlags = O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW;
   constexpr mode_t kOwnerOnly = 0600;
 
-  const Fd file(open(gate.c_str(), kFlags | (create ? O_CREAT | O_EXCL : 0), kOwnerOnly));
-  const bool made = file && fallocate(file.get(), 0, 0, sizeof(Shared)) == 0 &&
-                    (!create || mkfifo(bell.c_str(), kOwnerOnly) == 0);
+  file_ = Fd(open(gate.c_str(), kFlags | (create ? O_CREAT | O_EXCL : 0), kOwnerOnly));
+  bool made = file_ && fallocate(file_.get(), 0, 0, sizeof(Shared)) == 0;
+  if (made && create) {
+    made = flock(file_.get(), LOCK_EX | LOCK_NB) == 0 && mkfifo(bell.c_str(), kOwnerOnly) == 0;
+  }
   // Each side opens the bell for both directions, so it gives neither SIGPIPE nor end-of-file.
   if (made) bell_ = Fd(open(bell.c_str(), kFlags));
-  if (bell_) mapping_ = Mapping(sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file.get());
+  if (bell_) mapping_ = Mapping(sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get());
   if (!mapping_) {
     const std::string cause = errno_text(errno);
     if (!create) {
@@ -57,6 +60,8 @@ void ShmGate::unlink_files() {
     unlink(shm_path(prefix_ + suffix).c_str());
   }
 }
+
+bool ShmGate::server_is_gone() const { return flock(file_.get(), LOCK_SH | LOCK_NB) == 0; }
 
 void ShmGate::ring() {
   if (shared_->rung.exchange(1) == 0 && write(bell_.get(), "!", 1) != 1) shared_->rung.store(0);

@@ -5,6 +5,8 @@
 //   - The two sides take turns through the gate, which is only ever tried, never waited for. A side
 //     that is killed or stopped inside stalls its own link and nothing else.
 //   - The reader rings a bell when notices pile up. The server sleeps until then.
+//   - The server holds a lock on the gate's file, which ends with it. libfabric 2.x turns reads
+//     from a dead server away for ever, as if its queue were full.
 //
 // All of a link's files are in /dev/shm under one random id. They are unlinked as soon as both
 // sides have them open, so that a killed process leaves nothing behind.
@@ -32,6 +34,8 @@ class ShmGate {
   std::string endpoint_name(Side side) const;
   bool endpoint_exists(Side side) const;
   void unlink_files();
+  // Only for the reader. One system call.
+  bool server_is_gone() const;
 
   bool try_enter() { return shared_->entered.exchange(1, std::memory_order_acquire) == 0; }
   void leave() { shared_->entered.store(0, std::memory_order_release); }
@@ -52,6 +56,7 @@ class ShmGate {
   };
 
   std::string prefix_;
+  Fd file_;
   Mapping mapping_;
   Shared* shared_ = nullptr;
   Fd bell_;

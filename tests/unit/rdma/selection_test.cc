@@ -48,6 +48,7 @@ class FakeDevice : public ::testing::Test {
   void SetUp() override {
     if (!fake_device_loaded()) GTEST_SKIP() << "the fake EFA device is not loaded";
     // libfabric looks at the devices once, and should see them before a test changes them.
+    const ScopedVariable devices("STELE_FAKE_EFA_DEVICES", "2");
     open_endpoints({.fabric = "efa"});
   }
 
@@ -113,11 +114,13 @@ TEST_F(FakeDevice, ReadersSpreadOverNics) {
 }
 
 TEST_F(FakeDevice, KeepsAnAddressHandleUntilItsLastAdmissionEnds) {
+  const ScopedVariable devices("STELE_FAKE_EFA_DEVICES", "2");
   for (const char* fabric : {"srd", "efa"}) {
-    const Export offer = export_arena(kTestArenaBytes, {.fabric = fabric});
+    // On two NICs, because libfabric 2.1 keeps a handle of its own for the one that it is on.
+    const Export offer = export_arena(kTestArenaBytes, {.fabric = fabric, .device = "fake_efa0"});
     Exporter& exporter = *offer.exporters.at(0);
     if (exporter.name() == "efa") continue;  // which needs a server that polls
-    const Endpoints endpoints = open_endpoints({.fabric = fabric});
+    const Endpoints endpoints = open_endpoints({.fabric = fabric, .device = "fake_efa1"});
     Endpoint& endpoint = *endpoints.best_first.at(0);
     offer.arena[0] = byte_at(0, 0);
     auto first = exporter.admit(endpoint.address());
