@@ -18,8 +18,8 @@ constexpr std::string_view kLeftOutCommands =
     " client|caching client|getredir client|pause client|tracking client|trackinginfo"
     " client|unpause command|getkeysandflags function|delete function|dump function|kill"
     " function|list function|load function|restore function|stats latency|doctor latency|graph"
-    " latency|histogram latency|history memory|doctor memory|malloc-stats memory|purge"
-    " memory|stats pubsub|shardchannels pubsub|shardnumsub script|debug ";
+    " latency|history memory|doctor memory|malloc-stats memory|purge memory|stats"
+    " pubsub|shardchannels pubsub|shardnumsub script|debug ";
 
 constexpr size_t kMostQuotedBytes = 128;
 

@@ -144,6 +144,7 @@ inline constexpr CommandRow kServerRows[] = {
     {"info", -1, kLoading | kStale, {}, "Report state and statistics"},
     {"latency", -2, 0, {}, "Latency events, of which none are kept"},
     {"latency|help", 2, kLoading | kStale, {}, "List the subcommands"},
+    {"latency|histogram", -2, kAdmin | kNoScript | kLoading | kStale, {}, "List no histograms"},
     {"latency|latest", 2, kAdmin | kNoScript | kLoading | kStale, {}, "List the latest events"},
     {"latency|reset", -2, kAdmin | kNoScript | kLoading | kStale, {}, "Forget events"},
     {"memory", -2, 0, {}, "Inspect memory use"},

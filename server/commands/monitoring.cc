@@ -63,7 +63,8 @@ void add_monitoring_commands(Registry& registry) {
   registry.add("slowlog|len",
                [](Call& call) { call.reply.integer(std::ssize(trimmed_slowlog(call))); });
   registry.add("slowlog|reset", slowlog_reset);
-  // As in Redis with its latency monitor off, which is the default, no event is ever recorded.
+  // As in Redis with its latency monitor and tracking off, nothing is ever recorded.
+  registry.add("latency|histogram", [](Call& call) { call.reply.map(0); });
   registry.add("latency|latest", [](Call& call) { call.reply.array(0); });
   registry.add("latency|reset", [](Call& call) { call.reply.integer(0); });
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import LOCAL, Client, Error, Lab, Node, Shared, Stack, encode, pipeline, program
+from like_redis import require_redis_7_0
 
 PASSWORD = "open-sesame-1234"
 pytestmark = pytest.mark.xdist_group("access")
@@ -48,6 +49,7 @@ def is_noauth(reply: object) -> bool:
 
 
 def test_logging_in_works_as_in_redis(guarded_door: Node, guarded_redis: Node) -> None:
+    require_redis_7_0(guarded_redis)
     for commands in [
         "GET k; AUTH PASSWORD; GET k", "AUTH default PASSWORD; GET k",
         f"AUTH {PASSWORD[:-1]}; AUTH PASSWORDx; AUTH {PASSWORD.upper()}; GET k",
@@ -63,6 +65,7 @@ def test_logging_in_works_as_in_redis(guarded_door: Node, guarded_redis: Node) -
 
 
 def test_auth_with_no_password_set_works_as_in_redis(door: Node, redis: Node) -> None:
+    require_redis_7_0(redis)
     commands = "AUTH any; AUTH default any; AUTH other any; HELLO 3 AUTH default any; GET k"
     assert transcript(door, commands) == transcript(redis, commands)
 

@@ -47,6 +47,7 @@ def test_skip_silences_reset(door: Node, redis: Node) -> None:
 
 
 def test_hello_describes_the_connection(door: Node, redis: Node) -> None:
+    require_redis_7_0(redis)
     client = door.connect()
     expected = {**redis.connect()("HELLO", 3), b"id": client("CLIENT", "ID"), b"version": b"7.0.15"}
     assert client("HELLO", 3, "SETNAME", "app") == expected

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from harness import SOURCE_DIR, Node, Stack
+from like_redis import require_redis_7_0
 
 PAGE = (SOURCE_DIR / "docs" / "commands.md").read_text()
 
@@ -38,6 +39,7 @@ def test_every_supported_command_has_a_handler(door: Node) -> None:
 
 
 def test_every_command_of_redis_is_on_the_page(redis: Node) -> None:
+    require_redis_7_0(redis)
     supported, left_out = listed_under("Supported"), listed_under("Left out")
     assert not supported & left_out
     assert not [name for name in table_of(redis) if not name.endswith("|help")
@@ -52,6 +54,7 @@ def test_what_is_left_out_says_so(door: Node) -> None:
 
 
 def test_arities_flags_and_keys_are_those_of_redis(stele: Stack, redis: Node) -> None:
+    require_redis_7_0(redis)
     ours, theirs = table_of(stele.server), table_of(redis)
     assert ours.keys() - theirs.keys() <= {"client|setinfo"}  # from Redis 7.2
     for name in ours.keys() & theirs.keys():

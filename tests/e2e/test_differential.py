@@ -9,6 +9,7 @@ from differential import grammar
 from differential.comparison import agree, parse
 from differential.generator import KEYS, Command, Generator
 from harness import Client, Node, Stack, count, encode
+from like_redis import require_redis_7_0
 
 READ_WHOLE = {"string": ["GET"], "hash": ["HGETALL"], "list": ["LRANGE", "0", "-1"],
               "set": ["SMEMBERS"], "zset": ["ZRANGE", "0", "-1", "WITHSCORES"]}
@@ -22,6 +23,7 @@ class Twins:
     """A connection to each side."""
 
     def __init__(self, redis: Node, stele: Node, protocol: int) -> None:
+        require_redis_7_0(redis)
         self.redis = redis.connect(protocol)
         self.stele = stele.connect(protocol)
         self._history: list[Command] = []

@@ -63,7 +63,9 @@ def cli_on_a_terminal(node: Node, *arguments: str) -> Iterator[Terminal]:
 def test_redis_benchmark_runs_all_its_tests(lab: Lab, stele: Stack) -> None:
     done = lab.run("redis-benchmark", "-h", stele.proxy.ip, "-p", stele.proxy.port, "-q",
                    "-n", count(600))
-    assert (done.returncode, done.stderr) == (0, "")
+    # From Redis 7.2 its last test is of streams, which Stele leaves out.
+    no_streams = "Error from server: ERR unknown command 'XADD': Stele does not support it\n"
+    assert (done.returncode, done.stderr) in [(0, ""), (1, no_streams)]
     finished = re.findall(r"([A-Z_0-9]+)[^:\n]*: \S+ requests per second", done.stdout)
     assert {"PING_INLINE", "GET", "SPOP", "ZPOPMIN", "LRANGE_600", "MSET"} <= set(finished)
     assert not re.search("warning|error", done.stdout, re.IGNORECASE)

@@ -30,7 +30,9 @@ class Fabric:
         assert preload[0].exists(), f"{preload[0]} is not built"
         if self.name == "efa-direct":
             preload.append(libfabric_2())
-        settings = {"SEED": str(seed), **self.device}
+        # A libfabric that has efa-direct would take it on a device that can also write.
+        caps = "read-only" if self.name == "efa" else "full"
+        settings = {"SEED": str(seed), "CAPS": caps, **self.device}
         return {"LD_PRELOAD": ":".join(map(str, preload)),
                 **{f"STELE_FAKE_EFA_{name}": value for name, value in settings.items()}}
 
