@@ -32,6 +32,14 @@ bool lies_in_a_slab(const Extent& extent, const Greeting& server) {
          extent.offset % server.slab_bytes + extent.bytes <= server.slab_bytes;
 }
 
+void write_grant(resp::Writer writer, const Grant& grant) {
+  const std::string_view extents = bytes_of<Extent>(grant.extents);
+  writer.begin_bulk(sizeof(Descriptor) + extents.size());
+  writer.output().append(bytes_of<Descriptor>({&grant.descriptor, 1}));
+  writer.output().append(extents);
+  writer.end_bulk();
+}
+
 }  // namespace
 
 void write_greeting(resp::Output& output, const Greeting& greeting) {
@@ -82,12 +90,7 @@ void write_fetched(resp::Output& output, Fetched::Kind kind) {
 void begin_fetched_string(resp::Output& output, const Grant* grant) {
   resp::Writer reply(output, resp::Protocol::kResp2);
   reply.array(2);
-  if (grant == nullptr) return reply.bulk("");
-  const std::string_view extents = bytes_of<Extent>(grant->extents);
-  reply.begin_bulk(sizeof(Descriptor) + extents.size());
-  output.append(bytes_of<Descriptor>({&grant->descriptor, 1}));
-  output.append(extents);
-  reply.end_bulk();
+  grant != nullptr ? write_grant(reply, *grant) : reply.bulk("");
 }
 
 std::optional<Fetched> parse_fetched(resp::ReplyReader& reader) {
@@ -145,6 +148,26 @@ std::optional<std::vector<Retirement>> parse_retirements(std::string_view push) 
     return std::nullopt;
   }
   return retirements;
+}
+
+void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant) {
+  resp::Writer push(output, resp::Protocol::kResp3);
+  push.push(4);
+  push.bulk("changed");
+  push.integer(db);
+  push.bulk(key);
+  write_grant(push, grant);
+}
+
+std::optional<Change> parse_change(std::string_view push) {
+  resp::ReplyReader reader(push);
+  const auto header = reader.next();
+  if (!header || header->type != '>' || reader.bulk() != "changed") return std::nullopt;
+  const auto db = reader.integer();
+  const auto key = reader.bulk();
+  const auto grant = reader.bulk();
+  if (!db || !key || !grant) return std::nullopt;
+  return Change{*db, *key, *grant};
 }
 
 bool HitSample::add(int db, std::string_view key) {

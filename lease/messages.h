@@ -23,6 +23,7 @@ inline constexpr int64_t kProtocolVersion = 1;
 // From this size on, a first read brings only the descriptor.
 inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
 inline constexpr size_t kMostFetchKeys = 65536;
+inline constexpr size_t kMostFollowedKeyBytes = 256;
 inline constexpr size_t kMostSampleKeys = 1024;
 inline constexpr size_t kMostSampleBytes = size_t{64} << 10;
 
@@ -68,6 +69,15 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
 // Pushed by the server, and answered with STELE ACK and the last one's sequence.
 void write_retirements(resp::Output& output, std::span<const Retirement> retirements);
 std::optional<std::vector<Retirement>> parse_retirements(std::string_view push);
+
+// Pushed by the server after a change to a key that the session asked for with STELE FOLLOW.
+struct Change {
+  int64_t db;
+  std::string_view key;
+  std::string_view grant;
+};
+void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant);
+std::optional<Change> parse_change(std::string_view push);
 
 // The argument of STELE RENEW: some of the keys that were read one-sided.
 class HitSample {

@@ -15,6 +15,7 @@ enum class Safeguard {
   kSpoiledLanding,
   kLeaseCountsFromRequest,
   kTtlCountsFromRequest,
+  kPushedTtlCountsFromRequest,
   // The server's invariants.
   kImmutableRecords,
   kStampChanges,

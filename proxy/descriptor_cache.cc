@@ -48,7 +48,11 @@ Held DescriptorCache::hold(const lease::Grant& grant, int db, std::string_view k
 }
 
 void DescriptorCache::put(const Held& held) {
-  erase(held.key_hash);
+  if (Held* other = find(held.key_hash)) {
+    const bool usable = other->session == held.session && other->refused == Fallback::kNone;
+    if (usable && other->stamp > held.stamp) return;
+    remove(*other);
+  }
   const size_t cost = cost_bytes(held);
   if (cost > budget_bytes_) return;
   while (used_bytes_ + cost > budget_bytes_) evict_one();

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "door/identity.h"
 #include "index/hash_index.h"
 #include "lease/descriptor.h"
 #include "proxy/near_cache.h"
@@ -13,10 +14,17 @@
 
 namespace stele::proxy {
 
+// A key whose last version was read this often is likely to have its next one read too.
+inline constexpr uint8_t kReadsWorthFollowing = 4;
+
 // A descriptor as the proxy keeps it, in one cache line.
 struct alignas(64) Held {
   uint64_t hash() const { return key_hash; }
   bool has_extents() const { return large && !large->extents.empty(); }
+  void note_read() {
+    read_lately = true;
+    if (reads < kReadsWorthFollowing) ++reads;
+  }
 
   uint64_t key_hash;
   uint64_t offset : 48;
@@ -28,14 +36,15 @@ struct alignas(64) Held {
   uint32_t value_bytes;
   resp::Ref<Large> large;  // null for a short value
   uint32_t session;        // zero: this slot is unused
-  uint8_t db;
+  uint8_t db : 4;
+  uint8_t reads : 4;  // of this version; it stops at kReadsWorthFollowing
   // Why its last read was refused. It stays as a marker until a fetch brings a new one.
   Fallback refused;
   bool read_lately;  // since the clock hand last passed, and since the key was last written here
   uint8_t reported;  // the round in which the server last heard that it was read
 };
 
-static_assert(sizeof(Held) == 64);
+static_assert(sizeof(Held) == 64 && door::kDatabases <= 16);
 
 class DescriptorCache {
  public:
@@ -58,6 +67,7 @@ class DescriptorCache {
     return index_.find(hash, [hash](const Held& held) { return held.key_hash == hash; });
   }
 
+  // Descriptors come over several connections, so one that was overtaken is ignored.
   void put(const Held& held);
   void erase(uint64_t hash);
   size_t size() const { return index_.size(); }

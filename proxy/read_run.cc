@@ -24,10 +24,7 @@ bool is_read(resp::Args args) {
 }  // namespace
 
 ReadRun::ReadRun(Worker& worker)
-    : worker_(worker), digest_timer_(worker.loop().timer([this] {
-        digest();
-        resume();
-      })) {
+    : worker_(worker), turn_timer_(worker.loop().timer([this] { on_turn(); })) {
   for (const auto& shard : worker.shards()) {
     legs_.push_back(std::make_unique<Leg>(*this, shard->session()));
   }
@@ -59,7 +56,12 @@ void ReadRun::start(Client& client, const Request& first, std::string_view rest,
     add(lookahead_.args(), end_byte);
   }
   plan(now_ns);
-  fetch(now_ns);
+  const auto is_stale = [](const Item& item) {
+    return item.source == Source::kUnknown && item.why_fetched == Fallback::kStamp;
+  };
+  if (std::none_of(items_.begin(), items_.end(), is_stale)) return fetch(now_ns);
+  stage_ = Stage::kPausing;
+  turn_timer_->start(0);
 }
 
 void ReadRun::add(resp::Args args, size_t end_byte) {
@@ -104,7 +106,7 @@ void ReadRun::plan_item(Item& item, int64_t now_ns) {
                          ? held->refused
                          : session.lease().check_descriptor(*held, now_ns);
   if (item.why_fetched != Fallback::kNone) return;
-  held->read_lately = true;
+  held->note_read();
   session.note_hit(*held, item.key);
   item.held = *held;
   item.source = Source::kRead;
@@ -142,7 +144,9 @@ void ReadRun::fetch(int64_t now_ns) {
   for (const auto& leg : legs_) leg->items.clear();
   for (uint32_t position = 0; position < items_.size(); ++position) {
     const Item& item = items_[position];
-    if (item.source == Source::kUnknown) legs_[item.shard]->items.push_back(position);
+    if (item.source != Source::kUnknown) continue;
+    legs_[item.shard]->items.push_back(position);
+    if (item.why_fetched == Fallback::kStamp) follow_if_worthwhile(item);
   }
   for (const auto& leg : legs_) {
     if (leg->items.empty()) continue;
@@ -152,6 +156,14 @@ void ReadRun::fetch(int64_t now_ns) {
     for (const uint32_t position : leg->items) keys.bulk(items_[position].key);
   }
   if (awaited_ == 0) read();
+}
+
+void ReadRun::follow_if_worthwhile(const Item& item) {
+  Held* stale = worker_.descriptors().find(item.held.key_hash);
+  stale->note_read();
+  if (stale->reads < kReadsWorthFollowing) return;
+  stale->reads = 0;
+  legs_[item.shard]->session.follow(db_, item.key);
 }
 
 void ReadRun::on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns) {
@@ -194,7 +206,7 @@ void ReadRun::take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg,
   if (lease::parse_grant(fetched.grant, item.key.size(), leg.session.greeting(), grant_)) {
     item.held =
         DescriptorCache::hold(grant_, db_, item.key, leg.session.lease().session(), requested_ns);
-    item.held.read_lately = true;
+    item.held.note_read();
     worker_.descriptors().put(item.held);
     // A descriptor alone is not yet an answer.
     item.source = Source::kRead;
@@ -216,6 +228,17 @@ uint32_t ReadRun::take_scratch(size_t bytes) {
   const size_t offset = std::exchange(scratch_used_, scratch_used_ + lease::padded(bytes));
   if (scratch_.size() <= scratch_used_) scratch_.resize(2 * scratch_used_ + 1);
   return static_cast<uint32_t>(offset);
+}
+
+void ReadRun::on_turn() {
+  if (stage_ == Stage::kPausing) {
+    const int64_t now_ns = worker_.loop().now_ns();
+    plan(now_ns);
+    fetch(now_ns);
+  } else {
+    digest();
+  }
+  resume();
 }
 
 void ReadRun::resume() {

@@ -1,6 +1,7 @@
 // A run of consecutive GETs and MGETs of one client, answered by one-sided reads.
 //
 //   plan     fix a descriptor for every key that has one
+//   pause    if one is stale, let the loop bring any that has been pushed, and plan again
 //   fetch    ask for the others over RESP, all at one instant
 //   read     post the reads together, only now that the fetch has been answered
 //   digest   checksum large values a piece at a time, copying them too if the arena is mapped
@@ -51,7 +52,7 @@ class ReadRun {
   Outcome answer(resp::Writer reply);
 
  private:
-  enum class Stage : uint8_t { kFetching, kReading, kDigesting, kSettled };
+  enum class Stage : uint8_t { kPausing, kFetching, kReading, kDigesting, kSettled };
   enum class Source : uint8_t { kRead, kNearCopy, kUnknown, kFetchedValue, kMissing, kOtherType };
 
   // One key. For kFetchedValue only `held.value_bytes` has a meaning.
@@ -95,6 +96,7 @@ class ReadRun {
   void plan_item(Item& item, int64_t now_ns);
   void keep_affordable();
   void fetch(int64_t now_ns);
+  void follow_if_worthwhile(const Item& item);
   void on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns);
   void take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg, int64_t requested_ns);
   void read();
@@ -104,6 +106,7 @@ class ReadRun {
   void digest();
   // Returns the bytes dealt with.
   size_t digest_some(Item& item, size_t budget_bytes);
+  void on_turn();
   void resume();
 
   Fallback check(const Item& item, int64_t now_ns);
@@ -120,7 +123,7 @@ class ReadRun {
   Worker& worker_;
   std::vector<std::unique_ptr<Leg>> legs_;  // one for each shard
   resp::RequestParser lookahead_;
-  std::unique_ptr<net::Timer> digest_timer_;
+  std::unique_ptr<net::Timer> turn_timer_;
   lease::RunningChecksum running_;
   lease::Grant grant_{};
 

@@ -125,7 +125,7 @@ void ReadRun::digest() {
     if (!attached(item)) item.refusal = Fallback::kLease;
     if (digest_value_bytes_ == 0) running_.restart();
     while (item.refusal == Fallback::kNone && digest_value_bytes_ < item.held.value_bytes) {
-      if (spent >= kDigestTurnBytes) return digest_timer_->start(0);
+      if (spent >= kDigestTurnBytes) return turn_timer_->start(0);
       spent += digest_some(item, kDigestTurnBytes - spent);
     }
     item.checksum = running_.value();

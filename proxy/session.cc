@@ -98,12 +98,12 @@ void Session::on_replies() {
 }
 
 bool Session::handle(std::string_view reply) {
-  if (reply[0] == '>' && handle_retirements(reply)) return true;
+  if (reply[0] == '>' && (handle_change(reply) || handle_retirements(reply))) return true;
   if (reply[0] == '>' || requests_.empty()) {
     fail("it sent a message that makes no sense", false);
     return false;
   }
-  const Request request = requests_.front();
+  const Request request = last_answered_ = requests_.front();
   requests_.pop_front();
   switch (request.awaited) {
     case Awaited::kAuth:

@@ -60,6 +60,8 @@ class Session final : ServerLink::Owner {
   Attachment& attachment() { return *attachment_; }
   // The caller appends the keys as bulk strings.
   resp::Output& begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns);
+  // Asks to be sent the key's next descriptors as it changes.
+  void follow(int db, std::string_view key);
   void note_hit(Held& held, std::string_view key) {
     if (held.reported != round_ && !sample_full_) report_hit(held, key);
   }
@@ -85,6 +87,7 @@ class Session final : ServerLink::Owner {
   // False if the connection was given up.
   bool handle(std::string_view reply);
   bool handle_retirements(std::string_view push);
+  bool handle_change(std::string_view push);
   bool handle_greeting(std::string_view reply);
   void handle_ticket(std::string_view reply);
   bool handle_renewal(const Request& request, std::string_view reply);
@@ -105,6 +108,7 @@ class Session final : ServerLink::Owner {
   resp::ReplyScanner scanner_;
   size_t scanned_bytes_ = 0;
   std::deque<Request> requests_;  // a heartbeat, and at most one fetch for each client
+  Request last_answered_{};
   std::unique_ptr<net::Timer> timer_;
 
   lease::Greeting greeting_;
@@ -125,6 +129,7 @@ class Session final : ServerLink::Owner {
   std::string attach_errors_;
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
+  lease::Grant grant_{};
 
   // Each key is reported once a round, so that the hottest do not fill every sample.
   lease::HitSample sample_;

@@ -1,6 +1,7 @@
-// The session's attachment and lease: choosing a fabric, renewing, retirements and fetches.
+// The session's attachment and lease: choosing a fabric, renewing, retirements and grants.
 #include <algorithm>
 
+#include "door/client_state.h"
 #include "lease/safeguards.h"
 #include "process/log.h"
 #include "proxy/session.h"
@@ -122,6 +123,26 @@ bool Session::handle_retirements(std::string_view push) {
   resp::write_request(link_.output(),
                       {lease::kCommand, "ACK", std::to_string(retirements->back().sequence)});
   return true;
+}
+
+bool Session::handle_change(std::string_view push) {
+  const std::optional<lease::Change> change = lease::parse_change(push);
+  const std::optional<int> db = change ? door::to_database(change->db) : std::nullopt;
+  if (!db) return false;
+  // The server wrote this after its last reply, so it is as good as a grant in that reply.
+  const uint32_t session = last_answered_.session;
+  if (session == 0 || session != lease_.session()) return true;
+  const bool from_request = lease::enforced(lease::Safeguard::kPushedTtlCountsFromRequest);
+  const int64_t since_ns = from_request ? last_answered_.sent_ns : worker_.loop().now_ns();
+  if (lease::parse_grant(change->grant, change->key.size(), greeting_, grant_)) {
+    worker_.descriptors().put(DescriptorCache::hold(grant_, *db, change->key, session, since_ns));
+  }
+  return true;
+}
+
+void Session::follow(int db, std::string_view key) {
+  if (key.size() > lease::kMostFollowedKeyBytes) return;
+  resp::write_request(link_.output(), {lease::kCommand, "FOLLOW", std::to_string(db), key});
 }
 
 resp::Output& Session::begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns) {

@@ -46,6 +46,7 @@ Engine::Engine(Config& config, Store& store, Host& host)
       registry_(Registry::of_all_commands()),
       watches_(store),
       blocking_(store),
+      followers_(store),
       gate_(config, host),
       scripts_(config.script_max_memory),
       owns_all_slots_(config.slots.all()),
@@ -108,8 +109,8 @@ void Engine::reject(Client& client, std::string_view error) {
 void Engine::tick(int64_t now_ns) {
   while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
   if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
-  // Writes pay for an observer only while somebody watches or waits.
-  if (blocking_.size() == 0 && watches_.empty()) store_.set_observer(nullptr);
+  // Writes pay for an observer only while somebody watches, waits or follows.
+  if (blocking_.size() == 0 && watches_.empty() && followers_.empty()) store_.set_observer(nullptr);
   stats_.sample(now_ns, store_.used_bytes());
 }
 
@@ -123,6 +124,11 @@ void Engine::reset_stats() {
   stats_ = {};
   attributed_errors_ = 0;
   store_.stats() = {.changes = store_.stats().changes};
+}
+
+void Engine::follow(Followers::Link& link, Key key) {
+  store_.set_observer(this);
+  followers_.follow(link, key);
 }
 
 void Engine::run_nested(Client& client, const resp::Command& command, resp::Args args) {
@@ -301,6 +307,7 @@ int64_t Engine::unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / net::k
 void Engine::key_changed(Key key) {
   watches_.key_changed(key);
   blocking_.key_changed(key);
+  followers_.key_changed(key);
 }
 
 void Engine::database_changing(int db) {

@@ -16,6 +16,7 @@
 #include "server/client.h"
 #include "server/commands/call.h"
 #include "server/config.h"
+#include "server/followers.h"
 #include "server/host.h"
 #include "server/scripting/script_gate.h"
 #include "server/scripting/scripts.h"
@@ -64,6 +65,9 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   TrafficStats& traffic() { return stats_.traffic; }
   // CONFIG RESETSTAT.
   void reset_stats();
+
+  void follow(Followers::Link& link, Key key);
+  Followers& followers() { return followers_; }
 
   // The rest is for commands.
 
@@ -127,6 +131,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   Slowlog slowlog_;
   Watches watches_;
   Blocking blocking_;
+  Followers followers_;
   Channels channels_;
   ScriptGate gate_;
   Scripts scripts_;

@@ -11,6 +11,8 @@ namespace {
 
 // Renewals and retirements share the connection, and must not queue behind many values.
 constexpr size_t kFetchReplyBytes = size_t{1} << 20;
+// A proxy that is this far behind is sent no more descriptors.
+constexpr size_t kMostPushBacklogBytes = size_t{256} << 10;
 constexpr std::string_view kNoSession = "ERR this connection has no session";
 
 }  // namespace
@@ -27,7 +29,7 @@ void ProxyCommands::execute(resp::Args args) {
       {"renew", 1, &ProxyCommands::renew},   {"ack", 1, &ProxyCommands::acknowledge},
       {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
       {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
-      {"refuse", 1, &ProxyCommands::refuse},
+      {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
   };
   if (!client_.identity.authenticated) return client_.writer().error(door::kNoAuthError);
   for (const Subcommand& subcommand : kSubcommands) {
@@ -138,6 +140,13 @@ void ProxyCommands::describe(resp::Args args) {
   client_.writer().null();
 }
 
+void ProxyCommands::follow(resp::Args args) {
+  const std::optional<int> db = door::to_database(resp::parse_integer(args[0]));
+  if (session_ == nullptr || !session_->leased || !db) return;
+  follows_ = true;
+  server_.engine().follow(*this, {*db, args[1]});
+}
+
 void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }
 
 void ProxyCommands::share(resp::Args args) {
@@ -183,6 +192,7 @@ bool ProxyCommands::take_on(std::string_view db, std::string_view protocol) {
 
 void ProxyCommands::detach() {
   if (session_ != nullptr) Sessions::detach(*std::exchange(session_, nullptr));
+  if (std::exchange(follows_, false)) server_.engine().followers().forget(*this);
   admission_.reset();
 }
 
@@ -196,6 +206,12 @@ void ProxyCommands::ended() {
                client_.identity.address);
   session_ = nullptr;
   client_.close(/*at_once=*/true);
+}
+
+void ProxyCommands::push(Key key, const lease::Grant& grant) {
+  if (session_ == nullptr || client_.output().size() > kMostPushBacklogBytes) return;
+  lease::write_change(client_.output(), key.db, key.name, grant);
+  client_.wake();
 }
 
 }  // namespace stele::server

@@ -8,13 +8,14 @@
 #include "rdma/transport.h"
 #include "resp/text.h"
 #include "server/client.h"
+#include "server/followers.h"
 #include "server/sessions.h"
 
 namespace stele::server {
 
 class Server;
 
-class ProxyCommands final : Sessions::Link {
+class ProxyCommands final : Sessions::Link, Followers::Link {
  public:
   ProxyCommands(Server& server, Client& client) : server_(server), client_(client) {}
   ProxyCommands(const ProxyCommands&) = delete;
@@ -30,6 +31,7 @@ class ProxyCommands final : Sessions::Link {
   void acknowledge(resp::Args args);
   void fetch(resp::Args args);
   void describe(resp::Args args);
+  void follow(resp::Args args);
   void ping(resp::Args args);
   void share(resp::Args args);
   void adopt(resp::Args args);
@@ -43,11 +45,13 @@ class ProxyCommands final : Sessions::Link {
 
   void announce(std::span<const lease::Retirement> retirements) override;
   void ended() override;
+  void push(Key key, const lease::Grant& grant) override;
 
   Server& server_;
   Client& client_;
   Sessions::Session* session_ = nullptr;
   std::unique_ptr<rdma::Admission> admission_;
+  bool follows_ = false;
   lease::Grant grant_{};
 };
 

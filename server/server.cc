@@ -63,6 +63,11 @@ void Server::release(Connection& connection) {
 }
 
 void Server::after_commands() {
+  if (engine_.followers().has_work() && !engine_.in_script()) {
+    // Proxies count a time to live from their last answered request, which may be this recent.
+    store_.set_time(unix_us() / 1000);
+    engine_.followers().push_changes();
+  }
   if (sessions_.has_work()) advance_sessions();
   if (!engine_.in_script() && compactor_.has_work()) work_timer_->start(0);
 }
@@ -92,11 +97,11 @@ std::string Server::stele_info() {
   return fmt::format(
       "fabrics:{}\r\nfake_device:{:d}\r\nprotocol_version:{}\r\nslots:{}\r\nsessions:{}\r\n"
       "lease_ms:{}\r\narena_bytes:{}\r\nslab_bytes:{}\r\nslabs_free:{}\r\nslabs_retired:{}\r\n"
-      "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\n",
+      "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\npushed_descriptors:{}\r\n",
       fabrics.empty() ? "none" : fabrics, rdma::fake_device_loaded(), lease::kProtocolVersion,
       lease::format_slots(config_.slots), sessions_.size(), config_.lease_ms, arena.bytes(),
       arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(), arena.reused_slabs(),
-      records.heap_string_bytes(), compactor_.moved_bytes());
+      records.heap_string_bytes(), compactor_.moved_bytes(), engine_.followers().pushes());
 }
 
 void Server::begin_serving() {

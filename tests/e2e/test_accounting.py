@@ -1,6 +1,7 @@
 """INFO adds up: each GET is counted once, under its reason, and dashboards see all of them."""
 
 import time
+from uuid import uuid4
 
 import pytest
 
@@ -19,27 +20,31 @@ def outcomes(grown: dict[str, int]) -> dict[str, int]:
 
 @pytest.mark.fabrics("local", "srd")
 @pytest.mark.parametrize("change, reads, expected", [
-    ("PING", "GET a", {"one_sided": 1}),
-    ("PING", "MGET a b a", {"one_sided": 3}),
+    ("PING", "GET {a}", {"one_sided": 1}),
+    ("PING", "MGET {a} {b} {a}", {"one_sided": 3}),
     ("PING", "GET missing", {"no_descriptor": 1}),
-    ("SET cold v", "GET cold", {"no_descriptor": 1}),
-    ("SET a new", "GET a", {"stamp": 1}),
-    ("SET a new", "GET b; GET a; GET b", {"one_sided": 2, "stamp": 1}),
-    ("SET b new", "MGET a b", {"one_sided": 1, "stamp": 1}),
-    ("PING", "MULTI; GET a; EXEC", {"order": 1}),
+    ("SET {cold} v", "GET {cold}", {"no_descriptor": 1}),
+    ("SET {a} new", "GET {a}", {"stamp": 1}),
+    ("SET {a} new", "GET {b}; GET {a}; GET {b}", {"one_sided": 2, "stamp": 1}),
+    ("SET {b} new", "MGET {a} {b}", {"one_sided": 1, "stamp": 1}),
+    ("PING", "MULTI; GET {a}; EXEC", {"order": 1}),
 ])
 def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str, reads: str,
                                                expected: dict[str, int]) -> None:
     proxy, direct = fabric_stele.proxy, fabric_stele.server.connect()
-    client = proxy.connect()
+    client, keys = proxy.connect(), {}
 
     def prepare() -> None:
-        direct.batch(["DEL cold", "MSET a 1 b 2"])
-        assert client("GET", "cold") is None
-        proxy.warm("a", "b")
-        direct.batch([change])
+        # New ones each time, since the proxy may be following those that it has met.
+        keys.update({name: uuid4().hex for name in ("a", "b", "cold")})
+        assert direct("MSET", keys["a"], 1, keys["b"], 2) == "OK"
+        proxy.warm(keys["a"], keys["b"])
+        direct.batch([change.format(**keys)])
 
-    assert outcomes(proxy.measure(lambda: client.batch(reads.split(";")), prepare)) == expected
+    def read() -> None:
+        client.batch(reads.format(**keys).split(";"))
+
+    assert outcomes(proxy.measure(read, prepare)) == expected
 
 
 def test_a_descriptor_is_not_used_past_the_time_to_live(stele: Stack) -> None:

@@ -68,6 +68,13 @@ void fuzz_retirements(std::string_view input) {
           "the retirements' round trip");
 }
 
+void fuzz_change(std::string_view input) {
+  const std::optional<lease::Change> change = lease::parse_change(input);
+  if (!change) return;
+  require(lies_within(change->key, input), "a key lies in the push");
+  fuzz_grant(change->grant);
+}
+
 void fuzz_hit_sample(std::string_view input) {
   static lease::HitSample sample;
   sample.clear();
@@ -101,6 +108,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzzing::fuzz_grant(input);
   fuzzing::fuzz_fetched(input);
   fuzzing::fuzz_retirements(input);
+  fuzzing::fuzz_change(input);
   fuzzing::fuzz_hit_sample(input);
   fuzzing::fuzz_client_state(input);
   return 0;

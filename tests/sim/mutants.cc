@@ -54,6 +54,12 @@ void late_grants(Plan& plan) {
   plan.uses_ttls = true;
   plan.proxies = plan.clients = 1;
 }
+void late_pushes(Plan& plan) {
+  only(plan, Fault::kPauseProxy, 10);
+  plan.uses_ttls = true;
+  plan.clients = 2;
+  plan.names = 2;
+}
 void one_slow_shard(Plan& plan) {
   only(plan, Fault::kHoldUpConnection, 10);
   plan.servers = 2;
@@ -85,6 +91,7 @@ constexpr Mutant kMutants[] = {
     without("landing-not-spoiled", Safeguard::kSpoiledLanding),
     without("lease-from-reply", Safeguard::kLeaseCountsFromRequest, restarts_behind_pauses),
     without("ttl-from-reply", Safeguard::kTtlCountsFromRequest, late_grants),
+    without("ttl-from-push", Safeguard::kPushedTtlCountsFromRequest, late_pushes),
     without("records-overwritten", Safeguard::kImmutableRecords,
             [](Plan& plan) {
               slow_reads(plan);

@@ -30,6 +30,24 @@ TEST(DescriptorCacheTest, StaysWithinItsBudgetAndKeepsWhatIsUsed) {
   EXPECT_EQ(cache.find(DescriptorCache::hash(1, "hot")), nullptr);
 }
 
+TEST(DescriptorCacheTest, KeepsTheNewerOfTwoDescriptorsWhileItIsUsable) {
+  DescriptorCache cache(10'000);
+  const auto stamp_after_putting = [&](uint64_t stamp, uint32_t session) {
+    Held held = held_for("k");
+    held.stamp = stamp;
+    held.session = session;
+    cache.put(held);
+    return cache.find(held.key_hash)->stamp;
+  };
+  EXPECT_EQ(stamp_after_putting(8, 1), 8);
+  EXPECT_EQ(stamp_after_putting(7, 1), 8);
+  EXPECT_EQ(stamp_after_putting(9, 1), 9);
+  EXPECT_EQ(stamp_after_putting(5, 2), 5);
+  cache.find(DescriptorCache::hash(0, "k"))->refused = Fallback::kStamp;
+  EXPECT_EQ(stamp_after_putting(4, 2), 4);
+  EXPECT_EQ(cache.size(), 1);
+}
+
 TEST(NearCacheTest, WantsAValueFromItsSecondReadAndDisplacesOnlyIdleOnes) {
   NearCache cache(5000);
   const ReplySpace space = ReplyMemory(false).for_keeping(4096);
