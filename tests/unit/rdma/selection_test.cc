@@ -43,13 +43,20 @@ TEST(Selection, LeavesSignalsAlone) {
   }
 }
 
+// libfabric looks at the devices once, and should see all of them before a test changes them.
+class FirstLook : public ::testing::Environment {
+  void SetUp() override {
+    const ScopedVariable devices("STELE_FAKE_EFA_DEVICES", "2");
+    if (fake_device_loaded()) open_endpoints({.fabric = "efa"});
+  }
+};
+
+const ::testing::Environment* const kFirstLook = ::testing::AddGlobalTestEnvironment(new FirstLook);
+
 class FakeDevice : public ::testing::Test {
  protected:
   void SetUp() override {
     if (!fake_device_loaded()) GTEST_SKIP() << "the fake EFA device is not loaded";
-    // libfabric looks at the devices once, and should see them before a test changes them.
-    const ScopedVariable devices("STELE_FAKE_EFA_DEVICES", "2");
-    open_endpoints({.fabric = "efa"});
   }
 
   static std::unique_ptr<Endpoint> open_srd(unsigned reader_index = 0) {
