@@ -67,6 +67,7 @@ def prompt_redis(redis: Node) -> Iterator[Node]:
 
 def compare(redis: Node, stele: Node, protocol: int, seed: int, commands_per_family: int) -> None:
     twins = Twins(redis, stele, protocol)
+    before = [node.info("stats") for node in (redis, stele)]
     twins.run([[b"SCRIPT", b"FLUSH"]])
     generator = Generator(seed)
     everything = "".join(grammar.FAMILIES)
@@ -78,6 +79,9 @@ def compare(redis: Node, stele: Node, protocol: int, seed: int, commands_per_fam
             twins.run(batch)
             sent += len(batch)
         twins.compare_contents()
+    expected, actual = redis.info("stats").since(before[0]), stele.info("stats").since(before[1])
+    for name in ("keyspace_hits", "keyspace_misses"):
+        assert actual[name] == expected[name], name
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
@@ -87,13 +91,8 @@ def test_proxy_answers_as_redis(prompt_redis: Node, stele: Stack, protocol: int)
     assert stele.proxy.counter("one_sided_gets") > before
 
 
-def test_server_answers_and_counts_as_redis(prompt_redis: Node, stele: Stack) -> None:
-    nodes = prompt_redis, stele.server
-    before = [node.info("stats") for node in nodes]
-    compare(*nodes, protocol=3, seed=1, commands_per_family=count(1000))
-    expected, actual = (node.info("stats").since(start) for node, start in zip(nodes, before))
-    for name in ("keyspace_hits", "keyspace_misses"):
-        assert actual[name] == expected[name], name
+def test_server_answers_as_redis(prompt_redis: Node, stele: Stack) -> None:
+    compare(prompt_redis, stele.server, protocol=3, seed=1, commands_per_family=count(1000))
 
 
 def messages_so_far(client: Client) -> list[bytes]:

@@ -75,6 +75,10 @@ def is_repeatable(command: Command) -> bool:
         return all(not 10**6 < offset < 2**32 for offset in _integers(rest[1:2]))
     if b"RAND" in name:
         return all(not -_MOST - 1 < count < -1000 for count in _integers(rest))
+    if name == b"SCAN" and b"TYPE" in rest:
+        # A hit is counted for each key that it meets, and only a whole scan meets the same ones.
+        counts = [word for before, word in zip(rest, rest[1:]) if before == b"COUNT"]
+        return rest[0] == b"0" and counts[-1:] == [b"100000"]
     if name == b"SPOP":
         return len(rest) != 1 and all(not 0 < count < 100000 for count in _integers(rest[1:]))
     if name in (b"LPOS", b"LREM"):
