@@ -140,7 +140,8 @@ Host& Simulation::add_host(const std::string& name, double clock_rate) {
 
 bool Simulation::may_send() {
   if (ending_) return false;
-  ++commands_;
+  // Others run inside a preempted host's pause, which faults could otherwise prolong for ever.
+  if (++commands_ > plan_.commands) return true;
   if (!plan_.faults.empty() && dice_.one_in(plan_.odds.fault)) {
     const Fault fault = plan_.faults[dice_.below(plan_.faults.size())];
     world_.after(dice_.delay(4 * plan_.latency_ns), [this, fault] { inject(fault); });

@@ -96,6 +96,7 @@ class Search {
   std::vector<uint32_t> options_;
   std::unordered_map<uint32_t, uint32_t> reads_left_;
   std::unordered_map<uint32_t, int64_t> last_read_ns_;
+  std::unordered_map<uint32_t, uint32_t> keys_read_under_;
   Cells cells_{};
   uint64_t placed_hash_ = 0;
   size_t placed_ = 0;
@@ -112,6 +113,7 @@ Search::Search(const History& history, size_t most_options)
     for (const Step& step : operation.steps) {
       if (!reads_a_value(step)) continue;
       ++reads_left_[step.value];
+      keys_read_under_[step.value] |= keys_of(step);
       last_read_ns_[step.value] = std::max(last_read_ns_[step.value], operation.start_ns);
     }
   }
@@ -249,18 +251,30 @@ uint32_t Search::keys_in_need(const Operation& operation) const {
 
 bool Search::too_early(uint32_t index, const Step& store) const {
   if (thorough_ || !stores(store) || !awaited(store.value)) return false;
-  if (has_swap(*nodes_[index].operation)) return false;
+  // A value that is moved need not stay under this key to be read.
+  const bool moves = keys_read_under_.at(store.value) != keys_of(store);
+  if (moves || has_swap(*nodes_[index].operation)) return false;
   const int64_t read_ns = last_read_ns_.at(store.value);
   const auto displaces = [&](const Step& step) {
     return step.key == store.key && step.value != store.value &&
            step.kind != Step::Kind::kPresent && step.kind != Step::Kind::kExpire;
   };
+  const auto reads_it = [&](const Step& step) {
+    return reads_a_value(step) && step.value == store.value;
+  };
   int64_t displaced_ns = kNever;
+  std::vector<uint64_t> displacing_connections;
   for (uint32_t i = nodes_[0].next; i != 0; i = nodes_[i].next) {
     const Operation& other = *nodes_[i].operation;
     if (other.start_ns > std::min(read_ns, displaced_ns)) break;
     if (has_swap(other)) return false;
-    if (i == index || std::none_of(other.steps.begin(), other.steps.end(), displaces)) continue;
+    if (i == index) continue;
+    if (std::ranges::count(displacing_connections, other.connection) > 0 &&
+        std::ranges::any_of(other.steps, reads_it)) {
+      return true;
+    }
+    if (std::ranges::none_of(other.steps, displaces)) continue;
+    displacing_connections.push_back(other.connection);
     displaced_ns = std::min(displaced_ns, other.end_ns);
   }
   return displaced_ns < read_ns;

@@ -43,6 +43,13 @@ TEST(Checker, AnUnansweredCommandRunsOnceAtMost) {
   EXPECT_FALSE(allowed(lost_once + "2 5 6 write:0:2:0\n2 7 8 read:0:0:0"));
 }
 
+TEST(Checker, AnUnansweredRenameMayHaveSavedAValueFromBeingOverwritten) {
+  const std::string renames = "1 2 ? present:0:0:0 erase:1:0:0 swap:0:1:0\n";
+  const std::string rest = "2 0 1 write:0:1:0\n2 3 4 write:0:2:0\n2 5 6 read:1:1:0\n";
+  EXPECT_TRUE(allowed(renames + rest));
+  EXPECT_FALSE(allowed(rest));
+}
+
 TEST(Checker, AKeyExpiresNeitherEarlyNorLate) {
   const auto sees = [](int64_t at_ms, int value) {
     const std::string at = std::to_string(at_ms * 1'000'000);
