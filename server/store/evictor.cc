@@ -46,27 +46,30 @@ bool Evictor::sample() {
   return any;
 }
 
-void Evictor::consider(int db, Entry& entry) {
+void Evictor::consider(int db, const Entry& entry) {
   const int64_t rank = score(entry);
   if (pool_.size() == kEvictionPoolSize) {
     if (rank <= pool_.front().score) return;
     pool_.erase(pool_.begin());
   }
-  std::erase_if(pool_, [&](const Candidate& known) { return known.entry == &entry; });
+  const uint64_t hash = entry.hash();
+  std::erase_if(pool_,
+                [&](const Candidate& known) { return known.hash == hash && known.db == db; });
   const auto place = std::find_if(pool_.begin(), pool_.end(),
                                   [rank](const Candidate& known) { return known.score > rank; });
-  pool_.insert(place, {rank, entry.hash(), &entry, db});
+  pool_.insert(place, {rank, hash, db});
 }
 
 void Evictor::evict_best() {
   while (!pool_.empty()) {
     const Candidate best = pool_.back();
     pool_.pop_back();
-    if (!store_.database(best.db).index.contains(best.hash, best.entry)) continue;
-    if (is_volatile(config_.policy) && !best.entry->expires()) continue;
+    Entry* entry = store_.database(best.db).index.find(
+        best.hash, [&](const Entry& other) { return other.hash() == best.hash; });
+    if (entry == nullptr || (is_volatile(config_.policy) && !entry->expires())) continue;
     // It was used after it was sampled.
-    if (!is_random(config_.policy) && score(*best.entry) < best.score) continue;
-    store_.evict(best.db, *best.entry);
+    if (!is_random(config_.policy) && score(*entry) < best.score) continue;
+    store_.evict(best.db, *entry);
     break;
   }
   if (is_random(config_.policy)) pool_.clear();

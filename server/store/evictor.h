@@ -22,17 +22,16 @@ class Evictor {
   }
 
  private:
-  // The entry may have gone since; it is looked for in the index before it is touched.
+  // The key may have gone or changed since, so it is looked up and scored again.
   struct Candidate {
     int64_t score;
     uint64_t hash;
-    Entry* entry;
     int db;
   };
 
   bool evict_until_within();
   bool sample();
-  void consider(int db, Entry& entry);
+  void consider(int db, const Entry& entry);
   void evict_best();
   // Higher goes first.
   int64_t score(const Entry& entry);
