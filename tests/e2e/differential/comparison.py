@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .generator import Command
+from .generator import Command, is_whole_scan
 
 
 class Reply(NamedTuple):
@@ -49,8 +49,7 @@ def _essence(command: Command, reply: Reply) -> Reply:
     if b"RAND" in name or name in (b"TIME", b"OBJECT"):
         return _outline(reply)
     if name.endswith(b"SCAN") and reply.kind == b"*":
-        counts = [word for before, word in zip(command, command[1:]) if before.upper() == b"COUNT"]
-        if command[1 if name == b"SCAN" else 2] != b"0" or counts[-1:] != [b"100000"]:
+        if not is_whole_scan(command):
             return Reply(reply.kind, reply.text)  # only a whole scan has a defined result
         cursor, found = reply.items
         return reply._replace(items=(cursor, _sorted(found, 2 if name[0] in b"HZ" else 1)))

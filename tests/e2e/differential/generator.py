@@ -59,6 +59,13 @@ def _integers(words: Sequence[bytes]) -> list[int]:
     return [int(word) for word in words if re.fullmatch(rb"-?[0-9]{1,19}", word)]
 
 
+def is_whole_scan(command: Command) -> bool:
+    """Whether a command of the SCAN family goes from start to end in one call."""
+    cursor = command[1 if command[0].upper() == b"SCAN" else 2]
+    counts = [word for before, word in zip(command, command[1:]) if before.upper() == b"COUNT"]
+    return cursor == b"0" and counts[-1:] == [b"100000"]
+
+
 def is_repeatable(command: Command) -> bool:
     """Whether two servers must answer it alike, soon, and without using much memory."""
     name, *rest = [word.upper() for word in command]
@@ -77,8 +84,7 @@ def is_repeatable(command: Command) -> bool:
         return all(not -_MOST - 1 < count < -1000 for count in _integers(rest))
     if name == b"SCAN" and b"TYPE" in rest:
         # A hit is counted for each key that it meets, and only a whole scan meets the same ones.
-        counts = [word for before, word in zip(rest, rest[1:]) if before == b"COUNT"]
-        return rest[0] == b"0" and counts[-1:] == [b"100000"]
+        return is_whole_scan(command)
     if name == b"SPOP":
         return len(rest) != 1 and all(not 0 < count < 100000 for count in _integers(rest[1:]))
     if name in (b"LPOS", b"LREM"):
