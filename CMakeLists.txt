@@ -12,10 +12,8 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 enable_testing()
-foreach(folder resp rdma index process door net settings lease server proxy doctor bench tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder common rdma server proxy tools/doctor bench tests)
+  add_subdirectory(${folder})
 endforeach()
 
 include(cmake/Package.cmake)

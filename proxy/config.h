@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "net/address.h"
-#include "net/door_config.h"
+#include "common/connection/config.h"
+#include "common/net/address.h"
 
 namespace stele::proxy {
 

@@ -1,12 +1,12 @@
 #include <exception>
 #include <thread>
 
-#include "index/hash.h"
-#include "net/asio_loop.h"
-#include "net/listener.h"
-#include "process/log.h"
-#include "process/startup.h"
-#include "process/version.h"
+#include "common/base/hash.h"
+#include "common/base/log.h"
+#include "common/base/startup.h"
+#include "common/base/version.h"
+#include "common/connection/listener.h"
+#include "common/net/asio_loop.h"
 #include "proxy/settings.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"

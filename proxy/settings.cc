@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "settings/common.h"
-#include "settings/load.h"
+#include "common/settings/common.h"
+#include "common/settings/load.h"
 
 namespace stele::proxy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "process/log.h"
+#include "common/base/log.h"
 
 namespace stele::proxy {
 namespace {

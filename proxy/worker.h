@@ -9,15 +9,15 @@
 #include <memory>
 #include <vector>
 
-#include "proxy/client.h"
+#include "common/protocol/slot_map.h"
 #include "proxy/config.h"
-#include "proxy/descriptor_cache.h"
-#include "proxy/fabric_port.h"
-#include "proxy/near_cache.h"
-#include "proxy/read_run.h"
-#include "proxy/reply_memory.h"
-#include "proxy/shard.h"
-#include "proxy/slot_map.h"
+#include "proxy/forward/shard.h"
+#include "proxy/frontend/client.h"
+#include "proxy/frontend/read_run.h"
+#include "proxy/reader/descriptor_cache.h"
+#include "proxy/reader/fabric_port.h"
+#include "proxy/reader/near_cache.h"
+#include "proxy/reader/value_memory.h"
 
 namespace stele::proxy {
 

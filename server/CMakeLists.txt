@@ -1,4 +1,4 @@
-stele_library(stele_server stele_door stele_index stele_lease stele_net stele_rdma stele_settings)
+stele_library(stele_server stele_rdma stele_settings)
 
 pkg_check_modules(scripting REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson libmd)
 target_link_libraries(stele_server PRIVATE PkgConfig::scripting)

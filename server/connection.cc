@@ -1,7 +1,7 @@
 #include "server/connection.h"
 
-#include "lease/record.h"
-#include "process/log.h"
+#include "common/base/log.h"
+#include "common/protocol/record.h"
 #include "server/server.h"
 
 namespace stele::server {

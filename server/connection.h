@@ -4,11 +4,11 @@
 
 #include <memory>
 
-#include "net/channel.h"
-#include "net/client_limits.h"
-#include "resp/request_parser.h"
-#include "server/client.h"
-#include "server/proxy_commands.h"
+#include "common/connection/limits.h"
+#include "common/net/channel.h"
+#include "common/resp/request_parser.h"
+#include "server/engine/client.h"
+#include "server/export/proxy_commands.h"
 
 namespace stele::server {
 

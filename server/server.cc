@@ -1,8 +1,8 @@
 #include "server/server.h"
 
-#include "lease/safeguards.h"
-#include "net/client_limits.h"
-#include "process/log.h"
+#include "common/base/log.h"
+#include "common/connection/limits.h"
+#include "common/protocol/safeguards.h"
 #include "rdma/fabrics.h"
 #include "server/connection.h"
 

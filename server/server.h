@@ -7,12 +7,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "lease/messages.h"
-#include "net/loop.h"
-#include "server/config.h"
-#include "server/engine.h"
-#include "server/offers.h"
-#include "server/sessions.h"
+#include "common/net/loop.h"
+#include "common/protocol/messages.h"
+#include "server/config/config.h"
+#include "server/engine/engine.h"
+#include "server/export/exporters.h"
+#include "server/export/sessions.h"
 #include "server/store/compactor.h"
 #include "server/store/store.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "server/commands/numbers.h"
-#include "server/engine.h"
+#include "server/engine/engine.h"
 
 namespace stele::server {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <cassert>
 
-#include "server/engine.h"
+#include "server/engine/engine.h"
 
 namespace stele::server {
 namespace {

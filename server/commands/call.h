@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "resp/commands.h"
-#include "resp/writer.h"
-#include "server/client.h"
+#include "common/commands/table.h"
+#include "common/resp/writer.h"
+#include "server/engine/client.h"
 #include "server/store/store.h"
 
 namespace stele::server {

@@ -6,11 +6,11 @@
 #include <utility>
 #include <vector>
 
-#include "process/log.h"
+#include "common/base/log.h"
 #include "server/commands/call.h"
-#include "server/engine.h"
-#include "server/glob.h"
-#include "server/settings.h"
+#include "server/config/settings.h"
+#include "server/engine/engine.h"
+#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {

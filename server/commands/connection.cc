@@ -2,10 +2,10 @@
 #include <map>
 #include <utility>
 
-#include "door/client_list.h"
-#include "door/handshake.h"
+#include "common/connection/client_list.h"
+#include "common/connection/handshake.h"
 #include "server/commands/call.h"
-#include "server/engine.h"
+#include "server/engine/engine.h"
 
 namespace stele::server {
 namespace {

@@ -1,7 +1,7 @@
 // The EXPIRE and TTL families.
 #include <string>
 
-#include "door/words.h"
+#include "common/connection/words.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 

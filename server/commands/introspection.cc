@@ -3,7 +3,7 @@
 #include <string>
 
 #include "server/commands/call.h"
-#include "server/glob.h"
+#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/engine.h"
+#include "server/engine/engine.h"
 #include "server/types/digits.h"
 
 namespace stele::server {

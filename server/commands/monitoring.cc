@@ -2,8 +2,8 @@
 #include <string>
 
 #include "server/commands/call.h"
-#include "server/engine.h"
-#include "server/info.h"
+#include "server/commands/info.h"
+#include "server/engine/engine.h"
 
 namespace stele::server {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "resp/text.h"
+#include "common/resp/text.h"
 
 namespace stele::server {
 namespace {

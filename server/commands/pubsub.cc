@@ -1,7 +1,7 @@
 // SUBSCRIBE, PUBLISH and their kin.
 #include "server/commands/call.h"
-#include "server/engine.h"
-#include "server/glob.h"
+#include "server/engine/engine.h"
+#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {

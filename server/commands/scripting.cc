@@ -1,6 +1,6 @@
 // EVAL, EVALSHA and SCRIPT.
 #include "server/commands/call.h"
-#include "server/engine.h"
+#include "server/engine/engine.h"
 #include "server/scripting/script_run.h"
 
 namespace stele::server {

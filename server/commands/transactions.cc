@@ -1,6 +1,6 @@
 // MULTI, EXEC and WATCH. The engine does the queueing.
 #include "server/commands/call.h"
-#include "server/engine.h"
+#include "server/engine/engine.h"
 
 namespace stele::server {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "door/words.h"
+#include "common/connection/words.h"
 #include "server/scripting/script_run.h"
 
 namespace stele::server {

@@ -1,7 +1,7 @@
 // Between replies and Lua's values, by Redis's rules.
 #pragma once
 
-#include "resp/reply_parser.h"
+#include "common/resp/reply_parser.h"
 #include "server/commands/call.h"
 #include "server/scripting/lua_state.h"
 

@@ -2,9 +2,9 @@
 
 #include <charconv>
 
-#include "door/words.h"
-#include "process/log.h"
-#include "process/version.h"
+#include "common/base/log.h"
+#include "common/base/version.h"
+#include "common/connection/words.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/script_run.h"
 

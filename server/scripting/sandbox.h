@@ -1,7 +1,7 @@
 // The globals that scripts see. They are all read-only, so one script leaves nothing for the next.
 #pragma once
 
-#include "resp/text.h"
+#include "common/resp/text.h"
 #include "server/scripting/lua_state.h"
 
 namespace stele::server {

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "resp/inline_words.h"
+#include "common/resp/inline_words.h"
 
 namespace stele::server {
 namespace {

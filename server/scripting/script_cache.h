@@ -9,8 +9,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "common/base/string_map.h"
 #include "server/scripting/script.h"
-#include "server/string_map.h"
 
 namespace stele::server {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "server/engine.h"
+#include "server/engine/engine.h"
 #include "server/scripting/lua_state.h"
 
 namespace stele::server {

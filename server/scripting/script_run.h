@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/client.h"
+#include "server/engine/client.h"
 #include "server/scripting/script.h"
 
 struct lua_State;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "server/engine.h"
+#include "server/engine/engine.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/lua_state.h"
 #include "server/scripting/sandbox.h"

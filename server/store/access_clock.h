@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "index/hash.h"
+#include "common/base/hash.h"
 #include "server/store/entry.h"
 #include "server/store/eviction_policy.h"
 

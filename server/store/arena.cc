@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "lease/record.h"
+#include "common/protocol/record.h"
 #include "server/store/blob.h"
 
 namespace stele::server {

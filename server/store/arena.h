@@ -11,8 +11,8 @@
 #include <span>
 #include <vector>
 
-#include "lease/descriptor.h"
-#include "resp/shared.h"
+#include "common/base/shared.h"
+#include "common/protocol/descriptor.h"
 
 namespace stele::server {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "lease/checksum.h"
-#include "resp/block.h"
+#include "common/base/block.h"
+#include "common/protocol/checksum.h"
 #include "server/store/arena.h"
 
 namespace stele::server {

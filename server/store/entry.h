@@ -1,5 +1,6 @@
 // A key with its metadata, followed in memory by the key's bytes and then by the value or a pointer
-// to it. In the arena it is the record of lease/record.h; on the heap it has the same form.
+// to it. In the arena it is the record of common/protocol/record.h; on the heap it has the same
+// form.
 //
 // Commands only ever see a `const Entry*`. It is valid until its key is changed or the command
 // ends.
@@ -10,8 +11,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "index/hash.h"
-#include "lease/record.h"
+#include "common/base/hash.h"
+#include "common/protocol/record.h"
 #include "server/store/object.h"
 
 namespace stele::server {

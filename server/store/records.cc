@@ -4,8 +4,8 @@
 #include <atomic>
 #include <new>
 
-#include "lease/checksum.h"
-#include "lease/safeguards.h"
+#include "common/protocol/checksum.h"
+#include "common/protocol/safeguards.h"
 
 namespace stele::server {
 

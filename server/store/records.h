@@ -10,7 +10,7 @@
 #include <memory>
 #include <string_view>
 
-#include "lease/descriptor.h"
+#include "common/protocol/descriptor.h"
 #include "server/store/arena.h"
 #include "server/store/blob.h"
 #include "server/store/entry.h"

@@ -11,8 +11,8 @@
 #include <span>
 #include <string_view>
 
-#include "door/identity.h"
-#include "index/hash_index.h"
+#include "common/base/hash_index.h"
+#include "common/connection/identity.h"
 #include "server/store/access_clock.h"
 #include "server/store/records.h"
 #include "server/store/string_value.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "resp/writer.h"
+#include "common/resp/writer.h"
 #include "server/store/arena.h"
 #include "server/store/blob.h"
 #include "server/store/entry.h"

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "index/hash_index.h"
+#include "common/base/hash_index.h"
 #include "server/types/packed.h"
 
 namespace stele::server {

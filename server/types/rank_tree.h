@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "index/hash.h"
+#include "common/base/hash.h"
 #include "server/types/ranks.h"
 
 namespace stele::server {

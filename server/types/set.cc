@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "resp/text.h"
+#include "common/resp/text.h"
 #include "server/types/allocation.h"
 
 namespace stele::server {

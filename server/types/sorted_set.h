@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "index/hash_index.h"
+#include "common/base/hash_index.h"
 #include "server/store/object.h"
 #include "server/types/rank_tree.h"
 

@@ -3,10 +3,11 @@ if(NOT STELE_FUZZ)
 endif()
 
 # A copy of the parsers, so that only the fuzzers pay for coverage counters.
-file(GLOB parsers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/resp/*.cc)
-list(FILTER parsers EXCLUDE REGEX "/command[^/]*$")
-add_library(stele_fuzzed STATIC ${parsers} ${PROJECT_SOURCE_DIR}/door/client_state.cc
-            ${PROJECT_SOURCE_DIR}/lease/messages.cc ${PROJECT_SOURCE_DIR}/lease/slots.cc)
+set(common ${PROJECT_SOURCE_DIR}/common)
+file(GLOB parsers CONFIGURE_DEPENDS ${common}/resp/*.cc)
+add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc
+            ${common}/connection/client_state.cc ${common}/protocol/messages.cc
+            ${common}/protocol/slots.cc)
 target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
 target_link_libraries(stele_fuzzed PUBLIC fmt::fmt)
 

@@ -1,5 +1,5 @@
 // The reply scanner finds the same ends however its input is split, and the reader agrees with it.
-#include "resp/reply_parser.h"
+#include "common/resp/reply_parser.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace stele::fuzzing {

@@ -2,8 +2,8 @@
 // however often that moves in memory. What it parses, it parses again when written out.
 #include <string>
 
-#include "resp/request_parser.h"
-#include "resp/writer.h"
+#include "common/resp/request_parser.h"
+#include "common/resp/writer.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace stele::fuzzing {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <cstring>
 
-#include "door/client_state.h"
-#include "lease/messages.h"
-#include "lease/record.h"
+#include "common/connection/client_state.h"
+#include "common/protocol/messages.h"
+#include "common/protocol/record.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace stele::fuzzing {

@@ -1,8 +1,8 @@
 // The client's end of a RESP connection, which is dialled again whenever it is lost.
 #pragma once
 
-#include "net/channel.h"
-#include "resp/reply_parser.h"
+#include "common/net/channel.h"
+#include "common/resp/reply_parser.h"
 #include "tests/sim/host.h"
 
 namespace stele::sim {

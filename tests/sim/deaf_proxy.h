@@ -2,7 +2,7 @@
 // pin a slab for good: no lease that it is granted may reach more than one lease past a retirement.
 #pragma once
 
-#include "lease/messages.h"
+#include "common/protocol/messages.h"
 #include "tests/sim/caller.h"
 #include "tests/sim/checker/history.h"
 

@@ -6,7 +6,7 @@
 #include <deque>
 #include <utility>
 
-#include "lease/record.h"
+#include "common/protocol/record.h"
 #include "tests/sim/checker/history.h"
 #include "tests/sim/values.h"
 

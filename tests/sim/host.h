@@ -2,7 +2,7 @@
 // outlives its processes.
 #pragma once
 
-#include "net/loop.h"
+#include "common/net/loop.h"
 #include "tests/sim/plan.h"
 #include "tests/sim/world.h"
 

@@ -4,8 +4,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "process/log.h"
-#include "resp/text.h"
+#include "common/base/log.h"
+#include "common/resp/text.h"
 #include "tests/sim/mutants.h"
 #include "tests/sim/simulation.h"
 

@@ -1,6 +1,6 @@
 #include "tests/sim/mutants.h"
 
-#include "net/loop.h"
+#include "common/net/loop.h"
 
 namespace stele::sim {
 namespace {

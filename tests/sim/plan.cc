@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "net/loop.h"
+#include "common/net/loop.h"
 
 namespace stele::sim {
 

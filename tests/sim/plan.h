@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "lease/safeguards.h"
+#include "common/protocol/safeguards.h"
 #include "rdma/transport.h"
 #include "tests/sim/world.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "resp/block.h"
+#include "common/base/block.h"
 #include "tests/sim/application.h"
 #include "tests/sim/checker/checker.h"
 #include "tests/sim/deaf_proxy.h"

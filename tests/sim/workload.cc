@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "resp/writer.h"
+#include "common/resp/writer.h"
 
 namespace stele::sim {
 namespace {

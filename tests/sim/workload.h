@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "resp/reply_parser.h"
+#include "common/resp/reply_parser.h"
 #include "tests/sim/fabric.h"
 #include "tests/sim/values.h"
 

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "index/hash.h"
+#include "common/base/hash.h"
 
 namespace stele::sim {
 

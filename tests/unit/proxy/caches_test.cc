@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
-#include "proxy/descriptor_cache.h"
-#include "proxy/lease_state.h"
-#include "proxy/near_cache.h"
-#include "proxy/reply_memory.h"
+#include "proxy/reader/descriptor_cache.h"
+#include "proxy/reader/lease_state.h"
+#include "proxy/reader/near_cache.h"
+#include "proxy/reader/value_memory.h"
 
 namespace stele::proxy {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <new>
 
-#include "net/asio_loop.h"
-#include "net/listener.h"
-#include "net/socket_address.h"
+#include "common/connection/listener.h"
+#include "common/net/asio_loop.h"
+#include "common/net/socket_address.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"
 #include "server/server.h"

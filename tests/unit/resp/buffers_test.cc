@@ -4,9 +4,9 @@
 #include <random>
 #include <string>
 
-#include "resp/input.h"
-#include "resp/output.h"
-#include "resp/reply_parser.h"
+#include "common/resp/input.h"
+#include "common/resp/output.h"
+#include "common/resp/reply_parser.h"
 
 namespace stele::resp {
 namespace {

@@ -1,4 +1,4 @@
-#include "resp/request_parser.h"
+#include "common/resp/request_parser.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
-#include "server/followers.h"
+#include "server/export/followers.h"
 
 #include <gtest/gtest.h>
 
 #include <array>
 
-#include "lease/messages.h"
+#include "common/protocol/messages.h"
 
 namespace stele::server {
 namespace {

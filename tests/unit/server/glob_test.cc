@@ -1,4 +1,4 @@
-#include "server/glob.h"
+#include "server/engine/glob.h"
 
 #include <gtest/gtest.h>
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "index/hash.h"
+#include "common/base/hash.h"
 
 namespace stele::server {
 namespace {

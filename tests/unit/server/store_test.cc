@@ -5,8 +5,8 @@
 #include <functional>
 #include <map>
 
-#include "lease/messages.h"
-#include "server/sessions.h"
+#include "common/protocol/messages.h"
+#include "server/export/sessions.h"
 #include "server/store/compactor.h"
 #include "server/store/evictor.h"
 #include "server/store/expirer.h"

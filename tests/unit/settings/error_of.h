@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "settings/parse.h"
+#include "common/settings/parse.h"
 
 namespace stele::settings {
 

@@ -1,4 +1,4 @@
-#include "settings/file.h"
+#include "common/settings/file.h"
 
 #include <gtest/gtest.h>
 

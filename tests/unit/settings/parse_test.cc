@@ -1,4 +1,4 @@
-#include "settings/parse.h"
+#include "common/settings/parse.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,3 @@
+foreach(folder base resp net commands protocol connection settings)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,178 @@
+// A hash index of nodes that someone else owns.
+//
+// It uses linear hashing: an insert splits one bucket at most and an erase merges two at most, so
+// resizing never pauses and never holds two tables. A slot is a 48-bit pointer, 15 bits of the hash
+// and one mark bit for the owner's use. A look-up reads one cache line, then the node.
+//
+// Node needs `uint64_t hash() const`. Not thread-safe. A visitor must not change the index.
+#pragma once
+
+#include <cassert>
+
+#include "common/base/buckets.h"
+#include "common/base/hash.h"
+
+namespace stele::index {
+
+template <typename Node>
+class HashIndex {
+ public:
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  size_t memory_bytes() const { return buckets_.memory_bytes(); }
+
+  // `matches(const Node&)` decides among the nodes whose slots fit the hash.
+  template <typename Matches>
+  Node* find(uint64_t hash, Matches matches) const {
+    const uint64_t* slot = find_slot(hash, matches);
+    return slot == nullptr ? nullptr : node_in(*slot);
+  }
+
+  bool contains(uint64_t hash, const Node* node) const { return slot_of(hash, node) != nullptr; }
+
+  // A batch hides its cache misses by calling the first for every key, then the second.
+  void prefetch_bucket(uint64_t hash) const {
+    if (size_ > 0) __builtin_prefetch(&home(hash));
+  }
+  void prefetch_node(uint64_t hash) const {
+    __builtin_prefetch(find(hash, [](const Node&) { return true; }));
+  }
+
+  // No equal node may be present.
+  void insert(uint64_t hash, Node* node, bool marked = false) {
+    if (++size_ > kGrowLoad * buckets_.size()) split();
+    buckets_.add_slot(home(hash), make_slot(hash, node, marked));
+  }
+
+  void replace(uint64_t hash, const Node* present, Node* node, bool marked = false) {
+    *slot_of(hash, present) = make_slot(hash, node, marked);
+  }
+
+  void erase(uint64_t hash, const Node* present) {
+    buckets_.remove_slot(home(hash), *slot_of(hash, present));
+    if (--size_ == 0) return buckets_.clear();
+    for (int i = 0; i < 2 && buckets_.size() > size_; ++i) merge();
+  }
+
+  void clear() {
+    buckets_.clear();
+    size_ = 0;
+  }
+
+  size_t bucket_count() const { return buckets_.size(); }
+
+  // Calls `visit(Node&)` for a bucket's nodes. Unmarked ones can be passed over without a miss.
+  template <typename Visit>
+  void visit_bucket(size_t position, Visit&& visit, bool marked_only = false) const {
+    for (const Bucket* bucket = &buckets_[position]; bucket != nullptr; bucket = bucket->overflow) {
+      for (const uint64_t slot : bucket->slots) {
+        if (slot == 0) return;
+        if (!marked_only || (slot & kMark) != 0) visit(*node_in(slot));
+      }
+    }
+  }
+
+  template <typename Visit>
+  void for_each(Visit&& visit) const {
+    constexpr size_t kAhead = 4;
+    for (size_t position = 0; position < buckets_.size(); ++position) {
+      if (position + kAhead < buckets_.size()) prefetch_nodes(position + kAhead);
+      visit_bucket(position, visit);
+    }
+  }
+
+  // Visits one bucket and returns the next cursor. Going from zero back to zero visits every node
+  // that was present throughout, however the index is resized on the way: the cursor counts with
+  // its bits reversed, and in that order a bucket's two halves are neighbours.
+  template <typename Visit>
+  uint64_t scan(uint64_t cursor, Visit&& visit) const {
+    if (size_ == 0) return 0;
+    const size_t position = position_of(cursor);
+    visit_bucket(position, visit);
+    const size_t level = std::bit_floor(buckets_.size());
+    const bool was_split = position >= level || position + level < buckets_.size();
+    cursor = position;
+    for (uint64_t bit = was_split ? level : level / 2; bit != 0; bit /= 2) {
+      cursor ^= bit;
+      if ((cursor & bit) != 0) break;
+    }
+    return cursor;
+  }
+
+  // Close to uniform. The index must not be empty.
+  Node& random(Random& random) const {
+    while (true) {
+      std::array<Node*, 2 * Bucket::kSlots> picks{};
+      size_t seen = 0;
+      visit_bucket(random.below(buckets_.size()), [&](Node& node) {
+        const size_t place = seen < picks.size() ? seen : random.below(seen + 1);
+        if (place < picks.size()) picks[place] = &node;
+        ++seen;
+      });
+      if (Node* pick = picks[random.below(picks.size())]) return *pick;
+    }
+  }
+
+ private:
+  static constexpr size_t kGrowLoad = 4;
+  static constexpr uint64_t kMark = uint64_t{1} << 48;
+  static constexpr uint64_t kPointerBits = kMark - 1;
+  static constexpr uint64_t kTagBits = ~(kMark | kPointerBits);
+
+  static uint64_t make_slot(uint64_t hash, Node* node, bool marked) {
+    const auto pointer = reinterpret_cast<uint64_t>(node);
+    assert(pointer <= kPointerBits);
+    return (hash & kTagBits) | (marked ? kMark : 0) | pointer;
+  }
+  static Node* node_in(uint64_t slot) {
+    return reinterpret_cast<Node*>(slot & kPointerBits);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  size_t position_of(uint64_t hash) const {
+    const size_t level = std::bit_floor(buckets_.size());
+    const size_t position = hash & (2 * level - 1);
+    return position < buckets_.size() ? position : position - level;
+  }
+  Bucket& home(uint64_t hash) const { return buckets_[position_of(hash)]; }
+
+  template <typename Matches>
+  uint64_t* find_slot(uint64_t hash, Matches matches) const {
+    if (size_ == 0) return nullptr;
+    for (Bucket* bucket = &home(hash); bucket != nullptr; bucket = bucket->overflow) {
+      for (uint64_t& slot : bucket->slots) {
+        if (slot == 0) return nullptr;
+        if (((slot ^ hash) & kTagBits) == 0 && matches(*node_in(slot))) return &slot;
+      }
+    }
+    return nullptr;
+  }
+  uint64_t* slot_of(uint64_t hash, const Node* node) const {
+    return find_slot(hash, [node](const Node& candidate) { return &candidate == node; });
+  }
+
+  void prefetch_nodes(size_t position) const {
+    visit_bucket(position, [](const Node& node) { __builtin_prefetch(&node); });
+  }
+
+  void split() {
+    const size_t added = buckets_.size();
+    buckets_.push_back();
+    if (added == 0) return;
+    const size_t level = std::bit_floor(added);
+    prefetch_nodes(added - level);
+    buckets_.move_slots(buckets_[added - level], buckets_[added],
+                        [level](uint64_t slot) { return (node_in(slot)->hash() & level) != 0; });
+  }
+
+  void merge() {
+    const size_t last = buckets_.size() - 1;
+    buckets_.move_slots(buckets_[last], buckets_[last - std::bit_floor(last)],
+                        [](uint64_t) { return true; });
+    buckets_.pop_back();
+  }
+
+  Buckets buckets_;
+  size_t size_ = 0;
+};
+
+}  // namespace stele::index

@@ -1,0 +1,1 @@
+stele_library(stele_commands stele_resp)

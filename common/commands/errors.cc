@@ -1,0 +1,75 @@
+// The errors for requests that cannot run.
+#include <algorithm>
+
+#include "common/commands/table.h"
+
+namespace stele::resp {
+namespace {
+
+// What Redis 7.0 has and the table lacks, each between spaces.
+constexpr std::string_view kLeftOutCommands =
+    " acl asking bgrewriteaof bgsave bitfield bitfield_ro cluster debug dump failover fcall"
+    " fcall_ro geoadd geodist geohash geopos georadius georadius_ro georadiusbymember"
+    " georadiusbymember_ro geosearch geosearchstore lastsave lcs lolwut migrate module monitor"
+    " pfadd pfcount pfdebug pfmerge pfselftest psync readonly readwrite replconf replicaof restore"
+    " restore-asking role save shutdown slaveof sort sort_ro spublish ssubscribe sunsubscribe sync"
+    " wait xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread xreadgroup"
+    " xrevrange xsetid xtrim"
+    " client|caching client|getredir client|pause client|tracking client|trackinginfo"
+    " client|unpause command|getkeysandflags function|delete function|dump function|kill"
+    " function|list function|load function|restore function|stats latency|doctor latency|graph"
+    " latency|history memory|doctor memory|malloc-stats memory|purge memory|stats"
+    " pubsub|shardchannels pubsub|shardnumsub script|debug ";
+
+constexpr size_t kMostQuotedBytes = 128;
+
+// `prefix` is empty, or a command and a bar.
+bool is_left_out(const std::string& prefix, std::string_view word) {
+  if (word.size() > kMostQuotedBytes || word.find_first_of(" |") != std::string_view::npos) {
+    return false;
+  }
+  std::string name = " " + prefix;
+  for (const char c : word) name += to_lower(c);
+  return kLeftOutCommands.find(name + " ") != std::string_view::npos;
+}
+
+// Redis formats a word as a C string, so a zero byte ends it.
+std::string quoted_word(std::string_view word, size_t most_bytes = kMostQuotedBytes) {
+  word = word.substr(0, most_bytes);
+  std::string text = "'";
+  text += word.substr(0, word.find('\0'));
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == '\r' || c == '\n'; }, ' ');
+  return text + "'";
+}
+
+std::string unknown_subcommand_error(const Command& parent, std::string_view word) {
+  std::string text = "ERR unknown subcommand " + quoted_word(word);
+  if (is_left_out(std::string(parent.name) + "|", word)) text += ": Stele does not support it";
+  text += ". Try ";
+  for (const char c : parent.name) text += static_cast<char>(c - 'a' + 'A');
+  return text + " HELP.";
+}
+
+std::string unknown_command_error(Args args) {
+  const std::string text = "ERR unknown command " + quoted_word(args[0]);
+  if (is_left_out("", args[0])) return text + ": Stele does not support it";
+  std::string listed;
+  for (size_t i = 1; i < args.size() && listed.size() < kMostQuotedBytes; ++i) {
+    listed += quoted_word(args[i], kMostQuotedBytes - listed.size()) + " ";
+  }
+  return text + ", with args beginning with: " + listed;
+}
+
+}  // namespace
+
+std::string resolution_error(Args args) {
+  if (const Command* command = resolve(args).command) {
+    return "ERR wrong number of arguments for '" + std::string(command->name) + "' command";
+  }
+  const Command* parent = resolve(args.first(1)).command;
+  return parent != nullptr ? unknown_subcommand_error(*parent, args[1])
+                           : unknown_command_error(args);
+}
+
+}  // namespace stele::resp

@@ -1,0 +1,17 @@
+// A command as it is written down. commands.cc turns the rows into the table while compiling.
+#pragma once
+
+#include "common/commands/table.h"
+
+namespace stele::resp {
+
+// Arity, flags and keys are those of Redis 7.0. Subcommands directly follow their command.
+struct CommandRow {
+  std::string_view name;
+  int arity;
+  uint32_t flags;
+  KeySpec keys;
+  std::string_view summary;
+};
+
+}  // namespace stele::resp

@@ -1,0 +1,145 @@
+#include "common/commands/table.h"
+
+#include <array>
+
+#include "common/commands/data_rows.h"
+#include "common/commands/server_rows.h"
+
+namespace stele::resp {
+namespace {
+
+struct CommandGroup {
+  std::string_view name;
+  std::span<const CommandRow> rows;
+};
+
+// Earlier rows get the first pick of slots, so GET and SET are found at the first probe.
+constexpr CommandGroup kCommandGroups[] = {
+    {"string", kStringRows},
+    {"generic", kKeyRows},
+    {"hash", kHashRows},
+    {"list", kListRows},
+    {"set", kSetRows},
+    {"sorted-set", kSortedSetRows},
+    {"bitmap", kBitmapRows},
+    {"connection", kConnectionRows},
+    {"transactions", kTransactionRows},
+    {"scripting", kScriptingRows},
+    {"pubsub", kPubSubRows},
+    {"server", kServerRows},
+};
+
+constexpr size_t kCommandCount = [] {
+  size_t count = 0;
+  for (const CommandGroup& group : kCommandGroups) count += group.rows.size();
+  return count;
+}();
+
+constexpr int kNameSlotBits = 10;
+constexpr size_t kNameSlots = size_t{1} << kNameSlotBits;
+constexpr size_t kShortestCommandName = 3;
+
+// Samples the name, so it takes the same time at any length. Setting bit 5 folds the letter case.
+constexpr size_t first_name_slot(std::string_view name) {
+  const auto at = [name](size_t i) { return uint64_t{static_cast<uint8_t>(name[i])}; };
+  const size_t size = name.size();
+  const uint64_t sample = at(0) | at(1) << 8 | at(size / 2) << 16 | at(size - 2) << 24 |
+                          at(size - 1) << 32 | uint64_t{size} << 40;
+  return ((sample | 0x2020202020) * 0x9e3779b97f4a7c15) >> (64 - kNameSlotBits);
+}
+
+struct CommandTable {
+  constexpr CommandTable() {
+    uint16_t id = 0;
+    uint16_t parent = 0;
+    for (const CommandGroup& group : kCommandGroups) {
+      for (const CommandRow& row : group.rows) {
+        commands[id] = {row.name, row.arity, row.flags, row.keys, group.name, row.summary, {}, id};
+        pointers[id] = &commands[id];
+        if (is_subcommand(row.name)) {
+          commands[parent].subcommands = {&pointers[parent + 1], static_cast<size_t>(id - parent)};
+        } else {
+          parent = id;
+          size_t slot = first_name_slot(row.name);
+          while (slots[slot] != 0) slot = (slot + 1) % kNameSlots;
+          slots[slot] = id + 1;
+        }
+        ++id;
+      }
+    }
+  }
+
+  static constexpr bool is_subcommand(std::string_view name) {
+    for (const char c : name) {
+      if (c == '|') return true;
+    }
+    return false;
+  }
+
+  std::array<Command, kCommandCount> commands{};
+  std::array<const Command*, kCommandCount> pointers{};
+  std::array<uint16_t, kNameSlots> slots{};  // open addressing; an id plus one, or zero
+};
+
+constexpr CommandTable kCommandTable;
+
+const Command* find_top_level(std::string_view name) {
+  if (name.size() < kShortestCommandName) return nullptr;
+  for (size_t slot = first_name_slot(name); kCommandTable.slots[slot] != 0;
+       slot = (slot + 1) % kNameSlots) {
+    const Command& command = kCommandTable.commands[kCommandTable.slots[slot] - 1];
+    if (is_word(name, command.name)) return &command;
+  }
+  return nullptr;
+}
+
+const Command* find_subcommand(const Command& parent, std::string_view name) {
+  for (const Command* command : parent.subcommands) {
+    if (is_word(name, command->name.substr(parent.name.size() + 1))) return command;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const Command> all_commands() { return kCommandTable.commands; }
+
+const Command* find_command(std::string_view name) {
+  if (const Command* command = find_top_level(name)) return command;
+  const size_t bar = name.find('|');
+  if (bar == std::string_view::npos) return nullptr;
+  const Command* parent = find_top_level(name.substr(0, bar));
+  return parent != nullptr ? find_subcommand(*parent, name.substr(bar + 1)) : nullptr;
+}
+
+Resolution resolve(Args args) {
+  const Command* command = find_top_level(args[0]);
+  if (command != nullptr && !command->subcommands.empty() && args.size() > 1) {
+    command = find_subcommand(*command, args[1]);
+  }
+  if (command == nullptr) return {nullptr, false};
+  const auto count = static_cast<int64_t>(args.size());
+  return {command, command->arity < 0 ? count >= -command->arity : count == command->arity};
+}
+
+bool find_keys(const Command& command, Args args, std::vector<size_t>& positions) {
+  positions.clear();
+  const KeySpec& spec = command.keys;
+  const auto size = static_cast<int64_t>(args.size());
+  if (spec.first != 0) {
+    const int64_t last = spec.last < 0 ? size + spec.last : spec.last;
+    for (int64_t i = spec.first; i <= last && i < size; i += spec.step) positions.push_back(i);
+  }
+  if (spec.count_at == 0) return true;
+
+  const auto count = spec.count_at < size ? parse_integer(args[spec.count_at]) : std::nullopt;
+  const int64_t fewest = command.has(kNoMandatoryKeys) ? 0 : 1;
+  if (!count || *count < fewest || *count >= size - spec.count_at) {
+    positions.clear();
+    return false;
+  }
+  for (int64_t i = 1; i <= *count; ++i) positions.push_back(spec.count_at + i);
+  return true;
+}
+
+}  // namespace stele::resp

@@ -1,0 +1,29 @@
+// The commands that concern only a connection's own identity. The server and the proxy answer them
+// with this same code. Each takes a runnable request and writes its whole reply.
+#pragma once
+
+#include <string_view>
+
+#include "common/connection/identity.h"
+#include "common/resp/output.h"
+
+namespace stele::door {
+
+inline constexpr std::string_view kNoAuthError = "NOAUTH Authentication required.";
+
+// An empty `password` means that none is set. Passwords are compared in constant time.
+void auth(Identity& identity, resp::Args args, std::string_view password, resp::Output& output);
+void hello(Identity& identity, resp::Args args, std::string_view password, resp::Output& output);
+// Puts the identity back as it was on connecting, and replies +RESET.
+void reset(Identity& identity, std::string_view password, resp::Output& output);
+
+void select(Identity& identity, resp::Args args, resp::Output& output);
+void client_setname(Identity& identity, resp::Args args, resp::Output& output);
+void client_getname(const Identity& identity, resp::Output& output);
+void client_setinfo(Identity& identity, resp::Args args, resp::Output& output);
+
+// Whether an unknown command is the start of an HTTP request. Such a client is closed without a
+// reply, so that a web page cannot have a browser send commands in a request's body.
+bool is_http(resp::Args args);
+
+}  // namespace stele::door

@@ -1,0 +1,254 @@
+// Timers, watches and streams on Asio. Only asio_loop.cc includes this.
+//
+// A handle shares its state with the Asio operations under way, since those complete even after
+// they are cancelled. The state outlives the handle, and then ignores them.
+#pragma once
+
+#include <netinet/tcp.h>
+#include <sys/uio.h>
+
+#include <utility>
+// Boost 1.74 uses std::exchange without including <utility>, so that comes first.
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "common/base/shared.h"
+#include "common/net/loop.h"
+#include "common/net/socket_address.h"
+#include "common/net/splice.h"
+
+namespace stele::net {
+
+namespace asio = boost::asio;
+using ErrorCode = boost::system::error_code;
+using Executor = asio::io_context::executor_type;
+using Socket = asio::basic_stream_socket<asio::generic::stream_protocol, Executor>;
+
+// Room for one operation at a time, so that starting it does not allocate.
+struct OperationMemory {
+  alignas(std::max_align_t) char bytes[192];
+};
+
+template <typename T>
+struct OperationAllocator {
+  using value_type = T;
+
+  explicit OperationAllocator(OperationMemory* home) : memory(home) {}
+  template <typename U>
+  OperationAllocator(const OperationAllocator<U>& other) : memory(other.memory) {}
+
+  T* allocate(size_t /*count*/) {
+    static_assert(sizeof(T) <= sizeof(OperationMemory));
+    return reinterpret_cast<T*>(memory->bytes);
+  }
+  void deallocate(T* /*operation*/, size_t /*count*/) {}
+  bool operator==(const OperationAllocator&) const = default;
+
+  OperationMemory* memory;
+};
+
+template <typename Function>
+struct Housed {
+  using allocator_type = OperationAllocator<char>;
+  allocator_type get_allocator() const { return allocator_type(memory); }
+
+  template <typename... Results>
+  void operator()(const Results&... results) {
+    function(results...);
+  }
+
+  OperationMemory* memory;
+  Function function;
+};
+
+template <typename Function>
+Housed<Function> housed(OperationMemory& memory, Function function) {
+  return {&memory, std::move(function)};
+}
+
+template <typename Derived>
+struct HandleState : resp::Shared {
+  void on_unreferenced() override { delete static_cast<Derived*>(this); }
+};
+
+class AsioTimer final : public Timer {
+ public:
+  AsioTimer(asio::io_context& io, std::function<void()> fired)
+      : state_(new State(io, std::move(fired))) {}
+  ~AsioTimer() override { disarm(); }
+
+  void start(int64_t delay_ns) override {
+    disarm();
+    delay_ns <= 0 ? fire_soon() : fire_after(delay_ns);
+  }
+  void cancel() override { disarm(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct State final : HandleState<State> {
+    State(asio::io_context& io, std::function<void()> callback)
+        : timer(io.get_executor()), fired(std::move(callback)) {}
+
+    asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor> timer;
+    std::function<void()> fired;
+    OperationMemory memory;
+    uint64_t setting = 0;
+    bool waiting = false;
+    bool posted = false;
+    bool due = false;
+  };
+
+  void disarm() {
+    ++state_->setting;
+    state_->due = false;
+    if (std::exchange(state_->waiting, false)) state_->timer.cancel();
+  }
+
+  void fire_soon() {
+    state_->due = true;
+    if (std::exchange(state_->posted, true)) return;
+    asio::post(state_->timer.get_executor(), housed(state_->memory, [state = state_] {
+                 state->posted = false;
+                 if (std::exchange(state->due, false)) state->fired();
+               }));
+  }
+
+  void fire_after(int64_t delay_ns) {
+    constexpr int64_t kLongestNs = int64_t{1} << 60;
+    state_->waiting = true;
+    state_->timer.expires_after(std::chrono::nanoseconds(std::min(delay_ns, kLongestNs)));
+    state_->timer.async_wait([state = state_, setting = state_->setting](const ErrorCode&) {
+      if (state->setting != setting) return;
+      state->waiting = false;
+      state->fired();
+    });
+  }
+
+  resp::Ref<State> state_;
+};
+
+class AsioWatch final : public Operation {
+ public:
+  AsioWatch(asio::io_context& io, int fd, std::function<void()> readable)
+      : state_(new State(io, fd, std::move(readable))) {
+    wait(state_);
+  }
+  ~AsioWatch() override { state_->descriptor.release(); }
+
+ private:
+  struct State final : HandleState<State> {
+    State(asio::io_context& io, int fd, std::function<void()> callback)
+        : descriptor(io.get_executor(), fd), readable(std::move(callback)) {}
+
+    asio::posix::basic_stream_descriptor<Executor> descriptor;
+    std::function<void()> readable;
+    OperationMemory memory;
+  };
+
+  static void wait(const resp::Ref<State>& state) {
+    state->descriptor.async_wait(asio::posix::descriptor_base::wait_read,
+                                 housed(state->memory, [state](const ErrorCode&) {
+                                   if (state->descriptor.is_open()) state->readable();
+                                   if (state->descriptor.is_open()) wait(state);
+                                 }));
+  }
+
+  resp::Ref<State> state_;
+};
+
+class AsioStream final : public Stream {
+ public:
+  explicit AsioStream(Socket socket) : state_(new State(std::move(socket))) {
+    set_option(IPPROTO_TCP, TCP_NODELAY, 1);
+    // As Redis does, so that a peer which vanished is found out in the end.
+    set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(IPPROTO_TCP, TCP_KEEPIDLE, 300);
+  }
+  ~AsioStream() override {
+    state_->handler = nullptr;
+    ErrorCode ignored;
+    state_->socket.close(ignored);
+  }
+
+  void set_handler(Handler& handler) override { state_->handler = &handler; }
+
+  void read(std::span<char> into) override {
+    const auto done = [state = state_](const ErrorCode& error, size_t bytes) {
+      if (state->handler == nullptr) return;
+      if (!error) return state->handler->on_read(bytes);
+      state->handler->on_read_end(error == asio::error::eof ? "" : error.message());
+    };
+    state_->socket.async_read_some(asio::buffer(into.data(), into.size()),
+                                   housed(state_->read_memory, done));
+  }
+
+  ptrdiff_t write(std::span<const std::string_view> pieces) override {
+    constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
+    if (pieces.size() == 1) return outcome(send(fd(), pieces[0].data(), pieces[0].size(), kFlags));
+    const std::span<iovec> vectors = to_vectors(pieces);
+    const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
+    return outcome(sendmsg(fd(), &message, kFlags));
+  }
+
+  ptrdiff_t write_pages(std::span<const std::string_view> pieces) override {
+    const std::optional<ssize_t> sent = send_pages(fd(), to_vectors(pieces));
+    return sent ? outcome(*sent) : write(pieces);
+  }
+
+  size_t relay(Stream& from, size_t bytes, std::string& overflow) override {
+    return relay_pages(static_cast<AsioStream&>(from).fd(), fd(), bytes, overflow);
+  }
+
+  void await_writable() override {
+    state_->socket.async_wait(Socket::wait_write,
+                              housed(state_->write_memory, [state = state_](const ErrorCode&) {
+                                if (state->handler != nullptr) state->handler->on_writable();
+                              }));
+  }
+
+  void finish_writing() override { shutdown(fd(), SHUT_WR); }
+
+  Address peer() const override {
+    const SocketAddress address = SocketAddress::peer_of(fd());
+    return address.family() == AF_UNIX ? local() : address.numeric();
+  }
+  Address local() const override { return SocketAddress::local_of(fd()).numeric(); }
+  bool peer_is_loopback() const override { return SocketAddress::peer_of(fd()).is_loopback(); }
+
+ private:
+  struct State final : HandleState<State> {
+    explicit State(Socket connected) : socket(std::move(connected)) {}
+
+    Socket socket;
+    Handler* handler = nullptr;
+    OperationMemory read_memory;
+    OperationMemory write_memory;
+  };
+
+  int fd() const { return state_->socket.native_handle(); }
+  void set_option(int level, int name, int value) {
+    setsockopt(fd(), level, name, &value, sizeof value);
+  }
+
+  static ptrdiff_t outcome(ssize_t written) {
+    if (written >= 0) return written;
+    return errno == EAGAIN || errno == EINTR ? 0 : kBroken;
+  }
+
+  static std::span<iovec> to_vectors(std::span<const std::string_view> pieces) {
+    thread_local iovec vectors[64];
+    const size_t count = std::min(pieces.size(), std::size(vectors));
+    for (size_t i = 0; i < count; ++i) {
+      vectors[i] = {const_cast<char*>(pieces[i].data()), pieces[i].size()};
+    }
+    return {vectors, count};
+  }
+
+  resp::Ref<State> state_;
+};
+
+}  // namespace stele::net

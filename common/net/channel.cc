@@ -1,0 +1,78 @@
+#include "common/net/channel.h"
+
+#include <array>
+
+namespace stele::net {
+namespace {
+
+// The longest that one connection's transfer holds up the others.
+constexpr size_t kMostBytesPerTurn = size_t{512} << 10;
+constexpr size_t kMostPiecesPerWrite = 64;
+
+}  // namespace
+
+void Channel::open(std::unique_ptr<Stream> stream) {
+  stream_ = std::move(stream);
+  stream_->set_handler(*this);
+}
+
+void Channel::close() {
+  stream_.reset();
+  input = {};
+  output.clear();
+  receiving_ = input_ended_ = awaiting_writable_ = false;
+}
+
+void Channel::receive(size_t frame_bytes, size_t most_bytes) {
+  if (receiving_ || input_ended_ || !stream_) return;
+  receiving_ = into_input_ = true;
+  const std::span<char> space = input.space(frame_bytes);
+  stream_->read(space.first(std::min(space.size(), most_bytes)));
+}
+
+void Channel::receive_into(std::span<char> target) {
+  if (receiving_ || input_ended_ || !stream_) return;
+  receiving_ = true;
+  into_input_ = false;
+  stream_->read(target.first(std::min(target.size(), kMostBytesPerTurn)));
+}
+
+bool Channel::flush() {
+  if (output.empty() || awaiting_writable_ || !stream_) return true;
+  // Not on the stack, where it would be zeroed for every write.
+  thread_local std::array<std::string_view, kMostPiecesPerWrite> pieces;
+  for (size_t budget_bytes = kMostBytesPerTurn; budget_bytes > 0 && !output.empty();) {
+    const auto front = output.front(pieces, budget_bytes);
+    const ptrdiff_t written =
+        output.front_never_reused() ? stream_->write_pages(front) : stream_->write(front);
+    if (written == Stream::kBroken) return false;
+    size_t offered_bytes = 0;
+    for (const std::string_view piece : front) offered_bytes += piece.size();
+    output.consume(written);
+    budget_bytes = static_cast<size_t>(written) < offered_bytes ? 0 : budget_bytes - written;
+  }
+  if (!output.empty()) {
+    awaiting_writable_ = true;
+    stream_->await_writable();
+  }
+  return true;
+}
+
+void Channel::on_read(size_t bytes) {
+  receiving_ = false;
+  if (into_input_) input.commit(bytes);
+  owner_.on_received(bytes);
+}
+
+void Channel::on_writable() {
+  awaiting_writable_ = false;
+  owner_.on_writable();
+}
+
+void Channel::on_read_end(std::string_view error) {
+  receiving_ = false;
+  input_ended_ = true;
+  owner_.on_input_end(error);
+}
+
+}  // namespace stele::net

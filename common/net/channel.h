@@ -1,0 +1,65 @@
+// A stream with its two buffers. Output may be queued before there is a stream.
+//
+// The channel does nothing after calling its owner, so the owner may destroy it in any callback.
+#pragma once
+
+#include <memory>
+
+#include "common/net/loop.h"
+#include "common/resp/input.h"
+#include "common/resp/output.h"
+
+namespace stele::net {
+
+class Channel final : Stream::Handler {
+ public:
+  class Owner {
+   public:
+    // Nothing more arrives until the owner asks again.
+    virtual void on_received(size_t bytes) = 0;
+    // A flush() that left output behind can go on.
+    virtual void on_writable() = 0;
+    // An empty `error` means that the peer has finished sending.
+    virtual void on_input_end(std::string_view error) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  explicit Channel(Owner& owner) : owner_(owner) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  void open(std::unique_ptr<Stream> stream);
+  // Drops the stream and all that is buffered. It may be opened again.
+  void close();
+  bool is_open() const { return stream_ != nullptr; }
+  Stream& stream() { return *stream_; }
+
+  // Both do nothing while a read is under way or after the input's end.
+  void receive(size_t frame_bytes = 0, size_t most_bytes = SIZE_MAX);
+  // The bytes bypass `input`.
+  void receive_into(std::span<char> target);
+  bool receiving() const { return receiving_; }
+  bool input_ended() const { return input_ended_; }
+
+  // Sends what it can in one turn. False if the stream is broken.
+  bool flush();
+
+  resp::Input input;
+  resp::Output output;
+
+ private:
+  void on_read(size_t bytes) override;
+  void on_writable() override;
+  void on_read_end(std::string_view error) override;
+
+  Owner& owner_;
+  std::unique_ptr<Stream> stream_;
+  bool receiving_ = false;
+  bool into_input_ = false;
+  bool input_ended_ = false;
+  bool awaiting_writable_ = false;
+};
+
+}  // namespace stele::net

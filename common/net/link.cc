@@ -1,0 +1,59 @@
+#include "common/net/link.h"
+
+#include <string>
+
+namespace stele::proxy {
+
+ServerLink::ServerLink(net::Loop& loop, Owner& owner)
+    : loop_(loop), owner_(owner), send_timer_(loop.timer([this] { send(); })) {}
+
+void ServerLink::connect(const net::Address& address, int64_t timeout_ns) {
+  dialing_ = loop_.connect(address, timeout_ns,
+                           [this](std::unique_ptr<net::Stream> stream, std::string_view error) {
+                             if (!stream) return lose(error);
+                             dialing_.reset();
+                             channel_.open(std::move(stream));
+                             channel_.receive();
+                             send_soon();
+                             owner_.on_connected();
+                           });
+}
+
+void ServerLink::close() {
+  dialing_.reset();
+  channel_.close();
+  finishing_ = false;
+}
+
+size_t ServerLink::relay(net::Stream& from, size_t bytes) {
+  if (!connected() || !channel_.flush() || !channel_.output.empty()) return 0;
+  std::string overflow;
+  const size_t taken = channel_.stream().relay(from, bytes, overflow);
+  output().append(overflow);
+  return taken;
+}
+
+void ServerLink::finish() {
+  if (!std::exchange(finishing_, true)) send_soon();
+}
+
+void ServerLink::on_input_end(std::string_view error) {
+  lose(error.empty() ? "it closed the connection" : error);
+}
+
+void ServerLink::send() {
+  send_due_ = false;
+  if (!connected()) return;
+  // If it broke, the read says so too, after any replies that came first.
+  if (!channel_.flush()) channel_.output.clear();
+  if (finishing_ && channel_.output.empty()) channel_.stream().finish_writing();
+  owner_.on_sent();
+}
+
+void ServerLink::lose(std::string_view why) {
+  const std::string kept(why);
+  close();
+  owner_.on_lost(kept);
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,72 @@
+// A connection that the proxy opens to a server. Requests may be queued at once; they are sent
+// together when the loop has handled the events that are ready, so many clients share one write.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "common/net/channel.h"
+
+namespace stele::proxy {
+
+class ServerLink final : net::Channel::Owner {
+ public:
+  // The owner may close or destroy the link in any of these.
+  class Owner {
+   public:
+    virtual void on_connected() {}
+    // It consumes what it can of input(), and calls receive() when it wants more.
+    virtual void on_replies() = 0;
+    // Some of output() has been sent.
+    virtual void on_sent() {}
+    // The link is already closed.
+    virtual void on_lost(std::string_view why) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  ServerLink(net::Loop& loop, Owner& owner);
+
+  void connect(const net::Address& address, int64_t timeout_ns);
+  void close();
+  // Connected or connecting.
+  bool in_use() const { return dialing_ || channel_.is_open(); }
+  bool connected() const { return channel_.is_open(); }
+  net::Address peer() { return channel_.stream().peer(); }
+
+  resp::Input& input() { return channel_.input; }
+  void receive(size_t frame_bytes = 0) { channel_.receive(frame_bytes); }
+
+  // What is appended to it will be sent.
+  resp::Output& output() {
+    send_soon();
+    return channel_.output;
+  }
+  size_t unsent_bytes() const { return channel_.output.size(); }
+  // Takes up to `bytes` straight from `from` if nothing else is left to send, and returns how many.
+  size_t relay(net::Stream& from, size_t bytes);
+  // Tells the server, after what is queued, that no more will come.
+  void finish();
+
+ private:
+  void on_received(size_t /*bytes*/) override { owner_.on_replies(); }
+  void on_writable() override { send(); }
+  void on_input_end(std::string_view error) override;
+
+  void send_soon() {
+    if (!std::exchange(send_due_, true)) send_timer_->start(0);
+  }
+  void send();
+  void lose(std::string_view why);
+
+  net::Loop& loop_;
+  Owner& owner_;
+  net::Channel channel_{*this};
+  std::unique_ptr<net::Operation> dialing_;
+  std::unique_ptr<net::Timer> send_timer_;
+  bool send_due_ = false;
+  bool finishing_ = false;
+};
+
+}  // namespace stele::proxy

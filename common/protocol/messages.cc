@@ -1,0 +1,200 @@
+#include "common/protocol/messages.h"
+
+#include <bit>
+#include <cstring>
+
+#include "common/protocol/record.h"
+#include "common/resp/writer.h"
+
+namespace stele::lease {
+namespace {
+
+constexpr int64_t kMostLeaseMs = 86'400'000;
+constexpr int64_t kMostSlabs = int64_t{1} << 26;
+constexpr int64_t kMostAnnouncedSlabBytes = int64_t{1} << 30;
+constexpr size_t kHitHeaderBytes = 3;
+
+template <typename T>
+std::string_view bytes_of(std::span<const T> values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
+}
+
+template <typename T>
+bool copy_array(std::string_view bytes, std::vector<T>& values) {
+  if (bytes.size() % sizeof(T) != 0) return false;
+  values.resize(bytes.size() / sizeof(T));
+  if (!bytes.empty()) std::memcpy(values.data(), bytes.data(), bytes.size());
+  return true;
+}
+
+bool lies_in_a_slab(const Extent& extent, const Greeting& server) {
+  return extent.bytes > 0 && extent.offset % 8 == 0 && extent.offset < server.arena_bytes &&
+         extent.offset % server.slab_bytes + extent.bytes <= server.slab_bytes;
+}
+
+void write_grant(resp::Writer writer, const Grant& grant) {
+  const std::string_view extents = bytes_of<Extent>(grant.extents);
+  writer.begin_bulk(sizeof(Descriptor) + extents.size());
+  writer.output().append(bytes_of<Descriptor>({&grant.descriptor, 1}));
+  writer.output().append(extents);
+  writer.end_bulk();
+}
+
+}  // namespace
+
+void write_greeting(resp::Output& output, const Greeting& greeting) {
+  resp::Writer reply(output, resp::Protocol::kResp2);
+  reply.array(6);
+  reply.integer(greeting.version);
+  reply.bulk(format_slots(greeting.slots));
+  reply.integer(greeting.lease_ms);
+  reply.integer(static_cast<int64_t>(greeting.arena_bytes));
+  reply.integer(static_cast<int64_t>(greeting.slab_bytes));
+  reply.array(greeting.fabrics.size());
+  for (const std::string& fabric : greeting.fabrics) reply.bulk(fabric);
+}
+
+std::optional<Greeting> parse_greeting(std::string_view reply) {
+  resp::ReplyReader reader(reply);
+  if (!reader.array()) return std::nullopt;
+  const auto version = reader.integer();
+  const auto slots = parse_slots(reader.bulk().value_or(""));
+  if (!version || !slots) return std::nullopt;
+  Greeting greeting{.version = *version, .slots = *slots};
+  if (*version != kProtocolVersion) return greeting;
+
+  greeting.lease_ms = reader.integer().value_or(0);
+  const int64_t arena_bytes = reader.integer().value_or(-1);
+  const int64_t slab_bytes = reader.integer().value_or(0);
+  const auto fabrics = reader.array();
+  if (greeting.lease_ms <= 0 || greeting.lease_ms > kMostLeaseMs || !fabrics) return std::nullopt;
+  if (slab_bytes < 8 || slab_bytes > kMostAnnouncedSlabBytes) return std::nullopt;
+  if (arena_bytes < 0 || arena_bytes % slab_bytes != 0 || arena_bytes / slab_bytes > kMostSlabs) {
+    return std::nullopt;
+  }
+  greeting.arena_bytes = arena_bytes;
+  greeting.slab_bytes = slab_bytes;
+  if (!std::has_single_bit(greeting.slab_bytes)) return std::nullopt;
+  for (size_t i = 0; i < *fabrics; ++i) {
+    const auto name = reader.bulk();
+    if (!name) return std::nullopt;
+    greeting.fabrics.emplace_back(*name);
+  }
+  return greeting;
+}
+
+void write_fetched(resp::Output& output, Fetched::Kind kind) {
+  resp::Writer(output, resp::Protocol::kResp2).integer(static_cast<int64_t>(kind));
+}
+
+void begin_fetched_string(resp::Output& output, const Grant* grant) {
+  resp::Writer reply(output, resp::Protocol::kResp2);
+  reply.array(2);
+  grant != nullptr ? write_grant(reply, *grant) : reply.bulk("");
+}
+
+std::optional<Fetched> parse_fetched(resp::ReplyReader& reader) {
+  const auto first = reader.next();
+  if (!first) return std::nullopt;
+  if (first->type == ':') {
+    if (first->number < 0 || first->number >= static_cast<int>(Fetched::Kind::kString)) {
+      return std::nullopt;
+    }
+    return Fetched{.kind = static_cast<Fetched::Kind>(first->number)};
+  }
+  if (first->type != '*' || first->number != 2) return std::nullopt;
+  const auto grant = reader.bulk();
+  const auto value = reader.next();
+  if (!grant || !value) return std::nullopt;
+  if (value->type == '$') return Fetched{Fetched::Kind::kString, value->text, *grant};
+  if (value->type != '_' || grant->empty()) return std::nullopt;
+  return Fetched{Fetched::Kind::kString, std::nullopt, *grant};
+}
+
+bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& server, Grant& grant) {
+  Descriptor& descriptor = grant.descriptor;
+  if (bytes.size() < sizeof descriptor) return false;
+  std::memcpy(&descriptor, bytes.data(), sizeof descriptor);
+  if (!copy_array(bytes.substr(sizeof descriptor), grant.extents)) return false;
+  if (descriptor.extent_count != grant.extents.size() || descriptor.stamp == kDeadStamp ||
+      descriptor.value_bytes > kMostValueBytes || key_bytes > kMostKeyBytes ||
+      descriptor.ttl_ms < 0 || !lies_in_a_slab(descriptor.head, server)) {
+    return false;
+  }
+  uint64_t extent_bytes = 0;
+  for (const Extent& extent : grant.extents) {
+    // Only the last may end off a multiple of 8, since readers round each read up to one.
+    if (!lies_in_a_slab(extent, server) || extent_bytes % 8 != 0) return false;
+    extent_bytes += extent.bytes;
+  }
+  const size_t inline_bytes = grant.extents.empty() ? descriptor.value_bytes : 0;
+  return inline_bytes + extent_bytes == descriptor.value_bytes &&
+         descriptor.head.bytes == kRecordHeaderBytes + key_bytes + inline_bytes;
+}
+
+void write_retirements(resp::Output& output, std::span<const Retirement> retirements) {
+  resp::Writer push(output, resp::Protocol::kResp3);
+  push.push(2);
+  push.bulk("retire");
+  push.bulk(bytes_of(retirements));
+}
+
+std::optional<std::vector<Retirement>> parse_retirements(std::string_view push) {
+  resp::ReplyReader reader(push);
+  const auto header = reader.next();
+  if (!header || header->type != '>' || reader.bulk() != "retire") return std::nullopt;
+  std::vector<Retirement> retirements;
+  if (!copy_array(reader.bulk().value_or(""), retirements) || retirements.empty()) {
+    return std::nullopt;
+  }
+  return retirements;
+}
+
+void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant) {
+  resp::Writer push(output, resp::Protocol::kResp3);
+  push.push(4);
+  push.bulk("changed");
+  push.integer(db);
+  push.bulk(key);
+  write_grant(push, grant);
+}
+
+std::optional<Change> parse_change(std::string_view push) {
+  resp::ReplyReader reader(push);
+  const auto header = reader.next();
+  if (!header || header->type != '>' || reader.bulk() != "changed") return std::nullopt;
+  const auto db = reader.integer();
+  const auto key = reader.bulk();
+  const auto grant = reader.bulk();
+  if (!db || !key || !grant) return std::nullopt;
+  return Change{*db, *key, *grant};
+}
+
+bool HitSample::add(int db, std::string_view key) {
+  if (count_ == kMostSampleKeys ||
+      bytes_.size() + kHitHeaderBytes + key.size() > kMostSampleBytes) {
+    return false;
+  }
+  const char header[kHitHeaderBytes] = {static_cast<char>(db), static_cast<char>(key.size()),
+                                        static_cast<char>(key.size() >> 8)};
+  bytes_.append(header, kHitHeaderBytes).append(key);
+  ++count_;
+  return true;
+}
+
+void HitSample::clear() {
+  bytes_.clear();
+  count_ = 0;
+}
+
+std::optional<HitSample::Hit> HitSample::take(std::string_view& bytes) {
+  if (bytes.size() < kHitHeaderBytes) return std::nullopt;
+  const auto byte = [&](size_t i) { return size_t{static_cast<uint8_t>(bytes[i])}; };
+  const size_t key_bytes = byte(1) | byte(2) << 8;
+  if (bytes.size() < kHitHeaderBytes + key_bytes) return std::nullopt;
+  const Hit hit{static_cast<int>(byte(0)), bytes.substr(kHitHeaderBytes, key_bytes)};
+  bytes.remove_prefix(kHitHeaderBytes + key_bytes);
+  return hit;
+}
+
+}  // namespace stele::lease

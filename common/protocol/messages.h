@@ -1,0 +1,105 @@
+// The session protocol: the subcommands of STELE that a proxy sends on its session's connection,
+// and the server's answers. docs/protocol.md lists them. Parsers trust nothing, and give no result
+// for a malformed message.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/protocol/descriptor.h"
+#include "common/protocol/slots.h"
+#include "common/resp/output.h"
+#include "common/resp/reply_parser.h"
+
+namespace stele::lease {
+
+inline constexpr std::string_view kCommand = "STELE";
+inline constexpr int64_t kProtocolVersion = 1;
+
+// From this size on, a first read brings only the descriptor.
+inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
+inline constexpr size_t kMostFetchKeys = 65536;
+inline constexpr size_t kMostFollowedKeyBytes = 256;
+inline constexpr size_t kMostSampleKeys = 1024;
+inline constexpr size_t kMostSampleBytes = size_t{64} << 10;
+
+// Two hosts' clocks may run at rates that differ by one part in this many.
+inline constexpr int64_t kClockTolerance = 10;
+
+// How much longer than a lease the server waits before it counts on the lease having run out.
+constexpr int64_t margin_ns(int64_t lease_ns) { return lease_ns / kClockTolerance + 1'000'000; }
+
+// STELE HELLO. Every version begins its answer with the version and the slots; if the version is
+// another, the rest is left unread.
+struct Greeting {
+  int64_t version = kProtocolVersion;
+  SlotSet slots;
+  int64_t lease_ms = 0;
+  uint64_t arena_bytes = 0;
+  uint64_t slab_bytes = 0;
+  std::vector<std::string> fabrics;
+};
+void write_greeting(resp::Output& output, const Greeting& greeting);
+std::optional<Greeting> parse_greeting(std::string_view reply);
+
+// STELE FETCH db key...: an array with one of these for each key, all from one instant.
+struct Fetched {
+  enum class Kind {
+    kMissing,
+    kOtherType,
+    kAskPlainly,  // too long for this connection and not readable one-sided, or a script is running
+    kString,
+  };
+  Kind kind;
+  std::optional<std::string_view> value;
+  std::string_view grant;  // empty if there is none; a string has this, a value or both
+};
+void write_fetched(resp::Output& output, Fetched::Kind kind);
+// The caller then writes the value as a bulk string, or a null.
+void begin_fetched_string(resp::Output& output, const Grant* grant);
+std::optional<Fetched> parse_fetched(resp::ReplyReader& reader);
+
+// Also checks that every range lies in one slab of the arena, and that the sizes add up.
+bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& server, Grant& grant);
+
+// Pushed by the server, and answered with STELE ACK and the last one's sequence.
+void write_retirements(resp::Output& output, std::span<const Retirement> retirements);
+std::optional<std::vector<Retirement>> parse_retirements(std::string_view push);
+
+// Pushed by the server after a change to a key that the session asked for with STELE FOLLOW.
+struct Change {
+  int64_t db;
+  std::string_view key;
+  std::string_view grant;
+};
+void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant);
+std::optional<Change> parse_change(std::string_view push);
+
+// The argument of STELE RENEW: some of the keys that were read one-sided.
+class HitSample {
+ public:
+  struct Hit {
+    int db;
+    std::string_view key;
+  };
+
+  HitSample() { bytes_.reserve(kMostSampleBytes); }
+
+  // False if it is full. Does not allocate.
+  bool add(int db, std::string_view key);
+  std::string_view bytes() const { return bytes_; }
+  void clear();
+
+  // Takes the first hit off `bytes`.
+  static std::optional<Hit> take(std::string_view& bytes);
+
+ private:
+  std::string bytes_;
+  size_t count_ = 0;
+};
+
+}  // namespace stele::lease

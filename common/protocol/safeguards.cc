@@ -1,0 +1,7 @@
+#include "common/protocol/safeguards.h"
+
+namespace stele::lease {
+
+[[gnu::weak]] bool enforced(Safeguard /*safeguard*/) { return true; }
+
+}  // namespace stele::lease

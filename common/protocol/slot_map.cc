@@ -1,0 +1,36 @@
+#include "common/protocol/slot_map.h"
+
+#include <algorithm>
+
+namespace stele::proxy {
+
+SlotMap::SlotMap(size_t servers) : claims_(servers), owners_(lease::kSlotCount, kNobody) {}
+
+bool SlotMap::claim(size_t server, const lease::SlotSet& slots) {
+  if (claims_[server] == slots) return false;
+  claims_[server] = slots;
+  std::fill(owners_.begin(), owners_.end(), kNobody);
+  for (size_t i = 0; i < claims_.size(); ++i) {
+    const lease::SlotSet claimed = claims_[i].value_or(lease::SlotSet());
+    for (size_t slot = 0; slot < lease::kSlotCount; ++slot) {
+      if (!claimed[slot]) continue;
+      owners_[slot] =
+          static_cast<int16_t>(owners_[slot] == kNobody ? static_cast<int>(i) : kContested);
+    }
+  }
+  return true;
+}
+
+std::optional<size_t> SlotMap::unheard() const {
+  const auto silent = std::find(claims_.begin(), claims_.end(), std::nullopt);
+  if (silent == claims_.end()) return std::nullopt;
+  return silent - claims_.begin();
+}
+
+lease::SlotSet SlotMap::slots_of(int owner) const {
+  lease::SlotSet slots;
+  for (size_t slot = 0; slot < lease::kSlotCount; ++slot) slots[slot] = owners_[slot] == owner;
+  return slots;
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,1 @@
+stele_library(stele_resp stele_base)

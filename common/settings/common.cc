@@ -1,0 +1,133 @@
+#include "common/settings/common.h"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+namespace stele::settings {
+namespace {
+
+constexpr std::string_view kLogLevels[] = {"debug", "verbose", "notice", "warning", "nothing"};
+constexpr std::string_view kFabrics[] = {"auto", "none",  "local", "efa",
+                                         "srd",  "verbs", "shm",   "tcp"};
+constexpr uint64_t kSmallestLimitBytes = 1ULL << 20;
+constexpr uint64_t kLargestValueBytes = 512ULL << 20;
+
+Value port_number(uint16_t& field) {
+  const auto set = [&field](std::string_view given) {
+    field = static_cast<uint16_t>(parse_in_range(given, 0, UINT16_MAX));
+  };
+  return {"N", set, [&field] { return std::to_string(field); }};
+}
+
+Value bind_addresses(std::vector<std::string>& field) {
+  const auto set = [&field](std::string_view given) {
+    field.clear();
+    for (std::string_view address : split_list(given)) {
+      if (address.starts_with('[') && address.ends_with(']')) {
+        address = address.substr(1, address.size() - 2);
+      }
+      const size_t colon = address.find(':');
+      if (colon != std::string_view::npos && (colon == address.rfind(':') || address[0] == '[')) {
+        throw Error("an address to bind has no port", "give that with the port setting");
+      }
+      field.emplace_back(address);
+    }
+  };
+  const auto get = [&field] {
+    std::string joined;
+    for (const std::string& address : field)
+      joined.append(joined.empty() ? "" : " ").append(address);
+    return joined;
+  };
+  return {.form = "ADDRESS", .set = set, .get = get, .several_words = true};
+}
+
+Value file_mode(uint32_t& field) {
+  const auto set = [&field](std::string_view given) {
+    const auto [end, error] = std::from_chars(given.begin(), given.end(), field, 8);
+    if (error != std::errc() || end != given.end() || field > 0777) {
+      throw Error("argument must be an octal number from 0 to 777");
+    }
+  };
+  return {"MODE", set, [&field] { return fmt::format("{:o}", field); }};
+}
+
+void set_output_limits(net::DoorConfig& door, std::string_view given) {
+  const std::vector<std::string_view> words = split_list(given);
+  if (words.empty() || words.size() % 4 != 0) {
+    throw Error("Wrong number of arguments in buffer limit configuration.");
+  }
+  for (size_t i = 0; i < words.size(); i += 4) {
+    const std::string kind = lower_case(words[i]);
+    if (kind != "normal" && kind != "pubsub" && kind != "replica" && kind != "slave") {
+      throw Error("Invalid client class specified in buffer limit configuration.");
+    }
+    net::OutputLimit limit;
+    try {
+      limit = {parse_size(words[i + 1]), parse_size(words[i + 2]),
+               static_cast<uint64_t>(parse_in_range(words[i + 3], 0, INT32_MAX))};
+    } catch (const Error&) {
+      throw Error("Error in hard, soft or soft_seconds setting in buffer limit configuration.");
+    }
+    if (kind == "normal") door.normal_output = limit;
+    if (kind == "pubsub") door.pubsub_output = limit;
+  }
+}
+
+Value output_limits(net::DoorConfig& door) {
+  const auto get = [&door] {
+    const auto show = [](const net::OutputLimit& limit) {
+      return fmt::format("{} {} {}", limit.hard_bytes, limit.soft_bytes, limit.soft_seconds);
+    };
+    return fmt::format("normal {} pubsub {}", show(door.normal_output), show(door.pubsub_output));
+  };
+  return {.form = "LIMITS",
+          .set = [&door](std::string_view given) { set_output_limits(door, given); },
+          .get = get,
+          .several_words = true};
+}
+
+}  // namespace
+
+Table with_common_settings(net::DoorConfig& door, std::string& loglevel, const Table& own) {
+  const auto store_password = [&door](std::string_view given) { door.requirepass = given; };
+  Table table = {
+      {"port", port_number(door.port), kAtStart, "TCP port; 0 for none"},
+      {"bind", bind_addresses(door.bind), kAtStart, "Addresses to listen on"},
+      {"unixsocket", text(door.unixsocket, "PATH"), kAtStart, "Also listen on this Unix socket"},
+      {"unixsocketperm", file_mode(door.unixsocketperm), kAtStart,
+       "Its permissions; 0 follows the umask"},
+      {"requirepass", password(store_password), kAtStart, "The password that clients must give"},
+      {"requirepass-file", password_file(store_password), kAtStart, "A file that holds it"},
+      {"protected-mode", yes_or_no(door.protected_mode), kLive,
+       "With no password, refuse other hosts"},
+      {"loglevel", choice(loglevel, kLogLevels), kLive,
+       "debug, verbose, notice, warning or nothing"},
+  };
+  const Table limits = {
+      {"maxclients", count(door.maxclients, 1, UINT32_MAX), kLive, "Most clients at once"},
+      {"timeout", count(door.timeout_seconds, 0, INT32_MAX), kLive,
+       "Close clients idle for so many seconds; 0 never does"},
+      {"proto-max-bulk-len", size(door.proto_max_bulk_len, kSmallestLimitBytes, kLargestValueBytes),
+       kLive, "Longest key or value"},
+      {"client-query-buffer-limit",
+       size(door.client_query_buffer_limit, kSmallestLimitBytes, kUnbounded), kLive,
+       "Most input held for one client"},
+      {"client-output-buffer-limit", output_limits(door), kLive,
+       "Most output held for one client: 'CLASS HARD SOFT SECONDS'"},
+  };
+  table.insert(table.end(), own.begin(), own.end());
+  table.insert(table.end(), limits.begin(), limits.end());
+  return table;
+}
+
+Value fabric_choice(std::string& field) { return choice(field, kFabrics); }
+
+void check_door(const net::DoorConfig& door) {
+  if ((door.port == 0 || door.bind.empty()) && door.unixsocket.empty()) {
+    throw Error("there is nowhere to listen", "set a port and an address to bind, or a unixsocket");
+  }
+}
+
+}  // namespace stele::settings

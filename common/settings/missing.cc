@@ -1,0 +1,44 @@
+#include "common/settings/missing.h"
+
+namespace stele::settings {
+namespace {
+
+constexpr std::string_view kNoPersistence =
+    "Stele has no persistence, and its data is gone when it stops";
+constexpr std::string_view kNoTls = "Stele has no TLS, and traffic would not be encrypted";
+constexpr std::string_view kNoUsers = "Stele has no ACL users; it has one password, requirepass";
+constexpr std::string_view kNoReplicas = "Stele has no replication";
+
+constexpr MissingFeature kMissingFeatures[] = {
+    {"appendonly", "no", true, kNoPersistence},
+    {"tls-port", "0", true, kNoTls},
+    {"tls-cluster", "no", true, kNoTls},
+    {"tls-replication", "no", true, kNoTls},
+    {"user", std::nullopt, true, kNoUsers},
+    {"aclfile", "", true, kNoUsers},
+    {"rename-command", std::nullopt, true, "Stele cannot rename or hide commands"},
+    {"replicaof", "no one", true, kNoReplicas},
+    {"slaveof", "no one", true, kNoReplicas},
+    {"min-replicas-to-write", "0", true, kNoReplicas},
+    {"min-slaves-to-write", "0", true, kNoReplicas},
+    {"sentinel", std::nullopt, true, kNoReplicas},
+    {"cluster-enabled", "no", true, "Stele has no cluster bus; shard with slots and a proxy"},
+    // Stock files have `save` lines, and Redis takes snapshots without any, so the line does not
+    // show that its author counts on them.
+    {"save", "", false, kNoPersistence},
+    {"loadmodule", std::nullopt, false, "Stele has no modules"},
+    {"notify-keyspace-events", "", false, "Stele sends no keyspace notifications"},
+    {"databases", "16", false, "Stele always has 16 databases"},
+    {"daemonize", "no", false, "Stele stays in the foreground and logs to standard error"},
+};
+
+}  // namespace
+
+const MissingFeature* find_missing_feature(std::string_view directive) {
+  for (const MissingFeature& feature : kMissingFeatures) {
+    if (feature.directive == directive) return &feature;
+  }
+  return nullptr;
+}
+
+}  // namespace stele::settings

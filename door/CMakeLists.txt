@@ -1,1 +1,0 @@
-stele_library(stele_door stele_resp stele_process)

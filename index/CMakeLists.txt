@@ -1,1 +1,0 @@
-stele_library(stele_index PkgConfig::xxhash)

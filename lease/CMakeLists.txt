@@ -1,8 +1,0 @@
-stele_library(stele_lease stele_resp PkgConfig::xxhash)
-
-include(CheckCXXSymbolExists)
-set(CMAKE_REQUIRED_LIBRARIES PkgConfig::xxhash)
-check_cxx_symbol_exists(XXH3_64bits_dispatch xxh_x86dispatch.h STELE_XXH_DISPATCH)
-if(STELE_XXH_DISPATCH)
-  target_compile_definitions(stele_lease PRIVATE STELE_XXH_DISPATCH)
-endif()

@@ -1,7 +1,0 @@
-#include "lease/safeguards.h"
-
-namespace stele::lease {
-
-[[gnu::weak]] bool enforced(Safeguard /*safeguard*/) { return true; }
-
-}  // namespace stele::lease

@@ -1,2 +1,0 @@
-stele_library(stele_net stele_process stele_resp Threads::Threads)
-target_link_libraries(stele_net PRIVATE Boost::boost)

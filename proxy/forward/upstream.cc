@@ -1,0 +1,111 @@
+#include "proxy/forward/upstream.h"
+
+#include "proxy/forward/shard.h"
+#include "proxy/frontend/client.h"
+
+namespace stele::proxy {
+
+using ScanStatus = resp::ReplyScanner::Status;
+
+Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane)
+    : shard_(shard), db_(db), protocol_(protocol), lane_(lane), link_(shard.loop(), *this) {}
+
+Upstream::~Upstream() = default;
+
+bool Upstream::suits(const Upstream& wanted) const {
+  return this == &wanted || (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
+                             lane_ != Lane::kShort && wanted.lane_ == Lane::kShort);
+}
+
+void Upstream::add(resp::Ref<Exchange> exchange) {
+  if (!link_.in_use()) connect();
+  exchange->upstream = this;
+  exchanges_.push_back(std::move(exchange));
+}
+
+void Upstream::connect() {
+  greeting_replies_ = shard_.connect(link_, db_, protocol_);
+  if (!shard_.is_stele()) return;
+  resp::write_request(link_.output(), {lease::kCommand, "SHARE", std::to_string(db_),
+                                       std::to_string(static_cast<int>(protocol_))});
+  ++greeting_replies_;
+}
+
+void Upstream::on_replies() {
+  while (!link_.input().empty() && (greeting_replies_ > 0 ? take_greeting_reply() : deliver())) {
+  }
+  // Only now, so that the descriptors which came behind their replies are already in place.
+  for (const resp::Ref<Client>& client : answered_) client->serve();
+  answered_.clear();
+  link_.receive();
+}
+
+bool Upstream::take_greeting_reply() {
+  const std::string_view input = link_.input().data();
+  const auto [status, bytes] = resp::ReplyScanner().scan(input);
+  if (status == ScanStatus::kIncomplete) return false;
+  if (status == ScanStatus::kError || input[0] == '-') {
+    fail(std::string(input.substr(1, std::min<size_t>(input.find('\r') - 1, 300))));
+    return false;
+  }
+  link_.input().consume(bytes);
+  if (--greeting_replies_ == 0) link_.output().splice(early_);
+  return true;
+}
+
+bool Upstream::deliver() {
+  if (exchanges_.empty()) {
+    fail("it sent a reply that nobody asked for");
+    return false;
+  }
+  const resp::Ref<Exchange> exchange = exchanges_.front();
+  resp::Input& input = link_.input();
+  size_t taken = 0;
+  ScanStatus status = ScanStatus::kComplete;
+  while (exchange->unanswered > 0 && status == ScanStatus::kComplete) {
+    const resp::ReplyScanner::Progress progress = scanner_.scan(input.data().substr(taken));
+    status = progress.status;
+    taken += progress.bytes;
+    reply_bytes_ += progress.bytes;
+    if (status != ScanStatus::kComplete) break;
+    --exchange->unanswered;
+    exchange->largest_reply_bytes =
+        std::max(exchange->largest_reply_bytes, std::exchange(reply_bytes_, 0));
+  }
+  // A long reply is passed on as it comes.
+  if (exchange->sink != nullptr) exchange->sink->lend(input.data().substr(0, taken), input.block());
+  input.consume(taken);
+  if (status == ScanStatus::kError) {
+    exchange->broken = true;
+    fail("it sent a malformed reply");
+    return false;
+  }
+  if (exchange->unanswered == 0) exchanges_.pop_front();
+  if (exchange->on_reply && exchange->unanswered == 0) {
+    exchange->on_reply(exchange->held.take_string());
+  }
+  if (exchange->client != nullptr) answered_.emplace_back(exchange->client);
+  return status == ScanStatus::kComplete;
+}
+
+void Upstream::fail(std::string_view why) {
+  const bool sent = greeting_replies_ == 0;
+  const std::string error = shard_.unreachable_error(why);
+  if (reply_bytes_ > 0) exchanges_.front()->broken = true;
+  link_.close();
+  early_.clear();
+  scanner_ = {};
+  greeting_replies_ = reply_bytes_ = 0;
+
+  for (const resp::Ref<Exchange>& exchange : std::exchange(exchanges_, {})) {
+    exchange->broken |= sent && exchange->unanswered > exchange->harmless_tail;
+    for (; exchange->unanswered > 0; --exchange->unanswered) {
+      if (exchange->broken || exchange->sink == nullptr) continue;
+      resp::Writer(*exchange->sink, protocol_).error(error);
+    }
+    if (exchange->client == nullptr) continue;
+    exchange->broken ? exchange->client->close_after_replies() : exchange->client->wake();
+  }
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,130 @@
+#include "proxy/frontend/info.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "common/base/version.h"
+#include "common/resp/reply_parser.h"
+#include "proxy/frontend/info_text.h"
+#include "proxy/worker.h"
+#include "rdma/fabrics.h"
+
+namespace stele::proxy {
+namespace {
+
+std::string joined(const std::set<std::string>& names, std::string_view separator) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "" : separator).append(name);
+  return text.empty() ? "none" : text;
+}
+
+std::string_view lease_word(bool any_session, bool all_running) {
+  if (!any_session) return "none";
+  return all_running ? "valid" : "expired";
+}
+
+void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
+  const Stats& stats = report.stats;
+  info.set("tcp_port", report.port);
+  info.set("connected_clients", report.clients);
+  info.set("maxclients", report.maxclients);
+  info.set("total_connections_received", stats.connections);
+  info.set("rejected_connections", stats.rejected_connections);
+  info.set("total_net_input_bytes", stats.input_bytes);
+  info.set("total_net_output_bytes", stats.output_bytes);
+  info.add("keyspace_hits", stats.hits);
+  info.add("keyspace_misses", stats.misses);
+  info.add("total_commands_processed",
+           std::accumulate(stats.calls.begin(), stats.calls.end(), int64_t{0}));
+  for (const resp::Command& command : resp::all_commands()) {
+    if (stats.calls[command.id] != 0) info.add_calls(command.name, stats.calls[command.id]);
+  }
+}
+
+}  // namespace
+
+void ProxyReport::add(Worker& worker) {
+  ++threads;
+  port = worker.config().door.port;
+  maxclients = worker.config().door.maxclients;
+  clients += worker.clients().size();
+  descriptors += worker.descriptors().size();
+  near_cache_bytes += worker.near_cache().bytes();
+  stats.add(worker.stats());
+  for (const auto& fabric_port : worker.ports()) {
+    const rdma::ReadCounts& counts = fabric_port->reader().counts();
+    reads.reads += counts.reads;
+    reads.bytes += counts.bytes;
+    reads.doorbells += counts.doorbells;
+  }
+
+  servers.resize(worker.shards().size());
+  for (const auto& shard : worker.shards()) {
+    Server& server = servers[shard->index()];
+    Session& session = shard->session();
+    const bool attached = session.lease().session() != 0;
+    server.address = shard->address().text();
+    server.slots = lease::format_slots(session.greeting().slots);
+    server.fabrics.emplace(attached ? session.attachment().port().endpoint().name() : "none");
+    server.up &= shard->ready();
+    server.any_session |= attached;
+    server.all_leases_running &= session.lease().running(worker.loop().now_ns());
+  }
+}
+
+std::string ProxyReport::stele_section() const {
+  std::set<std::string> fabrics;
+  bool any_session = false;
+  bool all_running = true;
+  std::string server_lines;
+  for (size_t i = 0; i < servers.size(); ++i) {
+    const Server& server = servers[i];
+    fabrics.insert(server.fabrics.begin(), server.fabrics.end());
+    any_session |= server.any_session;
+    all_running &= server.all_leases_running;
+    std::string slots = server.slots;
+    std::replace(slots.begin(), slots.end(), ',', '+');
+    server_lines +=
+        fmt::format("server{}:address={},state={},fabric={},lease={},slots={}\r\n", i,
+                    server.address, server.up ? "up" : "down", joined(server.fabrics, "+"),
+                    lease_word(server.any_session, server.all_leases_running), slots);
+  }
+  fabrics.erase("none");
+
+  std::string text = fmt::format(
+      "# Stele\r\nproxy_version:{}\r\nproxy_threads:{}\r\nfabric:{}\r\nfake_device:{:d}\r\n"
+      "lease_state:{}\r\none_sided_gets:{}\r\nnear_cache_gets:{}\r\nfallback_gets:{}\r\n",
+      kVersion, threads, joined(fabrics, ","), rdma::fake_device_loaded(),
+      lease_word(any_session, all_running), stats.one_sided_gets, stats.near_cache_gets,
+      std::accumulate(stats.fallbacks.begin(), stats.fallbacks.end(), uint64_t{0}));
+  for (size_t i = 0; i < kFallbackNames.size(); ++i) {
+    text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], stats.fallbacks[i]);
+  }
+  text += fmt::format(
+      "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
+      "near_cache_bytes:{}\r\n",
+      reads.reads, reads.bytes, reads.doorbells, descriptors, near_cache_bytes);
+  return text + server_lines;
+}
+
+void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply) {
+  InfoText info;
+  bool any = false;
+  for (const std::string& part : parts) {
+    const std::optional<resp::Token> token = resp::ReplyReader(part).next();
+    if (!token || (token->type != '$' && token->type != '=')) continue;
+    any = true;
+    // A verbatim string starts with "txt:".
+    info.absorb(
+        token->text.substr(token->type == '=' ? std::min<size_t>(4, token->text.size()) : 0));
+  }
+  if (!any) return reply.output().append(parts.front());
+  put_in_proxy_share(info, report);
+  info.drop_section("Stele");
+  std::string text = info.render();
+  if (with_stele) text.append(text.empty() ? "" : "\r\n").append(report.stele_section());
+  reply.verbatim(text);
+}
+
+}  // namespace stele::proxy

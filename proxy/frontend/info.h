@@ -1,0 +1,45 @@
+// INFO through the proxy: the servers' answers added up, with the proxy's share put in, so that a
+// dashboard sees one Redis that ran everything the clients asked.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/resp/writer.h"
+#include "proxy/forward/merges.h"
+#include "proxy/frontend/stats.h"
+#include "rdma/reader.h"
+
+namespace stele::proxy {
+
+class Worker;
+
+// The state of all threads, which add themselves one after another.
+struct ProxyReport {
+  struct Server {
+    std::string address;
+    std::string slots;
+    std::set<std::string> fabrics;  // "none" for a thread that has no session
+    bool up = true;
+    bool any_session = false;
+    bool all_leases_running = true;
+  };
+
+  void add(Worker& worker);
+  std::string stele_section() const;
+
+  Stats stats;
+  rdma::ReadCounts reads;
+  uint64_t threads = 0;
+  uint64_t clients = 0;
+  uint64_t descriptors = 0;
+  uint64_t near_cache_bytes = 0;
+  uint64_t port = 0;
+  uint64_t maxclients = 0;
+  std::vector<Server> servers;
+};
+
+void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply);
+
+}  // namespace stele::proxy

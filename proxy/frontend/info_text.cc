@@ -1,0 +1,148 @@
+#include "proxy/frontend/info_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "common/resp/text.h"
+
+namespace stele::proxy {
+namespace {
+
+std::string_view take_until(std::string_view& text, std::string_view separator) {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), taken.size() + separator.size()));
+  return taken;
+}
+
+double to_number(std::string_view text) { return std::strtod(std::string(text).c_str(), nullptr); }
+
+// Leaves `a` as it is unless both are numbers.
+std::string sum_of(std::string_view a, std::string_view b) {
+  const auto whole_a = resp::parse_integer(a);
+  const auto whole_b = resp::parse_integer(b);
+  int64_t sum = 0;
+  if (whole_a && whole_b && !__builtin_add_overflow(*whole_a, *whole_b, &sum)) {
+    return std::to_string(std::max<int64_t>(sum, 0));
+  }
+  const size_t point = a.find('.');
+  if (point == std::string_view::npos || a.find_first_not_of("0123456789.") != std::string::npos) {
+    return std::string(a);
+  }
+  return fmt::format("{:.{}f}", to_number(a) + to_number(b), a.size() - point - 1);
+}
+
+// For values such as "calls=3,usec=12,usec_per_call=4.00", which list the same names in order.
+std::string sum_of_lists(std::string_view a, std::string_view b) {
+  std::string sum;
+  double calls = 0;
+  double usec = 0;
+  while (!a.empty()) {
+    std::string_view ours = take_until(a, ",");
+    std::string_view theirs = take_until(b, ",");
+    const std::string_view name = take_until(ours, "=");
+    take_until(theirs, "=");
+    std::string value = name == "avg_ttl" ? std::string(ours) : sum_of(ours, theirs);
+    if (name == "calls") calls = to_number(value);
+    if (name == "usec") usec = to_number(value);
+    if (name == "usec_per_call") value = fmt::format("{:.2f}", calls > 0 ? usec / calls : 0);
+    sum.append(sum.empty() ? "" : ",").append(name).append("=").append(value);
+  }
+  return sum;
+}
+
+std::string human_bytes(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f}B", bytes);
+  size_t unit = 0;
+  for (bytes /= 1024; bytes >= 1024 && unit < 4; bytes /= 1024) ++unit;
+  return fmt::format("{:.2f}{}", bytes, "KMGTP"[unit]);
+}
+
+bool adds_up(std::string_view title, std::string_view name) {
+  if (name.ends_with("_ratio") || name.starts_with("total_system_memory")) return false;
+  return title == "Clients" || title == "Memory" || title == "Stats" || title == "CPU";
+}
+
+}  // namespace
+
+void InfoText::absorb(std::string_view text) {
+  Section* section = nullptr;
+  while (!text.empty()) {
+    std::string_view line = take_until(text, "\r\n");
+    if (line.starts_with("# ")) {
+      section = find_section(line.substr(2));
+      if (section == nullptr)
+        section = &sections_.emplace_back(Section{std::string(line.substr(2))});
+    } else if (section != nullptr && !line.empty()) {
+      const std::string_view name = take_until(line, ":");
+      absorb_field(*section, name, line);
+    }
+  }
+}
+
+void InfoText::set(std::string_view name, uint64_t value) {
+  if (Field* field = find_field(name)) field->value = std::to_string(value);
+}
+
+void InfoText::add(std::string_view name, int64_t amount) {
+  if (Field* field = find_field(name)) field->value = sum_of(field->value, std::to_string(amount));
+}
+
+void InfoText::add_calls(std::string_view command, int64_t calls) {
+  Section* section = find_section("Commandstats");
+  const std::string name = fmt::format("cmdstat_{}", command);
+  if (section == nullptr || (calls < 0 && find_field(name) == nullptr)) return;
+  absorb_field(
+      *section, name,
+      fmt::format("calls={},usec=0,usec_per_call=0.00,rejected_calls=0,failed_calls=0", calls));
+}
+
+void InfoText::drop_section(std::string_view title) {
+  std::erase_if(sections_, [title](const Section& section) { return section.title == title; });
+}
+
+std::string InfoText::render() const {
+  std::string text;
+  for (const Section& section : sections_) {
+    text += fmt::format("{}# {}\r\n", text.empty() ? "" : "\r\n", section.title);
+    for (const Field& field : section.fields)
+      text += fmt::format("{}:{}\r\n", field.name, field.value);
+  }
+  return text;
+}
+
+InfoText::Section* InfoText::find_section(std::string_view title) {
+  for (Section& section : sections_) {
+    if (section.title == title) return &section;
+  }
+  return nullptr;
+}
+
+InfoText::Field* InfoText::find_field(std::string_view name) {
+  for (Section& section : sections_) {
+    for (Field& field : section.fields) {
+      if (field.name == name) return &field;
+    }
+  }
+  return nullptr;
+}
+
+void InfoText::absorb_field(Section& section, std::string_view name, std::string_view value) {
+  auto& fields = section.fields;
+  const auto field =
+      std::find_if(fields.begin(), fields.end(), [name](const Field& f) { return f.name == name; });
+  if (field == fields.end()) {
+    fields.push_back({std::string(name), std::string(value)});
+  } else if (section.title == "Keyspace" || section.title == "Commandstats" ||
+             section.title == "Errorstats") {
+    field->value = sum_of_lists(field->value, value);
+  } else if (name.ends_with("_human") && field != fields.begin()) {
+    // It follows the field that it restates.
+    field->value = human_bytes(to_number(std::prev(field)->value));
+  } else if (adds_up(section.title, name)) {
+    field->value = sum_of(field->value, value);
+  }
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,91 @@
+#include "proxy/reader/descriptor_cache.h"
+
+#include <sys/mman.h>
+
+#include "common/protocol/messages.h"
+
+namespace stele::proxy {
+namespace {
+
+// A slot, its share of the index, and its place on the list of unused slots.
+constexpr size_t kDescriptorCostBytes = sizeof(Held) + 24;
+
+int64_t expiry_of(int64_t ttl_ms, int64_t requested_ns) {
+  if (ttl_ms == lease::kNoTtl) return INT64_MAX;
+  // A year is as good as for ever, and cannot overflow.
+  const int64_t ttl_ns = std::min(ttl_ms, int64_t{365} * 86'400'000) * 1'000'000;
+  // The server's clock may run faster than this one.
+  return requested_ns + ttl_ns - ttl_ns / lease::kClockTolerance;
+}
+
+}  // namespace
+
+DescriptorCache::DescriptorCache(size_t budget_bytes) : budget_bytes_(budget_bytes) {
+  slots_.reserve(budget_bytes / kDescriptorCostBytes);
+  constexpr uintptr_t kPageBytes = 64 << 10;
+  char* memory = reinterpret_cast<char*>(slots_.data());
+  const size_t skip = -reinterpret_cast<uintptr_t>(memory) % kPageBytes;
+  const size_t bytes = slots_.capacity() * sizeof(Held);
+  if (bytes > 2 * kPageBytes) madvise(memory + skip, bytes - 2 * kPageBytes, MADV_HUGEPAGE);
+}
+
+Held DescriptorCache::hold(const lease::Grant& grant, int db, std::string_view key,
+                           uint32_t session, int64_t requested_ns) {
+  const lease::Descriptor& descriptor = grant.descriptor;
+  const bool large = descriptor.value_bytes >= lease::kLargeValueBytes || !grant.extents.empty();
+  return {.key_hash = hash(db, key),
+          .offset = descriptor.head.offset,
+          .key_bytes = key.size(),
+          .stamp = descriptor.stamp,
+          .checksum = descriptor.checksum,
+          .expires_ns = expiry_of(descriptor.ttl_ms, requested_ns),
+          .generation = descriptor.head.generation,
+          .value_bytes = descriptor.value_bytes,
+          .large = resp::Ref<Large>(large ? new Large(grant.extents) : nullptr),
+          .session = session,
+          .db = static_cast<uint8_t>(db),
+          .refused = Fallback::kNone};
+}
+
+void DescriptorCache::put(const Held& held) {
+  if (Held* other = find(held.key_hash)) {
+    const bool usable = other->session == held.session && other->refused == Fallback::kNone;
+    if (usable && other->stamp > held.stamp) return;
+    remove(*other);
+  }
+  const size_t cost = cost_bytes(held);
+  if (cost > budget_bytes_) return;
+  while (used_bytes_ + cost > budget_bytes_) evict_one();
+  if (unused_.empty()) unused_.push_back(&slots_.emplace_back());
+  Held* slot = unused_.back();
+  unused_.pop_back();
+  *slot = held;
+  used_bytes_ += cost;
+  index_.insert(held.key_hash, slot);
+}
+
+void DescriptorCache::erase(uint64_t hash) {
+  if (Held* held = find(hash)) remove(*held);
+}
+
+size_t DescriptorCache::cost_bytes(const Held& held) {
+  if (!held.large) return kDescriptorCostBytes;
+  return kDescriptorCostBytes + sizeof(Large) + held.large->extents.size() * sizeof(lease::Extent);
+}
+
+void DescriptorCache::remove(Held& held) {
+  index_.erase(held.key_hash, &held);
+  used_bytes_ -= cost_bytes(held);
+  held = {};
+  unused_.push_back(&held);
+}
+
+void DescriptorCache::evict_one() {
+  while (true) {
+    hand_ = (hand_ + 1) % slots_.size();
+    Held& held = slots_[hand_];
+    if (held.session != 0 && !std::exchange(held.read_lately, false)) return remove(held);
+  }
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,54 @@
+#include "proxy/reader/fabric_port.h"
+
+#include "common/protocol/safeguards.h"
+
+namespace stele::proxy {
+namespace {
+
+// A turn of the loop takes about half a microsecond, so this covers a device's round trip.
+constexpr int kPollsBeforeSleep = 64;
+// Without a wait object, sleeping adds its own length to a read, so it comes much later.
+constexpr int kPollsBeforeNap = 2048;
+constexpr int64_t kNapNs = 100 * net::kMicrosecond;
+// Only so that deadlines are noticed.
+constexpr int64_t kLongestSleepNs = 5 * net::kMillisecond;
+
+}  // namespace
+
+FabricPort::FabricPort(net::Loop& loop, std::unique_ptr<rdma::Endpoint> endpoint,
+                       int64_t read_timeout_ns)
+    : loop_(loop),
+      endpoint_(std::move(endpoint)),
+      reader_(*endpoint_, read_timeout_ns,
+              lease::enforced(lease::Safeguard::kSpoiledLanding) ? loop.random() | 1 : 0),
+      timer_(loop.timer([this] { poll(); })) {
+  if (const int fd = endpoint_->wait_fd(); fd >= 0) {
+    watch_ = loop.watch(fd, [this] {
+      poll();
+      if (!reader_.busy()) endpoint_->prepare_wait();
+    });
+  }
+}
+
+void FabricPort::start(rdma::Batch& batch) {
+  reader_.start(batch, loop_.now_ns());
+  empty_polls_ = 0;
+  timer_->start(0);
+}
+
+void FabricPort::disconnect(std::unique_ptr<rdma::Peer> peer) {
+  reader_.forget(*peer);
+  timer_->start(0);
+}
+
+void FabricPort::poll() {
+  if (reader_.synchronous()) return;
+  empty_polls_ = reader_.poll(loop_.now_ns()) ? 0 : empty_polls_ + 1;
+  if (!reader_.busy()) return timer_->cancel();
+  if (empty_polls_ >= kPollsBeforeSleep && endpoint_->prepare_wait()) {
+    return timer_->start(kLongestSleepNs);
+  }
+  timer_->start(empty_polls_ < kPollsBeforeNap ? 0 : kNapNs);
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,75 @@
+#include "proxy/reader/lease_state.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "common/protocol/record.h"
+#include "common/protocol/safeguards.h"
+
+namespace stele::proxy {
+
+using lease::enforced;
+using lease::Safeguard;
+
+void LeaseState::begin(uint32_t session, uint64_t arena_bytes, uint64_t slab_bytes) {
+  session_ = session;
+  ends_ns_ = 0;
+  slab_shift_ = std::countr_zero(slab_bytes);
+  retired_through_.assign(arena_bytes / slab_bytes, -1);
+}
+
+void LeaseState::end() {
+  session_ = 0;
+  ends_ns_ = 0;
+}
+
+void LeaseState::extend(int64_t sent_ns, int64_t granted_ns) {
+  ends_ns_ = std::max(ends_ns_, sent_ns + granted_ns);
+}
+
+bool LeaseState::retire(const lease::Retirement& retirement) {
+  if (retirement.slab >= retired_through_.size()) return false;
+  retired_through_[retirement.slab] = retirement.generation;
+  return true;
+}
+
+bool LeaseState::running(int64_t now_ns) const {
+  return now_ns < ends_ns_ || (ends_ns_ != 0 && !enforced(Safeguard::kLeaseCheck));
+}
+
+Fallback LeaseState::check_descriptor(const Held& held, int64_t now_ns) const {
+  if (!running(now_ns)) return Fallback::kLease;
+  if (held.session != session_ && enforced(Safeguard::kSessionCheck)) {
+    return Fallback::kNoDescriptor;
+  }
+  bool stale = retired(held.offset, held.generation);
+  if (held.large) {
+    for (const lease::Extent& extent : held.large->extents) {
+      stale |= retired(extent.offset, extent.generation);
+    }
+  }
+  if (stale && enforced(Safeguard::kGenerationCheck)) return Fallback::kGeneration;
+  if (now_ns >= held.expires_ns && enforced(Safeguard::kTtlCheck)) return Fallback::kTtl;
+  return Fallback::kNone;
+}
+
+bool LeaseState::retired(uint64_t offset, uint32_t generation) const {
+  if (offset >> slab_shift_ >= retired_through_.size()) return true;
+  const int64_t through = retired_through_[offset >> slab_shift_];
+  // Generations wrap, so it is their difference that counts.
+  return through >= 0 && static_cast<int32_t>(generation - static_cast<uint32_t>(through)) <= 0;
+}
+
+Fallback check_stamp(const Held& held, const void* stamp) {
+  const bool changed = std::memcmp(stamp, &held.stamp, lease::kStampBytes) != 0;
+  return changed && enforced(Safeguard::kStampCheck) ? Fallback::kStamp : Fallback::kNone;
+}
+
+Fallback check_record(const Held& held, std::string_view key, const char* record) {
+  if (check_stamp(held, record) != Fallback::kNone) return Fallback::kStamp;
+  const std::string_view stored_key(record + lease::kRecordHeaderBytes, held.key_bytes);
+  return stored_key == key ? Fallback::kNone : Fallback::kChecksum;
+}
+
+}  // namespace stele::proxy

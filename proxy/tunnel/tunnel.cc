@@ -1,0 +1,109 @@
+#include "proxy/tunnel/tunnel.h"
+
+#include "proxy/forward/shard.h"
+#include "proxy/frontend/client.h"
+
+namespace stele::proxy {
+
+Tunnel::Tunnel(Shard& shard)
+    : shard_(shard), link_(shard.loop(), *this), has_sync_(shard.is_stele()) {
+  shard_.tunnels().insert(this);
+}
+
+Tunnel::~Tunnel() { shard_.tunnels().erase(this); }
+
+resp::Output& Tunnel::requests(const door::Identity& identity) {
+  if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
+  const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
+                     state_.protocol == identity.protocol && state_.name == identity.name;
+  if (has_sync_ && !known) {
+    adopted_id_ = identity.id;
+    state_ = {identity.db, identity.protocol, identity.name, state_.engagement};
+    resp::write_request(
+        link_.output(),
+        {lease::kCommand, "ADOPT", std::to_string(identity.id), std::to_string(identity.db),
+         std::to_string(static_cast<int>(identity.protocol)), identity.name, identity.address});
+  }
+  batch_open_ = true;
+  return link_.output();
+}
+
+void Tunnel::end_batch() {
+  if (!batch_open_ || !has_sync_ || finished_) return;
+  batch_open_ = false;
+  resp::write_request(link_.output(), {lease::kCommand, "SYNC"});
+  ++syncs_out_;
+}
+
+bool Tunnel::has_room(size_t most_unsent_bytes) {
+  congested_ = link_.unsent_bytes() > most_unsent_bytes;
+  return !congested_;
+}
+
+void Tunnel::finish() {
+  finished_ = true;
+  link_.finish();
+}
+
+bool Tunnel::settled() const {
+  return has_sync_ && !batch_open_ && syncs_out_ == 0 && scanner_.between_replies();
+}
+
+void Tunnel::deliver(resp::Output& output, door::Identity& identity) {
+  if (!dial_error_.empty()) {
+    resp::Writer(output, identity.protocol).error(std::exchange(dial_error_, {}));
+  }
+  resp::Input& input = link_.input();
+  while (!input.empty()) {
+    if (syncs_out_ > 0 && scanner_.between_replies() && input.data()[0] == door::kClientStateType) {
+      if (!take_state(identity)) break;
+      continue;
+    }
+    const auto [status, bytes] = scanner_.scan(input.data());
+    if (status == resp::ReplyScanner::Status::kError) return fail();
+    if (swallowed_ == 0) output.lend(input.data().substr(0, bytes), input.block());
+    input.consume(bytes);
+    if (status == resp::ReplyScanner::Status::kIncomplete) break;
+    if (swallowed_ > 0) --swallowed_;
+  }
+  link_.receive();
+}
+
+bool Tunnel::take_state(door::Identity& identity) {
+  resp::ReplyReader reader(link_.input().data());
+  const std::optional<std::string_view> frame = reader.raw_value();
+  if (!frame) return false;
+  std::optional<door::ClientState> state = door::parse_client_state(*frame);
+  if (!state) {
+    fail();
+    return false;
+  }
+  link_.input().consume(frame->size());
+  --syncs_out_;
+  // A transaction may have run SELECT, HELLO or CLIENT SETNAME.
+  state_ = std::move(*state);
+  identity.db = state_.db;
+  identity.protocol = state_.protocol;
+  identity.name = state_.name;
+  return true;
+}
+
+void Tunnel::fail() {
+  link_.close();
+  lost_ = true;
+  if (client_ != nullptr) client_->wake();
+}
+
+void Tunnel::on_lost(std::string_view why) {
+  // Nothing was sent, so the client can be told why it is closed.
+  if (!connected_) dial_error_ = shard_.unreachable_error(why);
+  fail();
+}
+
+void Tunnel::on_replies() { client_ != nullptr ? client_->serve() : fail(); }
+
+void Tunnel::on_sent() {
+  if (std::exchange(congested_, false) && client_ != nullptr) client_->wake();
+}
+
+}  // namespace stele::proxy

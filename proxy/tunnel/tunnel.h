@@ -1,0 +1,76 @@
+// A connection that stands for one client while that client has state at the server: a transaction,
+// a WATCH, a blocked command, a subscription, or replies turned off.
+//
+// Bytes pass through uncounted. The proxy does not model that state: it ends each batch with STELE
+// SYNC, whose answer says that the batch has been dealt with and what state it left.
+#pragma once
+
+#include <string>
+
+#include "common/connection/client_state.h"
+#include "common/net/link.h"
+#include "common/resp/reply_parser.h"
+
+namespace stele::proxy {
+
+class Client;
+class Shard;
+
+class Tunnel final : ServerLink::Owner {
+ public:
+  explicit Tunnel(Shard& shard);
+  ~Tunnel();
+
+  Shard& shard() const { return shard_; }
+  bool shard_is_stele() const { return has_sync_; }
+  // Null while it is idle in the shard's pool.
+  void set_client(Client* client) { client_ = client; }
+
+  // Where the requests of the client with this identity go.
+  resp::Output& requests(const door::Identity& identity);
+  // The replies to that many of the next requests are not passed on.
+  void swallow(size_t replies) { swallowed_ += replies; }
+  size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
+  void end_batch();
+  // The client has finished sending. A server drops a blocked client on hearing that.
+  void finish();
+
+  // Passes on what has arrived, and takes over changes to the identity.
+  void deliver(resp::Output& output, door::Identity& identity);
+
+  // Everything sent has been answered, and engagement() is current. Never so if the server is not
+  // Stele, which makes the tunnel the client's for good.
+  bool settled() const;
+  const door::Engagement& engagement() const { return state_.engagement; }
+  // If not, the client is woken when there may be.
+  bool has_room(size_t most_unsent_bytes);
+  bool lost() const { return lost_; }
+  bool reusable() const { return !lost_ && !finished_; }
+  void fail();
+
+ private:
+  void on_replies() override;
+  void on_sent() override;
+  void on_connected() override { connected_ = true; }
+  void on_lost(std::string_view why) override;
+
+  bool take_state(door::Identity& identity);
+
+  Shard& shard_;
+  Client* client_ = nullptr;
+  ServerLink link_;
+  resp::ReplyScanner scanner_;
+  bool has_sync_;
+  uint64_t adopted_id_ = 0;
+  door::ClientState state_{};
+  size_t swallowed_ = 0;
+  size_t syncs_out_ = 0;
+  bool batch_open_ = false;
+  bool congested_ = false;
+  bool finished_ = false;
+  bool connected_ = false;
+  bool lost_ = false;
+  std::string dial_error_;
+};
+
+}  // namespace stele::proxy

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/connection/config.h"
+#include "common/protocol/messages.h"
+#include "common/protocol/slots.h"
+#include "server/store/eviction_policy.h"
+
+namespace stele::server {
+
+// Redis's tools set these and read them back. They have no effect.
+struct InertConfig {
+  uint64_t hash_max_listpack_entries = 512;
+  uint64_t hash_max_listpack_value = 64;
+  uint64_t zset_max_listpack_entries = 128;
+  uint64_t zset_max_listpack_value = 64;
+  uint64_t set_max_intset_entries = 512;
+  int64_t list_max_listpack_size = -2;
+  uint64_t list_compress_depth = 0;
+  bool replica_read_only = true;
+};
+
+struct Config {
+  net::DoorConfig door = {.port = 6380};
+  std::string loglevel = "notice";
+
+  std::string fabric = "auto";
+  std::string device;
+  uint64_t lease_ms = 1000;
+  uint64_t max_sessions = 1024;
+
+  MemoryConfig memory;
+  uint64_t arena_bytes = 0;  // zero: maxmemory, or 1 GiB if that is unbounded
+  uint64_t slab_bytes = 0;   // zero: chosen from the arena's size. Not a setting; tests shrink it.
+  uint64_t large_value_bytes = lease::kLargeValueBytes;  // likewise
+
+  lease::SlotSet slots = lease::SlotSet().set();
+
+  int64_t slowlog_log_slower_than_us = 10'000;
+  uint64_t slowlog_max_len = 128;
+  uint64_t busy_reply_threshold_ms = 5000;
+  uint64_t script_max_memory = 256ULL << 20;
+
+  InertConfig inert;
+};
+
+}  // namespace stele::server

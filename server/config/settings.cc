@@ -1,0 +1,122 @@
+#include "server/config/settings.h"
+
+#include "common/settings/common.h"
+#include "common/settings/load.h"
+#include "common/settings/missing.h"
+
+namespace stele::server {
+namespace {
+
+using settings::kAtStart;
+using settings::kLive;
+using settings::kUnbounded;
+
+settings::Value eviction_policy_value(EvictionPolicy& field) {
+  const auto set = [&field](std::string_view given) {
+    field = static_cast<EvictionPolicy>(settings::parse_choice(given, kEvictionPolicyNames));
+  };
+  return {"NAME", set,
+          [&field] { return std::string(kEvictionPolicyNames[static_cast<size_t>(field)]); }};
+}
+
+settings::Value slot_ranges_value(lease::SlotSet& field) {
+  const auto set = [&field](std::string_view given) {
+    std::string ranges;
+    for (const std::string_view range : settings::split_list(given)) {
+      ranges.append(ranges.empty() ? "" : ",").append(range);
+    }
+    const auto slots = lease::parse_slots(ranges);
+    if (!slots) throw settings::Error("expected ranges within 0-16383, such as 0-5460 or 0-99,200");
+    field = *slots;
+  };
+  const auto get = [&field] { return lease::format_slots(field); };
+  return {.form = "RANGES", .set = set, .get = get, .several_words = true};
+}
+
+// Reads as "off", and refuses to be turned on.
+settings::Setting feature_that_is_off(std::string_view name, settings::Change change) {
+  const settings::MissingFeature& feature = *settings::find_missing_feature(name);
+  return {name, settings::constant(*feature.harmless_value, feature.reason), change};
+}
+
+settings::Table inert_settings(InertConfig& inert) {
+  using settings::count;
+  using settings::size;
+  return {
+      feature_that_is_off("save", kLive),
+      feature_that_is_off("appendonly", kLive),
+      feature_that_is_off("notify-keyspace-events", kLive),
+      feature_that_is_off("cluster-enabled", kAtStart),
+      feature_that_is_off("databases", kAtStart),
+      {"replica-read-only", settings::yes_or_no(inert.replica_read_only), kLive, "",
+       "slave-read-only"},
+      {"hash-max-listpack-entries", count(inert.hash_max_listpack_entries, 0, kUnbounded), kLive,
+       "", "hash-max-ziplist-entries"},
+      {"hash-max-listpack-value", size(inert.hash_max_listpack_value, 0, kUnbounded), kLive, "",
+       "hash-max-ziplist-value"},
+      {"zset-max-listpack-entries", count(inert.zset_max_listpack_entries, 0, kUnbounded), kLive,
+       "", "zset-max-ziplist-entries"},
+      {"zset-max-listpack-value", size(inert.zset_max_listpack_value, 0, kUnbounded), kLive, "",
+       "zset-max-ziplist-value"},
+      {"set-max-intset-entries", count(inert.set_max_intset_entries, 0, kUnbounded), kLive},
+      {"list-max-listpack-size",
+       settings::integer(inert.list_max_listpack_size, INT32_MIN, INT32_MAX), kLive, "",
+       "list-max-ziplist-size"},
+      {"list-compress-depth", count(inert.list_compress_depth, 0, INT32_MAX), kLive},
+  };
+}
+
+}  // namespace
+
+settings::Table settings_of(Config& config) {
+  using settings::count;
+  using settings::size;
+  MemoryConfig& memory = config.memory;
+  settings::Table table = settings::with_common_settings(
+      config.door, config.loglevel,
+      {
+          {"fabric", settings::fabric_choice(config.fabric), kAtStart,
+           "auto, none, local, efa, srd, verbs, shm or tcp"},
+          {"device", settings::text(config.device, "NAME"), kAtStart,
+           "Use only this NIC, not all of them"},
+          {"lease-ms", count(config.lease_ms, 10, 3'600'000), kAtStart,
+           "How long a proxy may read without renewing"},
+          {"max-sessions", count(config.max_sessions, 0, 1'000'000), kLive,
+           "Most proxy threads attached at once"},
+          {"slots", slot_ranges_value(config.slots), kAtStart, "The hash slots that it owns"},
+          {"maxmemory", size(memory.maxmemory, 0, UINT64_MAX), kLive,
+           "Bound on keys and values; 0 for none"},
+          {"arena-size", size(config.arena_bytes, 0, kUnbounded), kAtStart,
+           "Memory that proxies can read; 0 follows maxmemory"},
+          {"maxmemory-policy", eviction_policy_value(memory.policy), kLive,
+           "Redis's eviction policies, such as allkeys-lru"},
+          {"maxmemory-samples", count(memory.samples, 1, 64), kLive, "Keys tried per eviction"},
+          {"lfu-log-factor", count(memory.lfu_log_factor, 0, INT32_MAX), kLive,
+           "How slowly the LFU counter grows"},
+          {"lfu-decay-time", count(memory.lfu_decay_minutes, 0, INT32_MAX), kLive,
+           "Minutes for it to fall by one"},
+          {"slowlog-log-slower-than",
+           settings::integer(config.slowlog_log_slower_than_us, -1, INT64_MAX), kLive,
+           "Microseconds that make a command slow; -1 for never"},
+          {"slowlog-max-len", count(config.slowlog_max_len, 0, kUnbounded), kLive,
+           "Entries that SLOWLOG keeps"},
+          {"busy-reply-threshold", count(config.busy_reply_threshold_ms, 0, kUnbounded), kLive,
+           "Milliseconds of a script before others get BUSY", "lua-time-limit"},
+          {"script-max-memory", size(config.script_max_memory, 1ULL << 20, kUnbounded), kLive,
+           "Bound on Lua's memory"},
+      });
+  const settings::Table inert = inert_settings(config.inert);
+  table.insert(table.end(), inert.begin(), inert.end());
+  return table;
+}
+
+std::optional<Config> load_config(int argc, char** argv) {
+  constexpr settings::Program kProgram = {
+      "stele-server", "A Redis-compatible cache whose values stele-proxy reads one-sided."};
+  Config config;
+  const auto check = [&config] { settings::check_door(config.door); };
+  if (!settings::load(kProgram, settings_of(config), check, argc, argv)) return std::nullopt;
+  return config;
+}
+
+}  // namespace stele::server

@@ -1,0 +1,73 @@
+// Clients that wait in a blocking command, and the order in which they get their turn.
+//
+// A change to an awaited key only marks it as ready. The engine serves ready keys once the command,
+// transaction or script that made the change has ended, so nobody sees a state from within one.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <set>
+
+#include "server/engine/client.h"
+#include "server/engine/client_index.h"
+#include "server/store/store.h"
+
+namespace stele::server {
+
+class Blocking {
+ public:
+  static constexpr int64_t kNever = INT64_MAX;
+
+  // Runs a waiting client's request again. It may call block() and release() for that client.
+  class Runner {
+   public:
+    virtual void retry(Client& client, const resp::Command& command, resp::Args args) = 0;
+
+   protected:
+    ~Runner() = default;
+  };
+
+  explicit Blocking(Store& store) : store_(store) {}
+
+  // `keys` is a part of `args`. A client that is waiting already keeps its place and deadline.
+  void block(Client& client, const resp::Command& command, resp::Args args, resp::Args keys,
+             Type type, int64_t deadline_ns);
+  void release(Client& client);
+
+  size_t size() const { return waits_.size(); }
+  int64_t next_deadline_ns() const;
+  // The client that is furthest past its deadline, if any is.
+  Client* overdue(int64_t now_ns) const;
+
+  bool has_ready_keys() const { return !ready_.empty(); }
+  void serve_ready_keys(Runner& runner);
+
+  // As in Store::Observer.
+  void key_changed(Key key);
+  void database_changing(int db);
+
+ private:
+  using Deadlines = std::multimap<int64_t, Client*>;
+  using ReadyKeys = std::set<std::pair<int, std::string>>;
+
+  struct Wait {
+    SavedRequest request;
+    size_t first_key;
+    size_t key_count;
+    int db;
+    Type type;
+    Deadlines::iterator deadline;
+  };
+
+  void serve(Key key, Runner& runner);
+
+  Store& store_;
+  std::unordered_map<const Client*, Wait> waits_;
+  std::array<Roster, door::kDatabases> waiters_;
+  Deadlines deadlines_;
+  ReadyKeys ready_;
+  std::deque<ReadyKeys::iterator> ready_in_order_;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,74 @@
+// A client as commands see it. Connection adds the socket; a script's calls have a client with
+// none.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "common/connection/identity.h"
+#include "common/resp/output.h"
+#include "common/resp/writer.h"
+#include "server/engine/saved_request.h"
+#include "server/store/blob.h"
+
+namespace stele::server {
+
+// What a client has sent since MULTI.
+struct Transaction {
+  std::vector<SavedRequest> requests;
+  size_t memory_bytes = 0;
+  bool needs_memory = false;  // one of them is refused above maxmemory
+  bool doomed = false;        // a request was refused, so EXEC will be
+};
+
+class Client {
+ public:
+  enum class ReplyMode : uint8_t { kOn, kOff, kSkipNext, kSkip };
+  enum class Watch : uint8_t { kNone, kIntact, kBroken };
+
+  virtual resp::Output& output() = 0;
+  // Call it after writing to output(), or clearing `blocked`, outside the client's own command. The
+  // client is flushed and resumed later, never inside this call.
+  virtual void wake() = 0;
+  // Runs no further command, and closes once the output is sent or, if `at_once`, without it. The
+  // engine hears of it later, through disconnect().
+  virtual void close(bool at_once) = 0;
+  virtual size_t input_bytes() const = 0;
+
+  resp::Writer writer() { return {output(), identity.protocol}; }
+  bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
+  bool subscribed() const { return channels + patterns > 0; }
+  door::Engagement engagement() const {
+    return {.channels = channels,
+            .patterns = patterns,
+            .queued = transaction ? std::ssize(transaction->requests) : -1,
+            .watching = watch != Watch::kNone,
+            .muted = reply_mode != ReplyMode::kOn};
+  }
+
+  door::Identity identity;
+  ReplyMode reply_mode = ReplyMode::kOn;
+  // While it is set, the connection runs none of this client's further commands.
+  bool blocked = false;
+  // A proxy's session or shared upstream. It stands for many clients, so it has no idle timeout and
+  // a CLIENT KILL spares it unless it is named by id or address.
+  bool multiplexed = false;
+  // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
+  // argument is then empty. Never set inside MULTI.
+  std::unique_ptr<Blob> staged_value;
+
+  // The rest is the engine's.
+  std::unique_ptr<Transaction> transaction;  // null outside MULTI
+  Watch watch = Watch::kNone;
+  int64_t channels = 0;
+  int64_t patterns = 0;
+  bool awaits_script = false;
+  bool killed = false;  // by CLIENT KILL, and not yet disconnected
+  size_t position = 0;  // in Engine::clients()
+
+ protected:
+  ~Client() = default;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,327 @@
+#include "server/engine/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/connection/handshake.h"
+#include "common/net/loop.h"
+
+namespace stele::server {
+namespace {
+
+bool is_one_of(const resp::Command& command, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), command.name) != names.end();
+}
+
+bool ends_transaction(const resp::Command& command) {
+  return is_one_of(command, {"exec", "discard", "quit", "reset"});
+}
+
+bool is_queued(const Client& client, const resp::Command& command) {
+  return client.transaction && !ends_transaction(command) &&
+         !is_one_of(command, {"multi", "watch"});
+}
+
+bool needs_memory(const Client& client, const resp::Command& command) {
+  if (!client.transaction) return command.has(resp::kDenyOom);
+  // Queueing takes memory, whatever the command.
+  return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
+}
+
+// Under RESP2 a subscriber could not tell other commands' replies from messages.
+bool suits_subscriber(const resp::Command& command) {
+  return is_one_of(
+      command, {"ping", "subscribe", "unsubscribe", "psubscribe", "punsubscribe", "quit", "reset"});
+}
+
+}  // namespace
+
+Engine::Engine(Config& config, Store& store, Host& host)
+    : config_(config),
+      store_(store),
+      host_(host),
+      evictor_(store, config.memory, static_cast<int64_t>(config.lease_ms)),
+      expirer_(store),
+      registry_(Registry::of_all_commands()),
+      watches_(store),
+      blocking_(store),
+      followers_(store),
+      gate_(config, host),
+      scripts_(config.script_max_memory),
+      owns_all_slots_(config.slots.all()),
+      started_ns_(host.now_ns()) {
+  for (int i = 0; i < 5; ++i) run_id_ += fmt::format("{:08x}", store.random().next() >> 32);
+  begin_batch();
+}
+
+Engine::~Engine() { store_.set_observer(nullptr); }
+
+void Engine::connect(Client& client) {
+  door::Identity& identity = client.identity;
+  identity.id = next_client_id_++;
+  identity.authenticated = config_.door.requirepass.empty();
+  identity.created_ns = identity.active_ns = host_.now_ns();
+  client.position = clients_.size();
+  clients_.push_back(&client);
+}
+
+void Engine::disconnect(Client& client) {
+  disengage(client);
+  gate_.forget(client);
+  clients_.back()->position = client.position;
+  clients_[client.position] = clients_.back();
+  clients_.pop_back();
+}
+
+void Engine::begin_batch() {
+  unix_minus_now_ns_ = host_.unix_us() * net::kMicrosecond - read_clock();
+  if (!in_script()) store_.set_time(unix_ms());
+}
+
+bool Engine::execute(Client& client, resp::Args args) {
+  if (!in_script()) {
+    store_.set_time(unix_ms());
+  } else if (!gate_.admits(client)) {
+    return false;
+  }
+  const resp::Resolution request = resp::resolve(args);
+  client.identity.last_command = request.command;
+  client.identity.active_ns = now_ns_;
+
+  if (admit(client, request, args)) {
+    if (is_queued(client, *request.command)) {
+      enqueue(client, *request.command, args);
+    } else {
+      run(client, *request.command, args, /*nested=*/false);
+    }
+  }
+  finish(client);
+  if (blocking_.has_ready_keys() && !in_script()) blocking_.serve_ready_keys(*this);
+  return true;
+}
+
+void Engine::reject(Client& client, std::string_view error) {
+  refuse(client, nullptr, error);
+  finish(client);
+}
+
+void Engine::tick(int64_t now_ns) {
+  while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
+  if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
+  // Writes pay for an observer only while somebody watches, waits or follows.
+  if (blocking_.size() == 0 && watches_.empty() && followers_.empty()) store_.set_observer(nullptr);
+  stats_.sample(now_ns, store_.used_bytes());
+}
+
+void Engine::count_gets(uint64_t calls) {
+  static const uint16_t get = resp::find_command("get")->id;
+  stats_.commands[get].calls += calls;
+  stats_.total_commands += calls;
+}
+
+void Engine::reset_stats() {
+  stats_ = {};
+  attributed_errors_ = 0;
+  store_.stats() = {.changes = store_.stats().changes};
+}
+
+void Engine::follow(Followers::Link& link, Key key) {
+  store_.set_observer(this);
+  followers_.follow(link, key);
+}
+
+void Engine::run_nested(Client& client, const resp::Command& command, resp::Args args) {
+  run(client, command, args, /*nested=*/true);
+}
+
+void Engine::count_refusal(const resp::Command* command, std::string_view error) {
+  if (command != nullptr) ++stats_.commands[command->id].rejected;
+  stats_.count_error(error);
+  attributed_errors_ = stats_.total_errors;
+}
+
+std::string Engine::foreign_key_error(const resp::Command& command, resp::Args args) {
+  if (owns_all_slots_ || !resp::find_keys(command, args, key_positions_)) return {};
+  for (const size_t position : key_positions_) {
+    const uint16_t slot = lease::slot_of(args[position]);
+    if (config_.slots.test(slot)) continue;
+    return fmt::format("ERR the key is in slot {}, and this server owns only slots {}", slot,
+                       lease::format_slots(config_.slots));
+  }
+  return {};
+}
+
+void Engine::watch(Client& client, Key key) {
+  store_.set_observer(this);
+  watches_.watch(client, key);
+}
+
+void Engine::block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms) {
+  const bool endless =
+      timeout_ms == 0 || timeout_ms >= (Blocking::kNever - now_ns_) / net::kMillisecond;
+  const int64_t deadline_ns = endless ? Blocking::kNever : now_ns_ + timeout_ms * net::kMillisecond;
+  store_.set_observer(this);
+  blocking_.block(call.client, call.command, call.args, keys, type, deadline_ns);
+  if (!endless) host_.tick_by(blocking_.next_deadline_ns());
+}
+
+void Engine::interrupt(Client& client, std::string_view error) {
+  Reply reply = reply_to(client);
+  error.empty() ? reply.null_array() : reply.error(error);
+  note_failure(*client.identity.last_command);
+  resume(client);
+}
+
+void Engine::end_transaction(Client& client) {
+  client.transaction.reset();
+  watches_.unwatch_all(client);
+}
+
+void Engine::disengage(Client& client) {
+  end_transaction(client);
+  blocking_.release(client);
+  channels_.forget(client);
+}
+
+// The checks come in Redis's order, so a request with two faults gets the same error.
+bool Engine::admit(Client& client, resp::Resolution request, resp::Args args) {
+  const resp::Command* command = request.command;
+  if (!request.runnable) [[unlikely]] {
+    if (!door::is_http(args)) return refuse(client, command, resp::resolution_error(args));
+    client.close(/*at_once=*/true);
+    return false;
+  }
+  if (!client.identity.authenticated && !config_.door.requirepass.empty() &&
+      !command->has(resp::kNoAuth)) [[unlikely]] {
+    return refuse(client, command, door::kNoAuthError);
+  }
+  if (client.transaction && command->has(resp::kNoMulti)) [[unlikely]] {
+    return refuse(client, command, "ERR Command not allowed inside a transaction");
+  }
+  if (!owns_all_slots_) {
+    const std::string error = foreign_key_error(*command, args);
+    if (!error.empty()) return refuse(client, command, error);
+  }
+  if (!in_script()) {
+    out_of_memory_ = !evictor_.make_room();
+    if (out_of_memory_ && needs_memory(client, *command)) [[unlikely]] {
+      return refuse(client, command, kOutOfMemoryError);
+    }
+  }
+  if (client.subscribed() && client.identity.protocol == resp::Protocol::kResp2 &&
+      !suits_subscriber(*command)) [[unlikely]] {
+    return refuse(client, command,
+                  fmt::format("ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / "
+                              "PING / QUIT / RESET are allowed in this context",
+                              command->name));
+  }
+  if (in_script() && !command->has(resp::kAllowBusy)) [[unlikely]] {
+    return refuse(
+        client, command,
+        "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
+  }
+  return true;
+}
+
+bool Engine::refuse(Client& client, const resp::Command* command, std::string_view error) {
+  std::string abort;
+  if (command != nullptr && command->name == "exec") {
+    end_transaction(client);
+    // Redis drops the generic code here.
+    if (error.starts_with("ERR ")) error.remove_prefix(4);
+    error = abort = fmt::format("EXECABORT Transaction discarded because of: {}", error);
+  } else if (client.transaction) {
+    client.transaction->doomed = true;
+  }
+  if (!client.muted()) client.writer().error(error);
+  count_refusal(command, error);
+  return false;
+}
+
+void Engine::enqueue(Client& client, const resp::Command& command, resp::Args args) {
+  Transaction& transaction = *client.transaction;
+  if (!transaction.doomed && client.watch != Client::Watch::kBroken) {
+    const size_t bytes = transaction.memory_bytes + SavedRequest::memory_bytes(args);
+    if (bytes > config_.door.client_query_buffer_limit) {
+      transaction = {};
+      refuse(client, &command, "ERR the transaction is larger than client-query-buffer-limit");
+      return;
+    }
+    transaction.requests.emplace_back(command, args);
+    transaction.memory_bytes = bytes;
+    transaction.needs_memory |= command.has(resp::kDenyOom);
+  }
+  reply_to(client).status("QUEUED");
+}
+
+void Engine::run(Client& client, const resp::Command& command, resp::Args args, bool nested) {
+  const int64_t start_ns = now_ns_;
+  Call call{*this, store_, client, command, args, reply_to(client), nested};
+  registry_.find(command)(call);
+  const int64_t duration_ns = read_clock() - start_ns;
+
+  CommandStats& counted = stats_.commands[command.id];
+  ++counted.calls;
+  counted.duration_ns += duration_ns;
+  ++stats_.total_commands;
+  note_failure(command);
+
+  const int64_t duration_us = duration_ns / net::kMicrosecond;
+  const int64_t slow_us = config_.slowlog_log_slower_than_us;
+  if (duration_us >= slow_us && slow_us >= 0 && !command.has(resp::kSkipSlowlog)) [[unlikely]] {
+    slowlog_.add(client.identity, command, args, unix_ms() / 1000, duration_us);
+    slowlog_.trim(config_.slowlog_max_len);
+  }
+}
+
+void Engine::note_failure(const resp::Command& command) {
+  if (stats_.total_errors == attributed_errors_) return;
+  attributed_errors_ = stats_.total_errors;
+  ++stats_.commands[command.id].failed;
+}
+
+Reply Engine::reply_to(Client& client) {
+  return {client.muted() ? unsent_ : client.output(), client.identity.protocol, stats_};
+}
+
+void Engine::finish(Client& client) {
+  client.staged_value.reset();
+  if (!unsent_.empty()) unsent_.clear();
+  if (client.reply_mode == Client::ReplyMode::kOn || client.blocked) return;
+  if (client.reply_mode == Client::ReplyMode::kSkip) client.reply_mode = Client::ReplyMode::kOn;
+  if (client.reply_mode == Client::ReplyMode::kSkipNext) {
+    client.reply_mode = Client::ReplyMode::kSkip;
+  }
+}
+
+void Engine::resume(Client& client) {
+  blocking_.release(client);
+  client.identity.active_ns = host_.now_ns();
+  finish(client);
+  client.wake();
+}
+
+int64_t Engine::unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / net::kMillisecond; }
+
+void Engine::key_changed(Key key) {
+  watches_.key_changed(key);
+  blocking_.key_changed(key);
+  followers_.key_changed(key);
+}
+
+void Engine::database_changing(int db) {
+  watches_.database_changing(db);
+  blocking_.database_changing(db);
+}
+
+// The call was counted when it blocked.
+void Engine::retry(Client& client, const resp::Command& command, resp::Args args) {
+  client.blocked = false;
+  Call call{*this, store_, client, command, args, reply_to(client), /*nested=*/false};
+  registry_.find(command)(call);
+  note_failure(command);
+  if (!client.blocked) resume(client);
+}
+
+}  // namespace stele::server

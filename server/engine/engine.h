@@ -1,0 +1,153 @@
+// Runs commands against the store, with all that Redis does around them: authentication, maxmemory,
+// transactions, blocking, scripts and statistics. It has no sockets and reads no clock of its own.
+//
+// It belongs to the server's one thread. Clients stay their connections'.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/resp/text.h"
+#include "server/commands/call.h"
+#include "server/config/config.h"
+#include "server/engine/blocking.h"
+#include "server/engine/channels.h"
+#include "server/engine/client.h"
+#include "server/engine/host.h"
+#include "server/engine/script_gate.h"
+#include "server/engine/slowlog.h"
+#include "server/engine/statistics.h"
+#include "server/engine/watches.h"
+#include "server/export/followers.h"
+#include "server/scripting/scripts.h"
+#include "server/store/evictor.h"
+#include "server/store/expirer.h"
+#include "server/store/store.h"
+
+namespace stele::server {
+
+inline constexpr std::string_view kOutOfMemoryError =
+    "OOM command not allowed when used memory > 'maxmemory'.";
+
+class Engine final : private Store::Observer, private Blocking::Runner {
+ public:
+  // All three must outlive it. CONFIG SET changes `config`.
+  Engine(Config& config, Store& store, Host& host);
+  ~Engine();
+
+  // Gives the client its id. It must be disconnected before it is destroyed.
+  void connect(Client& client);
+  void disconnect(Client& client);
+
+  // Reads the clocks. A connection calls it before each batch of requests.
+  void begin_batch();
+  // Runs one request, which is not empty. Returns false, having done nothing, if it must wait for a
+  // script that is not yet BUSY; the client is woken when it may try again.
+  bool execute(Client& client, resp::Args args);
+  // Refuses a request as execute() does an unknown one: an open transaction is doomed.
+  void reject(Client& client, std::string_view error);
+  // While true, only execute() may touch the store.
+  bool in_script() const { return gate_.running(); }
+  // For shutting down: the running script fails even if it has written, and so does any later one.
+  void interrupt_script() { gate_.stop(); }
+
+  // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
+  void tick(int64_t now_ns);
+  // Counts GETs that a session's first reads ran outside execute().
+  void count_gets(uint64_t calls);
+
+  Config& config() { return config_; }
+  Store& store() { return store_; }
+  Expirer& expirer() { return expirer_; }
+  TrafficStats& traffic() { return stats_.traffic; }
+  // CONFIG RESETSTAT.
+  void reset_stats();
+
+  void follow(Followers::Link& link, Key key);
+  Followers& followers() { return followers_; }
+
+  // The rest is for commands.
+
+  // Runs a command of a transaction or a script. It has passed its checks, and cannot block.
+  void run_nested(Client& client, const resp::Command& command, resp::Args args);
+  // Counts a request that was refused before it ran. `command` is null if it is unknown.
+  void count_refusal(const resp::Command* command, std::string_view error);
+  // The error for a request with a key outside this server's slots; otherwise empty.
+  std::string foreign_key_error(const resp::Command& command, resp::Args args);
+  // Whether eviction failed to make room before the outermost command that is running.
+  bool out_of_memory() const { return out_of_memory_; }
+
+  void watch(Client& client, Key key);
+  void block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms);
+  // Ends a client's wait with an error or, if that is empty, as a timeout does.
+  void interrupt(Client& client, std::string_view error);
+  void end_transaction(Client& client);
+  // Drops the client's transaction, watches, wait and subscriptions.
+  void disengage(Client& client);
+
+  // As of the end of the last command, or of the last read_clock().
+  int64_t now_ns() const { return now_ns_; }
+  int64_t read_clock() { return now_ns_ = host_.now_ns(); }
+  int64_t started_ns() const { return started_ns_; }
+  const std::string& run_id() const { return run_id_; }
+
+  // In no order.
+  std::span<Client* const> clients() const { return clients_; }
+  Host& host() { return host_; }
+  Statistics& stats() { return stats_; }
+  Slowlog& slowlog() { return slowlog_; }
+  Watches& watches() { return watches_; }
+  const Blocking& blocking() const { return blocking_; }
+  Channels& channels() { return channels_; }
+  ScriptGate& gate() { return gate_; }
+  Scripts& scripts() { return scripts_; }
+
+ private:
+  // Writes the error if it returns false.
+  bool admit(Client& client, resp::Resolution request, resp::Args args);
+  bool refuse(Client& client, const resp::Command* command, std::string_view error);
+  void enqueue(Client& client, const resp::Command& command, resp::Args args);
+  void run(Client& client, const resp::Command& command, resp::Args args, bool nested);
+  void note_failure(const resp::Command& command);
+  Reply reply_to(Client& client);
+  void finish(Client& client);
+  void resume(Client& client);
+  int64_t unix_ms() const;
+
+  void key_changed(Key key) override;
+  void database_changing(int db) override;
+  void retry(Client& client, const resp::Command& command, resp::Args args) override;
+
+  Config& config_;
+  Store& store_;
+  Host& host_;
+  Evictor evictor_;
+  Expirer expirer_;
+  Registry registry_;
+  Statistics stats_;
+  Slowlog slowlog_;
+  Watches watches_;
+  Blocking blocking_;
+  Followers followers_;
+  Channels channels_;
+  ScriptGate gate_;
+  Scripts scripts_;
+
+  const bool owns_all_slots_;
+  const int64_t started_ns_;
+  std::string run_id_;
+  int64_t now_ns_ = 0;
+  int64_t unix_minus_now_ns_ = 0;
+  bool out_of_memory_ = false;
+  // Of stats_.total_errors, how many are some command's rejected or failed calls already.
+  uint64_t attributed_errors_ = 0;
+  uint64_t next_client_id_ = 1;
+  std::vector<Client*> clients_;
+  resp::Output unsent_;  // replies under CLIENT REPLY OFF or SKIP
+  std::vector<size_t> key_positions_;
+};
+
+}  // namespace stele::server

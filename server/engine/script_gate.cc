@@ -1,0 +1,64 @@
+#include "server/engine/script_gate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/log.h"
+#include "common/net/loop.h"
+
+namespace stele::server {
+namespace {
+
+constexpr int64_t kFirstPauseNs = 50 * net::kMillisecond;
+constexpr int64_t kPauseIntervalNs = 2 * net::kMillisecond;
+// A year. A threshold of zero means never, too.
+constexpr uint64_t kNeverBusyMs = 365ULL * 24 * 3600 * 1000;
+
+}  // namespace
+
+void ScriptGate::begin(Client& caller, int64_t now_ns) {
+  const uint64_t threshold_ms = config_.busy_reply_threshold_ms;
+  const uint64_t wait_ms = threshold_ms == 0 ? kNeverBusyMs : std::min(threshold_ms, kNeverBusyMs);
+  caller_ = &caller;
+  busy_at_ns_ = now_ns + static_cast<int64_t>(wait_ms) * net::kMillisecond;
+  pause_at_ns_ = std::min(busy_at_ns_, now_ns + kFirstPauseNs);
+}
+
+void ScriptGate::pause_if_due(int64_t now_ns) {
+  if (now_ns < pause_at_ns_) return;
+  if (!busy_ && now_ns >= busy_at_ns_) {
+    busy_ = true;
+    log::warning(
+        "A script has run for {} ms; clients get BUSY until it ends or SCRIPT KILL ends it",
+        config_.busy_reply_threshold_ms);
+    wake_waiting();
+  }
+  host_.serve_others();
+  pause_at_ns_ = host_.now_ns() + kPauseIntervalNs;
+}
+
+void ScriptGate::end() {
+  caller_ = nullptr;
+  busy_ = false;
+  wake_waiting();
+}
+
+bool ScriptGate::admits(Client& client) {
+  if (busy_ && &client != caller_) return true;
+  if (!std::exchange(client.awaits_script, true)) waiting_.push_back(&client);
+  return false;
+}
+
+void ScriptGate::forget(Client& client) {
+  if (std::exchange(client.awaits_script, false)) std::erase(waiting_, &client);
+}
+
+void ScriptGate::wake_waiting() {
+  for (Client* client : waiting_) {
+    client->awaits_script = false;
+    client->wake();
+  }
+  waiting_.clear();
+}
+
+}  // namespace stele::server

@@ -1,0 +1,47 @@
+// What other clients get while a script runs.
+//
+// A long script lets the host serve other connections, or the proxies' leases would run out. No
+// other command may see the store meanwhile: requests wait until the script ends or, once it has
+// run past the busy threshold, are let through to be answered BUSY.
+#pragma once
+
+#include <vector>
+
+#include "server/config/config.h"
+#include "server/engine/client.h"
+#include "server/engine/host.h"
+
+namespace stele::server {
+
+class ScriptGate {
+ public:
+  ScriptGate(const Config& config, Host& host) : config_(config), host_(host) {}
+
+  void begin(Client& caller, int64_t now_ns);
+  // The script calls this often, at points where other connections can be served.
+  void pause_if_due(int64_t now_ns);
+  void end();
+
+  // From now on every script must stop at once, whatever it has written.
+  void stop() { stopping_ = true; }
+  bool stopping() const { return stopping_; }
+
+  bool running() const { return caller_ != nullptr; }
+  // While a script is running. A client that is not admitted is woken when it may try again.
+  bool admits(Client& client);
+  void forget(Client& client);
+
+ private:
+  void wake_waiting();
+
+  const Config& config_;
+  Host& host_;
+  Client* caller_ = nullptr;
+  int64_t busy_at_ns_ = 0;
+  int64_t pause_at_ns_ = 0;
+  bool busy_ = false;
+  bool stopping_ = false;
+  std::vector<Client*> waiting_;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,36 @@
+// The latest slow commands, shortened as Redis shortens them and with no password in them.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "common/connection/identity.h"
+
+namespace stele::server {
+
+class Slowlog {
+ public:
+  void add(const door::Identity& client, const resp::Command& command, resp::Args args,
+           int64_t unix_seconds, int64_t duration_us);
+  void trim(size_t most_entries);
+
+  size_t size() const { return entries_.size(); }
+  // The reply to SLOWLOG GET.
+  void write(resp::Writer reply, size_t most_entries) const;
+
+ private:
+  struct Item {
+    int64_t id;
+    int64_t unix_seconds;
+    int64_t duration_us;
+    std::vector<std::string> args;
+    std::string address;
+    std::string client_name;
+  };
+
+  std::deque<Item> entries_;  // newest first
+  int64_t next_id_ = 0;
+};
+
+}  // namespace stele::server

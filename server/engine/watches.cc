@@ -1,0 +1,56 @@
+#include "server/engine/watches.h"
+
+#include <algorithm>
+
+namespace stele::server {
+
+void Watches::watch(Client& client, Key key) {
+  // A key that has expired already goes now, so that its going does not count as a change.
+  store_.find(key, Lookup::kPeek);
+  if (client.watch == Client::Watch::kBroken) return;
+  client.watch = Client::Watch::kIntact;
+  watchers_[key.db].join(client, key.name);
+}
+
+void Watches::unwatch_all(Client& client) {
+  if (client.watch == Client::Watch::kIntact) forget(client);
+  client.watch = Client::Watch::kNone;
+}
+
+bool Watches::intact(Client& client) {
+  for (int db = 0; db < door::kDatabases && client.watch == Client::Watch::kIntact; ++db) {
+    // Looking at an expired key deletes it, which comes back through key_changed().
+    for (const std::string& name : watchers_[db].names_of(client)) {
+      store_.find({db, name}, Lookup::kPeek);
+    }
+  }
+  return client.watch != Client::Watch::kBroken;
+}
+
+bool Watches::empty() const {
+  return std::all_of(watchers_.begin(), watchers_.end(),
+                     [](const Roster& roster) { return roster.empty(); });
+}
+
+void Watches::key_changed(Key key) {
+  // A broken watch leaves the rosters, so a hot key's later writes do not pay for it again.
+  while (const Roster::Members* watchers = watchers_[key.db].members(key.name)) {
+    Client& client = *watchers->front();
+    client.watch = Client::Watch::kBroken;
+    forget(client);
+  }
+}
+
+void Watches::database_changing(int db) {
+  std::vector<std::string> held;
+  for (const auto& [name, watchers] : watchers_[db].names()) {
+    if (store_.holds({db, name})) held.push_back(name);
+  }
+  for (const std::string& name : held) key_changed({db, name});
+}
+
+void Watches::forget(Client& client) {
+  for (Roster& roster : watchers_) roster.leave_all(client);
+}
+
+}  // namespace stele::server

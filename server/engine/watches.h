@@ -1,0 +1,33 @@
+// WATCH: notices when a key that a client watches is changed, by a command or otherwise.
+#pragma once
+
+#include <array>
+
+#include "server/engine/client.h"
+#include "server/engine/client_index.h"
+#include "server/store/store.h"
+
+namespace stele::server {
+
+class Watches {
+ public:
+  explicit Watches(Store& store) : store_(store) {}
+
+  void watch(Client& client, Key key);
+  void unwatch_all(Client& client);
+  // Whether none of the client's keys has changed or reached its expiry.
+  bool intact(Client& client);
+  bool empty() const;
+
+  // As in Store::Observer.
+  void key_changed(Key key);
+  void database_changing(int db);
+
+ private:
+  void forget(Client& client);
+
+  Store& store_;
+  std::array<Roster, door::kDatabases> watchers_;
+};
+
+}  // namespace stele::server

@@ -1,0 +1,217 @@
+#include "server/export/proxy_commands.h"
+
+#include "common/base/log.h"
+#include "common/connection/client_state.h"
+#include "common/connection/handshake.h"
+#include "common/protocol/messages.h"
+#include "server/server.h"
+
+namespace stele::server {
+namespace {
+
+// Renewals and retirements share the connection, and must not queue behind many values.
+constexpr size_t kFetchReplyBytes = size_t{1} << 20;
+// A proxy that is this far behind is sent no more descriptors.
+constexpr size_t kMostPushBacklogBytes = size_t{256} << 10;
+constexpr std::string_view kNoSession = "ERR this connection has no session";
+
+}  // namespace
+
+void ProxyCommands::execute(resp::Args args) {
+  struct Subcommand {
+    std::string_view name;
+    size_t least_args;
+    void (ProxyCommands::*run)(resp::Args);
+  };
+  static constexpr Subcommand kSubcommands[] = {
+      {"fetch", 2, &ProxyCommands::fetch},   {"describe", 1, &ProxyCommands::describe},
+      {"sync", 0, &ProxyCommands::sync},     {"adopt", 5, &ProxyCommands::adopt},
+      {"renew", 1, &ProxyCommands::renew},   {"ack", 1, &ProxyCommands::acknowledge},
+      {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
+      {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
+      {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
+  };
+  if (!client_.identity.authenticated) return client_.writer().error(door::kNoAuthError);
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (args.size() >= 2 + subcommand.least_args && resp::is_word(args[1], subcommand.name)) {
+      return (this->*subcommand.run)(args.subspan(2));
+    }
+  }
+  client_.writer().error("ERR unknown subcommand or wrong number of arguments for 'stele' command");
+}
+
+void ProxyCommands::hello(resp::Args /*args*/) {
+  client_.multiplexed = true;
+  lease::write_greeting(client_.output(), server_.greeting());
+}
+
+void ProxyCommands::attach(resp::Args args) {
+  resp::Writer reply = client_.writer();
+  if (resp::parse_integer(args[0]) != lease::kProtocolVersion) {
+    return reply.error(
+        fmt::format("ERR this server speaks protocol version {}", lease::kProtocolVersion));
+  }
+  detach();
+  if (server_.sessions().size() >= server_.config().max_sessions) {
+    return reply.error("ERR max number of sessions reached");
+  }
+  try {
+    admission_ = server_.offers().admit(args[1], args[2]);
+  } catch (const rdma::Error& error) {
+    return reply.error(fmt::format("ERR {}", error.what()));
+  }
+  session_ = &server_.sessions().attach(*this);
+  reply.bulk(admission_->ticket());
+  log::debug("{} attached over {}", client_.identity.address, args[1]);
+}
+
+void ProxyCommands::renew(resp::Args args) {
+  if (session_ == nullptr) return client_.writer().error(kNoSession);
+  client_.writer().integer(server_.sessions().renew(*session_, server_.now_ns()) /
+                           net::kMicrosecond);
+  if (server_.engine().in_script()) return;
+  std::string_view sample = args[0].substr(0, lease::kMostSampleBytes);
+  while (const auto hit = lease::HitSample::take(sample)) {
+    if (door::to_database(hit->db)) server_.store().find({hit->db, hit->key}, Lookup::kWrite);
+  }
+}
+
+void ProxyCommands::acknowledge(resp::Args args) {
+  const std::optional<int64_t> sequence = resp::parse_integer(args[0]);
+  if (session_ != nullptr && sequence > 0) server_.sessions().acknowledge(*session_, *sequence);
+}
+
+void ProxyCommands::fetch(resp::Args args) {
+  const std::optional<int> db = door::to_database(resp::parse_integer(args[0]));
+  const resp::Args keys = args.subspan(1);
+  if (session_ == nullptr || !session_->leased) return client_.writer().error(kNoSession);
+  if (!db || keys.size() > lease::kMostFetchKeys) return client_.writer().error("ERR syntax error");
+
+  client_.writer().array(keys.size());
+  size_t budget_bytes = kFetchReplyBytes;
+  uint64_t gets = 0;
+  for (const std::string_view key : keys) gets += fetch_key(*db, key, budget_bytes) ? 1 : 0;
+  server_.engine().count_gets(gets);
+}
+
+bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes) {
+  using Kind = lease::Fetched::Kind;
+  resp::Output& output = client_.output();
+  Store& store = server_.store();
+  if (server_.engine().in_script() || !server_.owns(key)) {
+    lease::write_fetched(output, Kind::kAskPlainly);
+    return false;
+  }
+  const Entry* entry = store.find({db, key}, Lookup::kWrite);
+  if (entry == nullptr || entry->type() != Type::kString) {
+    lease::write_fetched(output, entry == nullptr ? Kind::kMissing : Kind::kOtherType);
+    ++(entry == nullptr ? store.stats().misses : store.stats().hits);
+    return true;
+  }
+
+  const bool published = store.publish(db, entry, grant_);
+  const StringValue value = store.string(*entry);
+  const bool with_value =
+      value.size() < server_.config().large_value_bytes && value.size() <= budget_bytes;
+  if (!published && !with_value) {
+    lease::write_fetched(output, Kind::kAskPlainly);
+    return false;
+  }
+  lease::begin_fetched_string(output, published ? &grant_ : nullptr);
+  if (with_value) {
+    budget_bytes -= value.size();
+    value.write(client_.writer());
+  } else {
+    client_.writer().null();
+  }
+  ++store.stats().hits;
+  return true;
+}
+
+void ProxyCommands::describe(resp::Args args) {
+  const int db = client_.identity.db;
+  Store& store = server_.store();
+  const Entry* entry =
+      server_.engine().in_script() ? nullptr : store.find({db, args[0]}, Lookup::kPeek);
+  if (entry == nullptr || entry->type() != Type::kString || !store.publish(db, entry, grant_)) {
+    return lease::write_fetched(client_.output(), lease::Fetched::Kind::kAskPlainly);
+  }
+  lease::begin_fetched_string(client_.output(), &grant_);
+  client_.writer().null();
+}
+
+void ProxyCommands::follow(resp::Args args) {
+  const std::optional<int> db = door::to_database(resp::parse_integer(args[0]));
+  if (session_ == nullptr || !session_->leased || !db) return;
+  follows_ = true;
+  server_.engine().follow(*this, {*db, args[1]});
+}
+
+void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }
+
+void ProxyCommands::share(resp::Args args) {
+  if (!take_on(args[0], args[1])) return;
+  client_.multiplexed = true;
+  client_.writer().ok();
+}
+
+void ProxyCommands::adopt(resp::Args args) {
+  if (!take_on(args[1], args[2])) return;
+  // These two are printed by CLIENT LIST.
+  const auto printable = [](std::string_view text) {
+    std::string copy(text);
+    std::erase_if(copy, [](char c) { return c < '!' || c > '~'; });
+    return copy;
+  };
+  client_.identity.id = resp::parse_integer(args[0]).value_or(0);
+  client_.identity.name = printable(args[3]);
+  client_.identity.address = printable(args[4]);
+}
+
+void ProxyCommands::sync(resp::Args /*args*/) {
+  const door::Identity& identity = client_.identity;
+  door::write_client_state(client_.output(),
+                           {identity.db, identity.protocol, identity.name, client_.engagement()});
+}
+
+void ProxyCommands::refuse(resp::Args args) { server_.engine().reject(client_, args[0]); }
+
+bool ProxyCommands::take_on(std::string_view db, std::string_view protocol) {
+  const auto new_db = door::to_database(resp::parse_integer(db));
+  const auto new_protocol = door::to_protocol(resp::parse_integer(protocol));
+  if (!new_db || !new_protocol) {
+    // Commands are pipelined behind this one, and must not run in the wrong database.
+    client_.writer().error("ERR syntax error");
+    client_.close(/*at_once=*/false);
+    return false;
+  }
+  client_.identity.db = *new_db;
+  client_.identity.protocol = *new_protocol;
+  return true;
+}
+
+void ProxyCommands::detach() {
+  if (session_ != nullptr) Sessions::detach(*std::exchange(session_, nullptr));
+  if (std::exchange(follows_, false)) server_.engine().followers().forget(*this);
+  admission_.reset();
+}
+
+void ProxyCommands::announce(std::span<const lease::Retirement> retirements) {
+  lease::write_retirements(client_.output(), retirements);
+  client_.wake();
+}
+
+void ProxyCommands::ended() {
+  log::warning("ended the session of {}: its lease ran out while slabs waited to be reused",
+               client_.identity.address);
+  session_ = nullptr;
+  client_.close(/*at_once=*/true);
+}
+
+void ProxyCommands::push(Key key, const lease::Grant& grant) {
+  if (session_ == nullptr || client_.output().size() > kMostPushBacklogBytes) return;
+  lease::write_change(client_.output(), key.db, key.name, grant);
+  client_.wake();
+}
+
+}  // namespace stele::server

@@ -1,0 +1,58 @@
+// The subcommands of STELE on one connection, and the session that it may hold. docs/protocol.md
+// describes them. They bypass the engine, so neither a script nor a transaction can reach them.
+#pragma once
+
+#include <memory>
+
+#include "common/protocol/descriptor.h"
+#include "common/resp/text.h"
+#include "rdma/transport.h"
+#include "server/engine/client.h"
+#include "server/export/followers.h"
+#include "server/export/sessions.h"
+
+namespace stele::server {
+
+class Server;
+
+class ProxyCommands final : Sessions::Link, Followers::Link {
+ public:
+  ProxyCommands(Server& server, Client& client) : server_(server), client_(client) {}
+  ProxyCommands(const ProxyCommands&) = delete;
+  ProxyCommands& operator=(const ProxyCommands&) = delete;
+  ~ProxyCommands() { detach(); }
+
+  void execute(resp::Args args);
+
+ private:
+  void hello(resp::Args args);
+  void attach(resp::Args args);
+  void renew(resp::Args args);
+  void acknowledge(resp::Args args);
+  void fetch(resp::Args args);
+  void describe(resp::Args args);
+  void follow(resp::Args args);
+  void ping(resp::Args args);
+  void share(resp::Args args);
+  void adopt(resp::Args args);
+  void sync(resp::Args args);
+  void refuse(resp::Args args);
+
+  // Returns whether the answer is one that counts as a GET.
+  bool fetch_key(int db, std::string_view key, size_t& budget_bytes);
+  bool take_on(std::string_view db, std::string_view protocol);
+  void detach();
+
+  void announce(std::span<const lease::Retirement> retirements) override;
+  void ended() override;
+  void push(Key key, const lease::Grant& grant) override;
+
+  Server& server_;
+  Client& client_;
+  Sessions::Session* session_ = nullptr;
+  std::unique_ptr<rdma::Admission> admission_;
+  bool follows_ = false;
+  lease::Grant grant_{};
+};
+
+}  // namespace stele::server

@@ -1,3 +1,0 @@
-find_package(CLI11 REQUIRED)
-stele_library(stele_settings stele_process)
-target_link_libraries(stele_settings PRIVATE CLI11::CLI11)

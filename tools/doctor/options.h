@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "common/net/address.h"
+
+namespace stele::doctor {
+
+struct Options {
+  std::string fabric = "auto";
+  std::string device;
+  uint64_t arena_bytes = uint64_t{1} << 30;  // what memlock and huge pages are judged against
+  std::optional<net::Address> server;
+  std::optional<std::string> password;
+  int64_t timeout_ms = 5000;
+  bool json = false;
+};
+
+// Empty once --help or --version has been answered. Throws settings::Error.
+std::optional<Options> parse_options(int argc, char** argv);
+
+}  // namespace stele::doctor
