@@ -16,7 +16,7 @@ struct ServerConfig {
 };
 
 struct Config {
-  net::DoorConfig door = {.port = 6379};
+  connection::Config connections = {.port = 6379};
   std::string loglevel = "notice";
 
   std::vector<ServerConfig> servers = {{.address = {"127.0.0.1", 6380}}};
@@ -37,7 +37,7 @@ struct Config {
 
   const std::string& password_for(const ServerConfig& server) const {
     if (server.password) return *server.password;
-    return server_password ? *server_password : door.requirepass;
+    return server_password ? *server_password : connections.requirepass;
   }
 };
 

@@ -16,7 +16,7 @@ namespace {
 
 using Loops = std::vector<std::unique_ptr<net::AsioLoop>>;
 
-std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, Fleet& fleet) {
+std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGroup& fleet) {
   std::vector<std::unique_ptr<Worker>> workers;
   std::string fabrics;
   for (unsigned i = 0; i < loops.size(); ++i) {
@@ -46,18 +46,18 @@ void run_loops(const Loops& loops) {
 
 void serve(const Config& config) {
   log::set_level(config.loglevel);
-  const process::Fd stop_signals = process::catch_stop_signals();
-  process::raise_open_file_limit(config.door.maxclients + 64);
-  index::seed_hash(process::random_seed());
+  const Fd stop_signals = catch_stop_signals();
+  raise_open_file_limit(config.connections.maxclients + 64);
+  seed_hash(random_seed());
 
   Loops loops(config.threads);
   for (auto& loop : loops) loop = net::AsioLoop::make();
   net::AsioLoop& first = *loops[0];
-  net::Listener listener(config.door);
+  connection::Listener listener(config.connections);
   log::info("stele-proxy {} listening on {}", kVersion, listener.description());
 
   std::string failure;
-  Fleet fleet(config, process::random_seed());
+  WorkerGroup fleet(config, random_seed());
   fleet.abort = [&](const std::string& why) {
     first.post([&, why] {
       failure = why;
@@ -67,9 +67,9 @@ void serve(const Config& config) {
   const auto workers = make_workers(loops, fleet);
 
   size_t turn = 0;
-  listener.start(first, [&](process::Fd accepted) {
+  listener.start(first, [&](Fd accepted) {
     const size_t i = turn++ % loops.size();
-    const auto hand_over = [&, i, socket = std::make_shared<process::Fd>(std::move(accepted))] {
+    const auto hand_over = [&, i, socket = std::make_shared<Fd>(std::move(accepted))] {
       if (auto stream = loops[i]->adopt(std::move(*socket))) workers[i]->accept(std::move(stream));
     };
     i == 0 ? hand_over() : loops[i]->post(hand_over);

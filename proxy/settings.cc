@@ -40,7 +40,7 @@ settings::Table settings_of(Config& config) {
   constexpr uint64_t kHourMs = 3'600'000;
   const auto store_password = [&config](std::string_view given) { config.server_password = given; };
   return settings::with_common_settings(
-      config.door, config.loglevel,
+      config.connections, config.loglevel,
       {
           {"server", server_list_value(config.servers), kAtStart,
            "A server, or its redis:// URL; repeat for each shard"},
@@ -66,18 +66,19 @@ settings::Table settings_of(Config& config) {
       });
 }
 
-bool names_this_proxy(const net::Address& server, const net::DoorConfig& door) {
+bool names_this_proxy(const net::Address& server, const connection::Config& connections) {
   const std::string host = server.host == "localhost" ? "127.0.0.1" : server.host;
   const auto takes_host = [&host](const std::string& bound) {
     return bound == host || (host == "127.0.0.1" && (bound == "*" || bound == "0.0.0.0"));
   };
-  return server.port == door.port && std::any_of(door.bind.begin(), door.bind.end(), takes_host);
+  return server.port == connections.port &&
+         std::any_of(connections.bind.begin(), connections.bind.end(), takes_host);
 }
 
 void check_config(const Config& config) {
-  settings::check_door(config.door);
+  settings::check_listening(config.connections);
   for (const ServerConfig& server : config.servers) {
-    if (names_this_proxy(server.address, config.door)) {
+    if (names_this_proxy(server.address, config.connections)) {
       throw settings::Error("server " + server.address.text() + " is this proxy's own address",
                             "name the port of stele-server, which is 6380 by default");
     }

@@ -7,7 +7,7 @@
 namespace stele::proxy {
 namespace {
 
-constexpr size_t kMostSpareRuns = 64;
+constexpr size_t kMaxSpareRuns = 64;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ struct Worker::Visit {
   size_t visited = 0;
 };
 
-Worker::Worker(net::Loop& loop, Fleet& fleet,
+Worker::Worker(net::Loop& loop, WorkerGroup& fleet,
                std::vector<std::unique_ptr<rdma::Endpoint>> best_first)
     : loop_(loop),
       fleet_(fleet),
@@ -30,15 +30,14 @@ Worker::Worker(net::Loop& loop, Fleet& fleet,
       near_cache_(config().near_cache_bytes / config().threads),
       descriptors_(config().descriptor_cache_bytes / config().threads) {
   fleet.workers.push_back(this);
-  const int64_t read_timeout_ns =
-      static_cast<int64_t>(config().read_timeout_ms) * net::kMillisecond;
+  const int64_t read_timeout_ns = static_cast<int64_t>(config().read_timeout_ms) * kMillisecond;
   for (auto& endpoint : best_first) {
     ports_.push_back(std::make_unique<FabricPort>(loop, std::move(endpoint), read_timeout_ns));
   }
   for (const ServerConfig& server : config().servers) {
     shards_.push_back(std::make_unique<Shard>(*this, shards_.size(), server));
   }
-  housekeeping_->start(net::kSecond);
+  housekeeping_->start(kSecond);
 }
 
 Worker::~Worker() {
@@ -47,7 +46,7 @@ Worker::~Worker() {
 }
 
 void Worker::accept(std::unique_ptr<net::Stream> stream) {
-  if (!net::admit(*stream, config().door, fleet_.clients++)) {
+  if (!connection::admit(*stream, config().connections, fleet_.clients++)) {
     --fleet_.clients;
     ++stats_.rejected_connections;
     return;
@@ -102,15 +101,16 @@ ReadRun& Worker::take_spare_run() {
   return run;
 }
 
-void Worker::claim_slots(size_t shard, const lease::SlotSet& slots) {
+void Worker::claim_slots(size_t shard, const protocol::SlotSet& slots) {
   if (!slots_.claim(shard, slots) || index_ != 0 || slots_.unheard()) return;
-  if (const lease::SlotSet gap = slots_.slots_of(SlotMap::kNobody); gap.any()) {
+  if (const protocol::SlotSet gap = slots_.slots_of(protocol::SlotMap::kNobody); gap.any()) {
     log::warning("gap: no server owns slots {}, so their keys are refused",
-                 lease::format_slots(gap));
+                 protocol::format_slots(gap));
   }
-  if (const lease::SlotSet overlap = slots_.slots_of(SlotMap::kContested); overlap.any()) {
+  if (const protocol::SlotSet overlap = slots_.slots_of(protocol::SlotMap::kContested);
+      overlap.any()) {
     log::warning("overlap: more than one server owns slots {}, so their keys are refused",
-                 lease::format_slots(overlap));
+                 protocol::format_slots(overlap));
   }
 }
 
@@ -134,14 +134,14 @@ void Worker::reset_stats() {
 }
 
 void Worker::keep_house() {
-  housekeeping_->start(net::kSecond);
-  resp::Block::trim_pool();
+  housekeeping_->start(kSecond);
+  Block::trim_pool();
   for (const auto& shard : shards_) shard->trim();
-  if (spare_runs_.size() > kMostSpareRuns && spare_runs_.size() == runs_.size()) {
+  if (spare_runs_.size() > kMaxSpareRuns && spare_runs_.size() == runs_.size()) {
     spare_runs_.clear();
     runs_.clear();
   }
-  if (config().door.timeout_seconds == 0) return;
+  if (config().connections.timeout_seconds == 0) return;
   const int64_t now_ns = loop_.now_ns();
   for (const auto& [id, client] : clients_) client->close_if_idle(now_ns);
 }

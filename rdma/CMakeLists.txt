@@ -5,7 +5,7 @@ option(STELE_RDMA "Build the fabrics that need libfabric and rdma-core" ON)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc local/*.cc)
 add_library(stele_rdma STATIC ${sources})
-target_link_libraries(stele_rdma PUBLIC fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(stele_rdma PUBLIC stele_base ${CMAKE_DL_LIBS})
 
 if(STELE_RDMA AND LIBFABRIC_INCLUDE_DIR AND RDMA_CORE_INCLUDE_DIR)
   file(GLOB sources CONFIGURE_DEPENDS ofi/*.cc srd/*.cc verbs/*.cc)

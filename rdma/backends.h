@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "rdma/fabrics.h"
+#include "rdma/options.h"
 #include "rdma/transport.h"
 
 namespace stele::rdma {

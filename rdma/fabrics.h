@@ -8,20 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "rdma/options.h"
 #include "rdma/transport.h"
 
 namespace stele::rdma {
-
-struct Options {
-  // auto, none, local, efa, srd, verbs, shm or tcp.
-  std::string fabric = "auto";
-  // A NIC's name. If empty, a server exports on every NIC and readers spread over them.
-  std::string device;
-  // The IP address of this side, for the fabrics that run over IP. Empty or a wildcard: any.
-  std::string ip;
-  // Which of the process's readers this is; it picks the NIC.
-  unsigned reader_index = 0;
-};
 
 // What a server offers. Member order makes the exporters go before the memory that they register.
 struct Export {

@@ -14,8 +14,8 @@ constexpr uint32_t whole_words(uint32_t bytes) { return (bytes + 7) & ~7U; }
 
 }  // namespace
 
-Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t spoiler)
-    : endpoint_(endpoint), limits_(endpoint.limits()), timeout_ns_(timeout_ns), spoiler_(spoiler) {
+Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison)
+    : endpoint_(endpoint), limits_(endpoint.limits()), timeout_ns_(timeout_ns), poison_(poison) {
   if (limits_.synchronous) return;
   landing_ = endpoint.landing();
   page_bytes_ = landing_.size() / kLandingPages & ~size_t{7};
@@ -89,10 +89,10 @@ bool Reader::cut_operation(Batch& batch) {
   if (free_tags_.empty()) return false;
   const Read& read = batch.reads[batch.next_read_];
   const uint32_t bytes = std::min(read.bytes - batch.next_byte_, limits_.max_read_bytes);
-  // Whole words, so that even the shortest read covers the spoiler.
+  // Whole words, so that even the shortest read covers the poison.
   char* landing = take_landing(whole_words(bytes));
   if (landing == nullptr) return false;
-  if (spoiler_ != 0) std::memcpy(landing, &spoiler_, sizeof spoiler_);
+  if (poison_ != 0) std::memcpy(landing, &poison_, sizeof poison_);
 
   const uint32_t tag = free_tags_.back();
   free_tags_.pop_back();
@@ -128,7 +128,7 @@ void Reader::complete(const Completion& completion, int64_t now_ns) {
   last_completion_ns_ = now_ns;
   if (Batch* batch = operation.batch) {
     const bool unwritten =
-        spoiler_ != 0 && std::memcmp(operation.landing, &spoiler_, sizeof spoiler_) == 0;
+        poison_ != 0 && std::memcmp(operation.landing, &poison_, sizeof poison_) == 0;
     if (completion.ok && !unwritten) {
       std::memcpy(operation.into, operation.landing, operation.bytes);
     } else {

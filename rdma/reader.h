@@ -48,9 +48,9 @@ struct ReadCounts {
 class Reader {
  public:
   // A batch times out after `timeout_ns` without progress. One provider reports success without
-  // writing, so `spoiler`, a random number, goes into the landing space before each read, and a
+  // writing, so `poison`, a random number, goes into the landing space before each read, and a
   // read that leaves it there has failed. Zero turns that off.
-  Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t spoiler);
+  Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison);
 
   bool synchronous() const { return limits_.synchronous; }
   // Only if synchronous().
@@ -103,7 +103,7 @@ class Reader {
   Endpoint& endpoint_;
   Limits limits_;
   int64_t timeout_ns_;
-  uint64_t spoiler_;
+  uint64_t poison_;
   ReadCounts counts_;
 
   // Landing space is cut into pages, each filled from its start and free when its reads are done.

@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <ctime>
@@ -12,10 +11,6 @@
 #include "rdma/transport.h"
 
 namespace stele::rdma {
-
-Fd::~Fd() {
-  if (fd_ >= 0) close(fd_);
-}
 
 Mapping::Mapping(size_t bytes, int protection, int flags, int fd) {
   void* start = mmap(nullptr, bytes, protection, flags, fd, 0);
@@ -42,7 +37,7 @@ bool FdSet::try_add(int fd) {
 int64_t monotonic_ns() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * kSecondNs + now.tv_nsec;
+  return now.tv_sec * kSecond + now.tv_nsec;
 }
 
 uint64_t random_u64() {

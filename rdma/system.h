@@ -9,32 +9,13 @@
 #include <string_view>
 #include <utility>
 
+#include "common/base/fd.h"
+#include "common/base/time.h"
+
 namespace stele::rdma {
 
-inline constexpr int64_t kMillisecondNs = 1'000'000;
-inline constexpr int64_t kSecondNs = 1'000 * kMillisecondNs;
-
 // How long a Peer may stay in state kConnecting.
-inline constexpr int64_t kConnectNs = 10 * kSecondNs;
-
-// Owns a file descriptor, or -1.
-class Fd {
- public:
-  Fd() = default;
-  explicit Fd(int fd) : fd_(fd) {}
-  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Fd& operator=(Fd other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Fd();
-
-  int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_ = -1;
-};
+inline constexpr int64_t kConnectNs = 10 * kSecond;
 
 // Owns a memory mapping, or nothing.
 class Mapping {

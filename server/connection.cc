@@ -11,7 +11,7 @@ namespace {
 // that writes everything before it reads anything cannot deadlock.
 constexpr size_t kServerPauseBytes = size_t{64} << 20;
 // A value gets room in the arena only once this much of it has really arrived.
-constexpr size_t kEarnestBytes = 1024;
+constexpr size_t kMinBytesToStage = 1024;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ Connection::Connection(Server& server, std::unique_ptr<net::Stream> stream)
     : server_(server), resume_(server.loop().timer([this] { serve(); })) {
   identity.address = stream->peer().text();
   identity.local_address = stream->local().text();
-  identity.authenticated = server.config().door.requirepass.empty();
+  identity.authenticated = server.config().connections.requirepass.empty();
   identity.created_ns = identity.active_ns = server.now_ns();
   channel_.open(std::move(stream));
   server_.engine().connect(*this);
@@ -31,9 +31,9 @@ Connection::~Connection() {
 
 void Connection::close_if_idle(int64_t now_ns) {
   // A proxy applies its own timeout to the clients behind it.
-  if (proxy_commands_ || blocked || serving_ || engagement().subscribed()) return;
-  const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / net::kSecond);
-  if (idle_seconds > server_.config().door.timeout_seconds) close(/*at_once=*/true);
+  if (proxy_commands_ || blocked || serving_ || modes().subscribed()) return;
+  const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / kSecond);
+  if (idle_seconds > server_.config().connections.timeout_seconds) close(/*at_once=*/true);
 }
 
 void Connection::wake() {
@@ -96,7 +96,7 @@ bool Connection::run_requests() {
     if (!deferred_) {
       // One client's oversized request must not close a connection that others share.
       const uint64_t bulk_bytes =
-          multiplexed ? lease::kMostValueBytes : server_.config().door.proto_max_bulk_len;
+          multiplexed ? protocol::kMaxValueBytes : server_.config().connections.proto_max_bulk_len;
       const auto status = parser_.parse(input.data(), {bulk_bytes, identity.authenticated});
       if (status == resp::RequestParser::Status::kError) fail(parser_.error());
       if (status == resp::RequestParser::Status::kIncomplete) stage_large_value();
@@ -121,11 +121,11 @@ bool Connection::run(resp::Args args) {
 void Connection::stage_large_value() {
   const auto pending = parser_.pending();
   Records& records = server_.store().records();
-  if (!pending || pending->bytes <= records.most_inline_bytes()) return;
+  if (!pending || pending->bytes <= records.max_inline_bytes()) return;
   const std::string_view arrived = channel_.input.data().substr(pending->offset);
-  if (arrived.size() < kEarnestBytes || arrived.size() >= pending->bytes) return;
-  if (channel_.receiving() || !identity.authenticated || engagement().queued >= 0 ||
-      pending->bytes > server_.config().door.client_query_buffer_limit ||
+  if (arrived.size() < kMinBytesToStage || arrived.size() >= pending->bytes) return;
+  if (channel_.receiving() || !identity.authenticated || modes().queued >= 0 ||
+      pending->bytes > server_.config().connections.client_query_buffer_limit ||
       !resp::precedes_set_value(parser_.args())) {
     return;
   }
@@ -141,18 +141,19 @@ void Connection::receive() {
 }
 
 void Connection::check_limits() {
-  const net::DoorConfig& door = server_.config().door;
+  const connection::Config& connections = server_.config().connections;
   if (state_ >= State::kAborted || multiplexed) return;
-  if (state_ == State::kOpen && input_bytes() > net::input_limit(door, identity.authenticated)) {
+  if (state_ == State::kOpen &&
+      input_bytes() > connection::input_limit(connections, identity.authenticated)) {
     log::warning("closing {}: it passed client-query-buffer-limit", identity.address);
-    fail(net::kQueryBufferError);
+    fail(connection::kQueryBufferError);
   }
   if (output().empty()) {
     output_watch_ = {};
     return;
   }
-  const net::OutputLimit& limit =
-      engagement().subscribed() ? door.pubsub_output : door.normal_output;
+  const connection::OutputLimit& limit =
+      modes().subscribed() ? connections.pubsub_output : connections.normal_output;
   if (output_watch_.exceeded(limit, output().size(), server_.now_ns())) {
     log::warning("closing {}: it passed client-output-buffer-limit", identity.address);
     close(/*at_once=*/true);

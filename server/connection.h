@@ -51,7 +51,7 @@ class Connection final : public Client, net::Channel::Owner {
   resp::RequestParser parser_;
   std::unique_ptr<ProxyCommands> proxy_commands_;
   std::unique_ptr<net::Timer> resume_;
-  net::OutputWatch output_watch_;
+  connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
   bool serving_ = false;
   // The parser holds a request that must wait for a script. The input may not move meanwhile.

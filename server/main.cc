@@ -15,15 +15,15 @@ namespace {
 
 size_t arena_bytes_of(const Config& config) {
   if (config.arena_bytes != 0) return config.arena_bytes;
-  constexpr uint64_t kLeastBytes = 1 << 20;
+  constexpr uint64_t kMinBytes = 1 << 20;
   const uint64_t maxmemory = config.memory.maxmemory;
-  return maxmemory != 0 ? std::max(maxmemory, kLeastBytes) : MemoryConfig().maxmemory;
+  return maxmemory != 0 ? std::max(maxmemory, kMinBytes) : MemoryConfig().maxmemory;
 }
 
 // The address for fabrics that run over IP. With several, they listen on all.
-std::string fabric_ip_of(const net::DoorConfig& door) {
+std::string fabric_ip_of(const connection::Config& connections) {
   std::string ip;
-  for (const std::string& bind : door.bind) {
+  for (const std::string& bind : connections.bind) {
     if (bind.starts_with('-')) continue;
     if (!ip.empty() || bind.ends_with('*')) return "";
     ip = bind;
@@ -33,25 +33,25 @@ std::string fabric_ip_of(const net::DoorConfig& door) {
 
 void serve(const Config& config) {
   log::set_level(config.loglevel);
-  const process::Fd stop_signals = process::catch_stop_signals();
-  process::raise_open_file_limit(config.door.maxclients + 32);
-  index::seed_hash(process::random_seed());
+  const Fd stop_signals = catch_stop_signals();
+  raise_open_file_limit(config.connections.maxclients + 32);
+  seed_hash(random_seed());
 
   const auto loop = net::AsioLoop::make();
-  net::Listener listener(config.door);
+  connection::Listener listener(config.connections);
   const rdma::Export exported = rdma::export_arena(
       arena_bytes_of(config),
-      {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.door)});
+      {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.connections)});
   for (const std::string& warning : exported.warnings) log::warning("{}", warning);
 
   Server server(*loop, config, exported.arena, exported.exporters);
   std::string fabrics;
-  for (const std::string& name : server.offers().names()) fabrics.append(" ").append(name);
+  for (const std::string& name : server.exporters().names()) fabrics.append(" ").append(name);
   log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),
             fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
 
-  listener.start(*loop, [&](process::Fd socket) {
+  listener.start(*loop, [&](Fd socket) {
     if (auto stream = loop->adopt(std::move(socket))) server.accept(std::move(stream));
   });
   const auto stopper = loop->watch(stop_signals.get(), [&] {

@@ -9,13 +9,13 @@
 namespace stele::server {
 namespace {
 
-constexpr int64_t kServerTickNs = 100 * net::kMillisecond;
+constexpr int64_t kServerTickNs = 100 * kMillisecond;
 // Some tens of microseconds of work, after which clients get their turn.
 constexpr size_t kCompactionStepBytes = size_t{64} << 10;
-constexpr int64_t kWorkPauseNs = 100 * net::kMicrosecond;
+constexpr int64_t kWorkPauseNs = 100 * kMicrosecond;
 
 int64_t lease_ns_of(const Config& config) {
-  return static_cast<int64_t>(config.lease_ms) * net::kMillisecond;
+  return static_cast<int64_t>(config.lease_ms) * kMillisecond;
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
       store_(arena, config_.slab_bytes, config_.memory, loop.unix_us()),
       compactor_(store_),
       sessions_(store_.records().arena(), lease_ns_of(config_)),
-      offers_(loop, exporters),
+      exporters_(loop, exporters),
       quiet_timer_(loop.timer([this] { begin_serving(); })),
       tick_timer_(loop.timer([this] { tick(); })),
       work_timer_(loop.timer([this] { work(); })),
@@ -39,14 +39,14 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
       engine_(config_, store_, *this) {
   // A proxy may still be reading the predecessor's memory, whose stamps no longer change.
   const int64_t lease_ns = lease_ns_of(config_);
-  const bool quiet = lease::enforced(lease::Safeguard::kQuietStart);
-  quiet_timer_->start(quiet ? lease_ns + lease::margin_ns(lease_ns) : 0);
+  const bool quiet = protocol::enforced(protocol::Safeguard::kQuietStart);
+  quiet_timer_->start(quiet ? lease_ns + protocol::margin_ns(lease_ns) : 0);
 }
 
 Server::~Server() = default;
 
 void Server::accept(std::unique_ptr<net::Stream> stream) {
-  if (!net::admit(*stream, config_.door, connections_.size())) {
+  if (!connection::admit(*stream, config_.connections, connections_.size())) {
     ++engine_.traffic().rejected_connections;
     return;
   }
@@ -72,13 +72,13 @@ void Server::after_commands() {
   if (!engine_.in_script() && compactor_.has_work()) work_timer_->start(0);
 }
 
-lease::Greeting Server::greeting() const {
+protocol::Greeting Server::greeting() const {
   const Arena& arena = store_.records().arena();
   return {.slots = config_.slots,
           .lease_ms = static_cast<int64_t>(config_.lease_ms),
           .arena_bytes = arena.bytes(),
           .slab_bytes = arena.slab_bytes(),
-          .fabrics = offers_.names()};
+          .fabrics = exporters_.names()};
 }
 
 void Server::tick_by(int64_t at_ns) {
@@ -89,7 +89,7 @@ void Server::tick_by(int64_t at_ns) {
 
 std::string Server::stele_info() {
   std::string fabrics;
-  for (const std::string& name : offers_.names()) {
+  for (const std::string& name : exporters_.names()) {
     fabrics.append(fabrics.empty() ? "" : ",").append(name);
   }
   const Records& records = store_.records();
@@ -98,8 +98,8 @@ std::string Server::stele_info() {
       "fabrics:{}\r\nfake_device:{:d}\r\nprotocol_version:{}\r\nslots:{}\r\nsessions:{}\r\n"
       "lease_ms:{}\r\narena_bytes:{}\r\nslab_bytes:{}\r\nslabs_free:{}\r\nslabs_retired:{}\r\n"
       "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\npushed_descriptors:{}\r\n",
-      fabrics.empty() ? "none" : fabrics, rdma::fake_device_loaded(), lease::kProtocolVersion,
-      lease::format_slots(config_.slots), sessions_.size(), config_.lease_ms, arena.bytes(),
+      fabrics.empty() ? "none" : fabrics, rdma::fake_device_loaded(), protocol::kProtocolVersion,
+      protocol::format_slots(config_.slots), sessions_.size(), config_.lease_ms, arena.bytes(),
       arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(), arena.reused_slabs(),
       records.heap_string_bytes(), compactor_.moved_bytes(), engine_.followers().pushes());
 }
@@ -121,9 +121,9 @@ void Server::tick() {
   work();
 
   if (now < next_housekeeping_ns_) return;
-  next_housekeeping_ns_ = now + net::kSecond;
-  resp::Block::trim_pool();
-  if (config_.door.timeout_seconds == 0) return;
+  next_housekeeping_ns_ = now + kSecond;
+  Block::trim_pool();
+  if (config_.connections.timeout_seconds == 0) return;
   for (const auto& [connection, owner] : connections_) connection->close_if_idle(now);
 }
 

@@ -34,9 +34,9 @@ class Server final : public Host {
   // Starts whatever background work a batch of commands has made due.
   void after_commands();
 
-  lease::Greeting greeting() const;
+  protocol::Greeting greeting() const;
   bool owns(std::string_view key) const {
-    return owns_all_slots_ || config_.slots[lease::slot_of(key)];
+    return owns_all_slots_ || config_.slots[protocol::slot_of(key)];
   }
 
   net::Loop& loop() { return loop_; }
@@ -44,7 +44,7 @@ class Server final : public Host {
   Store& store() { return store_; }
   Engine& engine() { return engine_; }
   Sessions& sessions() { return sessions_; }
-  Offers& offers() { return offers_; }
+  Exporters& exporters() { return exporters_; }
 
   int64_t now_ns() override { return loop_.now_ns(); }
   int64_t unix_us() override { return loop_.unix_us(); }
@@ -64,7 +64,7 @@ class Server final : public Host {
   Store store_;
   Compactor compactor_;
   Sessions sessions_;
-  Offers offers_;
+  Exporters exporters_;
 
   std::unique_ptr<net::Timer> quiet_timer_;  // null once it serves
   std::unique_ptr<net::Timer> tick_timer_;

@@ -7,11 +7,11 @@
 #include <bit>
 #include <new>
 
-namespace stele::resp {
+namespace stele {
 namespace {
 
 constexpr size_t kSmallestBlockBytes = 1024;
-constexpr size_t kMostPooledBytes = size_t{96} << 20;
+constexpr size_t kMaxPooledBytes = size_t{96} << 20;
 constexpr size_t kHugeBlockBytes = size_t{2} << 20;
 
 std::align_val_t block_alignment(size_t capacity) {
@@ -42,48 +42,48 @@ class Block::Pool {
   }
 
   ~Pool() {
-    for (Shelf& shelf : shelves_) discard(shelf, shelf.count);
+    for (FreeList& list : free_lists_) discard(list, list.count);
   }
 
   Block* take(size_t capacity) {
-    Shelf& shelf = shelves_[size_class_of(capacity)];
-    return shelf.count == 0 ? nullptr : pop(shelf);
+    FreeList& list = free_lists_[size_class_of(capacity)];
+    return list.count == 0 ? nullptr : pop(list);
   }
 
   void put(Block* block) {
-    if (bytes_ + block->capacity_ > kMostPooledBytes) return free_block(block);
-    Shelf& shelf = shelves_[size_class_of(block->capacity_)];
-    block->next_pooled_ = std::exchange(shelf.top, block);
-    ++shelf.count;
+    if (bytes_ + block->capacity_ > kMaxPooledBytes) return free_block(block);
+    FreeList& list = free_lists_[size_class_of(block->capacity_)];
+    block->next_pooled_ = std::exchange(list.top, block);
+    ++list.count;
     bytes_ += block->capacity_;
   }
 
   void trim() {
-    for (Shelf& shelf : shelves_) {
-      discard(shelf, shelf.fewest);
-      shelf.fewest = shelf.count;
+    for (FreeList& list : free_lists_) {
+      discard(list, list.fewest);
+      list.fewest = list.count;
     }
   }
 
  private:
-  struct Shelf {
+  struct FreeList {
     Block* top = nullptr;
     uint32_t count = 0;
     uint32_t fewest = 0;  // the lowest count since the last trim
   };
 
-  Block* pop(Shelf& shelf) {
-    Block* block = std::exchange(shelf.top, shelf.top->next_pooled_);
-    shelf.fewest = std::min(shelf.fewest, --shelf.count);
+  Block* pop(FreeList& list) {
+    Block* block = std::exchange(list.top, list.top->next_pooled_);
+    list.fewest = std::min(list.fewest, --list.count);
     bytes_ -= block->capacity_;
     return block;
   }
 
-  void discard(Shelf& shelf, uint32_t count) {
-    for (; count > 0; --count) free_block(pop(shelf));
+  void discard(FreeList& list, uint32_t count) {
+    for (; count > 0; --count) free_block(pop(list));
   }
 
-  std::array<Shelf, size_t{40} * 8> shelves_{};
+  std::array<FreeList, size_t{40} * 8> free_lists_{};
   size_t bytes_ = 0;
 };
 
@@ -104,4 +104,4 @@ void Block::trim_pool() { Pool::of_this_thread().trim(); }
 
 void Block::on_unreferenced() { Pool::of_this_thread().put(this); }
 
-}  // namespace stele::resp
+}  // namespace stele

@@ -6,7 +6,7 @@
 
 #include "common/base/shared.h"
 
-namespace stele::resp {
+namespace stele {
 
 class alignas(64) Block final : public Shared {
  public:
@@ -30,4 +30,4 @@ class alignas(64) Block final : public Shared {
   Block* next_pooled_ = nullptr;
 };
 
-}  // namespace stele::resp
+}  // namespace stele

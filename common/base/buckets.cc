@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-namespace stele::index {
+namespace stele {
 namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
@@ -74,4 +74,4 @@ void Buckets::free_overflow(Bucket& chain) {
   }
 }
 
-}  // namespace stele::index
+}  // namespace stele

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace stele::index {
+namespace stele {
 
 struct alignas(64) Bucket {
   static constexpr size_t kSlots = 7;
@@ -58,4 +58,4 @@ class Buckets {
   size_t overflows_ = 0;
 };
 
-}  // namespace stele::index
+}  // namespace stele

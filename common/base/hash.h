@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <string_view>
 
-namespace stele::index {
+namespace stele {
 
-uint64_t hash(std::string_view bytes);
+uint64_t hash_bytes(std::string_view bytes);
 
 // Keeps clients from predicting buckets. Call it once, before any index is filled or thread begun.
 void seed_hash(uint64_t seed);
@@ -27,4 +27,4 @@ class Random {
   uint64_t state_;
 };
 
-}  // namespace stele::index
+}  // namespace stele

@@ -12,7 +12,7 @@
 #include "common/base/buckets.h"
 #include "common/base/hash.h"
 
-namespace stele::index {
+namespace stele {
 
 template <typename Node>
 class HashIndex {
@@ -175,4 +175,4 @@ class HashIndex {
   size_t size_ = 0;
 };
 
-}  // namespace stele::index
+}  // namespace stele

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace stele::resp {
+namespace stele {
 
 class Shared {
  public:
@@ -52,4 +52,4 @@ class Ref {
   T* target_ = nullptr;
 };
 
-}  // namespace stele::resp
+}  // namespace stele

@@ -10,7 +10,7 @@
 
 #include "common/base/log.h"
 
-namespace stele::process {
+namespace stele {
 
 Fd catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -43,4 +43,4 @@ uint64_t random_seed() {
   return seed;
 }
 
-}  // namespace stele::process
+}  // namespace stele

@@ -5,7 +5,7 @@
 
 #include "common/base/fd.h"
 
-namespace stele::process {
+namespace stele {
 
 // Returns a descriptor that turns readable on SIGTERM or SIGINT, and ignores SIGPIPE. Call it
 // before any thread starts, so that all of them leave those signals to it.
@@ -17,4 +17,4 @@ void raise_open_file_limit(uint64_t wanted);
 // From the kernel's generator.
 uint64_t random_seed();
 
-}  // namespace stele::process
+}  // namespace stele

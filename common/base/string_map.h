@@ -11,7 +11,7 @@ namespace stele::server {
 
 struct StringHash {
   using is_transparent = void;
-  size_t operator()(std::string_view text) const { return index::hash(text); }
+  size_t operator()(std::string_view text) const { return hash_bytes(text); }
 };
 
 template <typename T>

@@ -3,7 +3,7 @@
 
 #include "common/commands/row.h"
 
-namespace stele::resp {
+namespace stele::commands {
 
 inline constexpr CommandRow kStringRows[] = {
     {"get", 2, kReadOnly | kFast, {1, 1, 1}, "Read a string"},
@@ -169,4 +169,4 @@ inline constexpr CommandRow kSortedSetRows[] = {
     {"zunionstore", -4, kWrite | kDenyOom, {1, 1, 1, 2}, "ZUNION into a key"},
 };
 
-}  // namespace stele::resp
+}  // namespace stele::commands

@@ -3,7 +3,7 @@
 
 #include "common/commands/table.h"
 
-namespace stele::resp {
+namespace stele::commands {
 namespace {
 
 // What Redis 7.0 has and the table lacks, each between spaces.
@@ -21,21 +21,21 @@ constexpr std::string_view kLeftOutCommands =
     " latency|history memory|doctor memory|malloc-stats memory|purge memory|stats"
     " pubsub|shardchannels pubsub|shardnumsub script|debug ";
 
-constexpr size_t kMostQuotedBytes = 128;
+constexpr size_t kMaxQuotedBytes = 128;
 
 // `prefix` is empty, or a command and a bar.
 bool is_left_out(const std::string& prefix, std::string_view word) {
-  if (word.size() > kMostQuotedBytes || word.find_first_of(" |") != std::string_view::npos) {
+  if (word.size() > kMaxQuotedBytes || word.find_first_of(" |") != std::string_view::npos) {
     return false;
   }
   std::string name = " " + prefix;
-  for (const char c : word) name += to_lower(c);
+  for (const char c : word) name += resp::to_lower(c);
   return kLeftOutCommands.find(name + " ") != std::string_view::npos;
 }
 
 // Redis formats a word as a C string, so a zero byte ends it.
-std::string quoted_word(std::string_view word, size_t most_bytes = kMostQuotedBytes) {
-  word = word.substr(0, most_bytes);
+std::string quoted_word(std::string_view word, size_t max_bytes = kMaxQuotedBytes) {
+  word = word.substr(0, max_bytes);
   std::string text = "'";
   text += word.substr(0, word.find('\0'));
   std::replace_if(
@@ -51,19 +51,19 @@ std::string unknown_subcommand_error(const Command& parent, std::string_view wor
   return text + " HELP.";
 }
 
-std::string unknown_command_error(Args args) {
+std::string unknown_command_error(resp::Args args) {
   const std::string text = "ERR unknown command " + quoted_word(args[0]);
   if (is_left_out("", args[0])) return text + ": Stele does not support it";
   std::string listed;
-  for (size_t i = 1; i < args.size() && listed.size() < kMostQuotedBytes; ++i) {
-    listed += quoted_word(args[i], kMostQuotedBytes - listed.size()) + " ";
+  for (size_t i = 1; i < args.size() && listed.size() < kMaxQuotedBytes; ++i) {
+    listed += quoted_word(args[i], kMaxQuotedBytes - listed.size()) + " ";
   }
   return text + ", with args beginning with: " + listed;
 }
 
 }  // namespace
 
-std::string resolution_error(Args args) {
+std::string resolution_error(resp::Args args) {
   if (const Command* command = resolve(args).command) {
     return "ERR wrong number of arguments for '" + std::string(command->name) + "' command";
   }
@@ -72,4 +72,4 @@ std::string resolution_error(Args args) {
                            : unknown_command_error(args);
 }
 
-}  // namespace stele::resp
+}  // namespace stele::commands

@@ -3,7 +3,7 @@
 
 #include "common/commands/table.h"
 
-namespace stele::resp {
+namespace stele::commands {
 
 // Arity, flags and keys are those of Redis 7.0. Subcommands directly follow their command.
 struct CommandRow {
@@ -14,4 +14,4 @@ struct CommandRow {
   std::string_view summary;
 };
 
-}  // namespace stele::resp
+}  // namespace stele::commands

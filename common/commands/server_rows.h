@@ -3,7 +3,7 @@
 
 #include "common/commands/row.h"
 
-namespace stele::resp {
+namespace stele::commands {
 
 inline constexpr CommandRow kConnectionRows[] = {
     {"auth",
@@ -159,4 +159,4 @@ inline constexpr CommandRow kServerRows[] = {
     {"time", 1, kLoading | kStale | kFast, {}, "Read the clock"},
 };
 
-}  // namespace stele::resp
+}  // namespace stele::commands

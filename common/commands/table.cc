@@ -5,7 +5,7 @@
 #include "common/commands/data_rows.h"
 #include "common/commands/server_rows.h"
 
-namespace stele::resp {
+namespace stele::commands {
 namespace {
 
 struct CommandGroup {
@@ -88,14 +88,14 @@ const Command* find_top_level(std::string_view name) {
   for (size_t slot = first_name_slot(name); kCommandTable.slots[slot] != 0;
        slot = (slot + 1) % kNameSlots) {
     const Command& command = kCommandTable.commands[kCommandTable.slots[slot] - 1];
-    if (is_word(name, command.name)) return &command;
+    if (resp::is_word(name, command.name)) return &command;
   }
   return nullptr;
 }
 
 const Command* find_subcommand(const Command& parent, std::string_view name) {
   for (const Command* command : parent.subcommands) {
-    if (is_word(name, command->name.substr(parent.name.size() + 1))) return command;
+    if (resp::is_word(name, command->name.substr(parent.name.size() + 1))) return command;
   }
   return nullptr;
 }
@@ -112,7 +112,7 @@ const Command* find_command(std::string_view name) {
   return parent != nullptr ? find_subcommand(*parent, name.substr(bar + 1)) : nullptr;
 }
 
-Resolution resolve(Args args) {
+Resolution resolve(resp::Args args) {
   const Command* command = find_top_level(args[0]);
   if (command != nullptr && !command->subcommands.empty() && args.size() > 1) {
     command = find_subcommand(*command, args[1]);
@@ -122,7 +122,7 @@ Resolution resolve(Args args) {
   return {command, command->arity < 0 ? count >= -command->arity : count == command->arity};
 }
 
-bool find_keys(const Command& command, Args args, std::vector<size_t>& positions) {
+bool find_keys(const Command& command, resp::Args args, std::vector<size_t>& positions) {
   positions.clear();
   const KeySpec& spec = command.keys;
   const auto size = static_cast<int64_t>(args.size());
@@ -132,7 +132,7 @@ bool find_keys(const Command& command, Args args, std::vector<size_t>& positions
   }
   if (spec.count_at == 0) return true;
 
-  const auto count = spec.count_at < size ? parse_integer(args[spec.count_at]) : std::nullopt;
+  const auto count = spec.count_at < size ? resp::parse_integer(args[spec.count_at]) : std::nullopt;
   const int64_t fewest = command.has(kNoMandatoryKeys) ? 0 : 1;
   if (!count || *count < fewest || *count >= size - spec.count_at) {
     positions.clear();
@@ -142,4 +142,4 @@ bool find_keys(const Command& command, Args args, std::vector<size_t>& positions
   return true;
 }
 
-}  // namespace stele::resp
+}  // namespace stele::commands

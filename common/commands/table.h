@@ -10,7 +10,7 @@
 
 #include "common/resp/text.h"
 
-namespace stele::resp {
+namespace stele::commands {
 
 // Redis's command flags.
 enum CommandFlag : uint32_t {
@@ -66,13 +66,13 @@ struct Resolution {
 };
 
 // Does not allocate. `args` is not empty.
-Resolution resolve(Args args);
+Resolution resolve(resp::Args args);
 
 // The error reply for a request that is not runnable. For a command of Redis that Stele leaves out,
 // it says so.
-std::string resolution_error(Args args);
+std::string resolution_error(resp::Args args);
 
 // Replaces `positions` with those of the request's keys. False if its key count is malformed.
-bool find_keys(const Command& command, Args args, std::vector<size_t>& positions);
+bool find_keys(const Command& command, resp::Args args, std::vector<size_t>& positions);
 
-}  // namespace stele::resp
+}  // namespace stele::commands

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "common/base/time.h"
 #include "common/connection/words.h"
 
-namespace stele::door {
+namespace stele::connection {
 namespace {
 
-constexpr int64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr std::string_view kFilterSyntaxError = "ERR syntax error";
 
 std::string as_field(std::string text) {
@@ -20,8 +20,8 @@ std::string as_field(std::string text) {
 
 std::string flags_of(const ClientReport& report) {
   std::string flags;
-  if (report.engagement.subscribed()) flags += 'P';
-  if (report.engagement.queued >= 0) flags += 'x';
+  if (report.modes.subscribed()) flags += 'P';
+  if (report.modes.queued >= 0) flags += 'x';
   if (report.blocked) flags += 'b';
   if (report.identity.address.ends_with(":0")) flags += 'U';
   return flags.empty() ? "N" : flags;
@@ -75,7 +75,7 @@ std::nullopt_t refuse_filter(resp::Writer reply, std::string_view error) {
 std::string describe(const ClientReport& report, int64_t now_ns) {
   const Identity& who = report.identity;
   const auto seconds_since = [now_ns](int64_t then_ns) {
-    return std::max<int64_t>(now_ns - then_ns, 0) / kNanosecondsPerSecond;
+    return std::max<int64_t>(now_ns - then_ns, 0) / kSecond;
   };
   // Client libraries insist on the fields that are constant here.
   return fmt::format(
@@ -84,8 +84,8 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
       "tot-mem={} events={} cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}\n",
       who.id, as_field(who.address), as_field(who.local_address), as_field(who.name),
       seconds_since(who.created_ns), seconds_since(who.active_ns), flags_of(report), who.db,
-      report.engagement.channels, report.engagement.patterns, report.engagement.queued,
-      report.input_bytes, report.output_bytes, report.input_bytes + report.output_bytes,
+      report.modes.channels, report.modes.patterns, report.modes.queued, report.input_bytes,
+      report.output_bytes, report.input_bytes + report.output_bytes,
       report.output_bytes > 0 ? "rw" : "r",
       who.last_command != nullptr ? who.last_command->name : "NULL", kOnlyUser,
       static_cast<int>(who.protocol), as_field(who.library_name), as_field(who.library_version));
@@ -93,7 +93,7 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
 
 bool ClientFilter::matches(const ClientReport& report) const {
   const Identity& who = report.identity;
-  const Type own_type = report.engagement.subscribed() ? Type::kPubSub : Type::kNormal;
+  const Type own_type = report.modes.subscribed() ? Type::kPubSub : Type::kNormal;
   return (type == Type::kAny || type == own_type) &&
          (ids.empty() || std::binary_search(ids.begin(), ids.end(), who.id)) &&
          (!address || *address == who.address) &&
@@ -140,4 +140,4 @@ void reply_to_client_kill(const ClientFilter& filter, size_t killed, resp::Write
   killed > 0 ? reply.ok() : reply.error("ERR No such client");
 }
 
-}  // namespace stele::door
+}  // namespace stele::connection

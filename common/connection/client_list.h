@@ -7,7 +7,7 @@
 
 #include "common/connection/identity.h"
 
-namespace stele::door {
+namespace stele::connection {
 
 // One line, with its newline. Nothing that a client chose can break the line or add a field.
 std::string describe(const ClientReport& report, int64_t now_ns);
@@ -32,4 +32,4 @@ std::optional<ClientFilter> parse_client_kill(resp::Args args, uint64_t own_id, 
 
 void reply_to_client_kill(const ClientFilter& filter, size_t killed, resp::Writer reply);
 
-}  // namespace stele::door
+}  // namespace stele::connection

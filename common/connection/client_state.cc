@@ -1,8 +1,9 @@
 #include "common/connection/client_state.h"
 
+#include "common/protocol/databases.h"
 #include "common/resp/reply_parser.h"
 
-namespace stele::door {
+namespace stele::connection {
 namespace {
 
 constexpr std::string_view kClientStatePrefix = "|0\r\n*8\r\n";
@@ -15,17 +16,17 @@ void write_client_state(resp::Output& output, const ClientState& state) {
   reply.integer(state.db);
   reply.integer(static_cast<int64_t>(state.protocol));
   reply.bulk(state.name);
-  reply.integer(state.engagement.channels);
-  reply.integer(state.engagement.patterns);
-  reply.integer(state.engagement.queued);
-  reply.boolean(state.engagement.watching);
-  reply.boolean(state.engagement.muted);
+  reply.integer(state.modes.channels);
+  reply.integer(state.modes.patterns);
+  reply.integer(state.modes.queued);
+  reply.boolean(state.modes.watching);
+  reply.boolean(state.modes.muted);
 }
 
 std::optional<ClientState> parse_client_state(std::string_view frame) {
   if (!frame.starts_with(kClientStatePrefix)) return std::nullopt;
   resp::ReplyReader reader(frame.substr(kClientStatePrefix.size()));
-  const auto db = to_database(reader.integer());
+  const auto db = protocol::to_database(reader.integer());
   const auto protocol = to_protocol(reader.integer());
   const auto name = reader.bulk();
   const auto channels = reader.integer();
@@ -37,12 +38,7 @@ std::optional<ClientState> parse_client_state(std::string_view frame) {
     return std::nullopt;
   }
   return ClientState{*db, *protocol, std::string(*name),
-                     Engagement{*channels, *patterns, *queued, *watching != 0, *muted != 0}};
-}
-
-std::optional<int> to_database(std::optional<int64_t> number) {
-  if (!number || *number < 0 || *number >= kDatabases) return std::nullopt;
-  return static_cast<int>(*number);
+                     Modes{*channels, *patterns, *queued, *watching != 0, *muted != 0}};
 }
 
 std::optional<resp::Protocol> to_protocol(std::optional<int64_t> number) {
@@ -50,4 +46,4 @@ std::optional<resp::Protocol> to_protocol(std::optional<int64_t> number) {
   return static_cast<resp::Protocol>(*number);
 }
 
-}  // namespace stele::door
+}  // namespace stele::connection

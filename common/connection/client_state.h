@@ -9,7 +9,7 @@
 
 #include "common/connection/identity.h"
 
-namespace stele::door {
+namespace stele::connection {
 
 inline constexpr char kClientStateType = '|';
 
@@ -17,14 +17,13 @@ struct ClientState {
   int db;
   resp::Protocol protocol;
   std::string name;
-  Engagement engagement;
+  Modes modes;
 };
 
 void write_client_state(resp::Output& output, const ClientState& state);
 std::optional<ClientState> parse_client_state(std::string_view frame);
 
-// The two numbers that say how to interpret a connection's commands; nothing if out of range.
-std::optional<int> to_database(std::optional<int64_t> number);
+// Nothing if it is out of range.
 std::optional<resp::Protocol> to_protocol(std::optional<int64_t> number);
 
-}  // namespace stele::door
+}  // namespace stele::connection

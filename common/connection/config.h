@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace stele::net {
+namespace stele::connection {
 
 // A client is closed at once past `hard_bytes`, or after `soft_seconds` past `soft_bytes`. Zero
 // turns a bound off.
@@ -16,7 +16,7 @@ struct OutputLimit {
   uint64_t soft_seconds = 0;
 };
 
-struct DoorConfig {
+struct Config {
   // As in redis.conf: "*" and "::*" are wildcards, and a leading "-" makes an address optional.
   std::vector<std::string> bind = {"127.0.0.1"};
   uint16_t port = 0;  // zero: no TCP listener
@@ -35,4 +35,4 @@ struct DoorConfig {
   OutputLimit pubsub_output = {32ULL << 20, 8ULL << 20, 60};
 };
 
-}  // namespace stele::net
+}  // namespace stele::connection

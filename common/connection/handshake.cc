@@ -6,8 +6,9 @@
 
 #include "common/base/version.h"
 #include "common/connection/words.h"
+#include "common/protocol/databases.h"
 
-namespace stele::door {
+namespace stele::connection {
 namespace {
 
 // The time taken depends only on the attempt's length. `password` is not empty.
@@ -120,7 +121,7 @@ void select(Identity& identity, resp::Args args, resp::Output& output) {
   if (*db < INT32_MIN || *db > INT32_MAX) {
     return reply.error("ERR value is out of range, value must between -2147483648 and 2147483647");
   }
-  if (*db < 0 || *db >= kDatabases) return reply.error("ERR DB index is out of range");
+  if (*db < 0 || *db >= protocol::kDatabases) return reply.error("ERR DB index is out of range");
   identity.db = static_cast<int>(*db);
   reply.ok();
 }
@@ -153,4 +154,4 @@ bool is_http(resp::Args args) {
   return resp::is_word(args[0], "post") || resp::is_word(args[0], "host:");
 }
 
-}  // namespace stele::door
+}  // namespace stele::connection

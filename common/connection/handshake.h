@@ -7,7 +7,7 @@
 #include "common/connection/identity.h"
 #include "common/resp/output.h"
 
-namespace stele::door {
+namespace stele::connection {
 
 inline constexpr std::string_view kNoAuthError = "NOAUTH Authentication required.";
 
@@ -26,4 +26,4 @@ void client_setinfo(Identity& identity, resp::Args args, resp::Output& output);
 // reply, so that a web page cannot have a browser send commands in a request's body.
 bool is_http(resp::Args args);
 
-}  // namespace stele::door
+}  // namespace stele::connection

@@ -7,9 +7,7 @@
 #include "common/commands/table.h"
 #include "common/resp/writer.h"
 
-namespace stele::door {
-
-inline constexpr int kDatabases = 16;
+namespace stele::connection {
 
 struct Identity {
   uint64_t id = 0;
@@ -25,11 +23,11 @@ struct Identity {
 
   int64_t created_ns = 0;
   int64_t active_ns = 0;
-  const resp::Command* last_command = nullptr;
+  const commands::Command* last_command = nullptr;
 };
 
-// The state that a client has built up at a server.
-struct Engagement {
+// The modes that a client has put its connection into, which tie it to one server.
+struct Modes {
   int64_t channels = 0;
   int64_t patterns = 0;
   int64_t queued = -1;  // commands since MULTI; negative outside a transaction
@@ -43,10 +41,10 @@ struct Engagement {
 // One line of CLIENT LIST.
 struct ClientReport {
   Identity identity;
-  Engagement engagement;
+  Modes modes;
   bool blocked = false;
   size_t input_bytes = 0;
   size_t output_bytes = 0;
 };
 
-}  // namespace stele::door
+}  // namespace stele::connection

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace stele::net {
+namespace stele::connection {
 namespace {
 
 constexpr std::string_view kProtectedMode =
@@ -13,7 +13,7 @@ constexpr uint64_t kUnauthenticatedInputBytes = 1 << 20;
 
 }  // namespace
 
-bool admit(Stream& stream, const DoorConfig& config, size_t clients) {
+bool admit(net::Stream& stream, const Config& config, size_t clients) {
   const bool exposed =
       config.protected_mode && config.requirepass.empty() && !stream.peer_is_loopback();
   if (!exposed && clients < config.maxclients) return true;
@@ -23,7 +23,7 @@ bool admit(Stream& stream, const DoorConfig& config, size_t clients) {
   return false;
 }
 
-uint64_t input_limit(const DoorConfig& config, bool authenticated) {
+uint64_t input_limit(const Config& config, bool authenticated) {
   return authenticated ? config.client_query_buffer_limit
                        : std::min(config.client_query_buffer_limit, kUnauthenticatedInputBytes);
 }
@@ -38,4 +38,4 @@ bool OutputWatch::exceeded(const OutputLimit& limit, size_t bytes, int64_t now_n
   return static_cast<uint64_t>((now_ns - over_soft_since_ns_) / kSecond) > limit.soft_seconds;
 }
 
-}  // namespace stele::net
+}  // namespace stele::connection

@@ -1,4 +1,4 @@
-// The rules of DoorConfig that the server and the proxy apply alike.
+// The rules of Config that the server and the proxy apply alike.
 #pragma once
 
 #include <string_view>
@@ -6,17 +6,17 @@
 #include "common/connection/config.h"
 #include "common/net/loop.h"
 
-namespace stele::net {
+namespace stele::connection {
 
 inline constexpr std::string_view kTooManyClients = "-ERR max number of clients reached\r\n";
 inline constexpr std::string_view kQueryBufferError =
     "ERR Protocol error: client-query-buffer-limit reached";
 
 // Whether a new client may stay, given how many there are already. If not, it has been told why.
-bool admit(Stream& stream, const DoorConfig& config, size_t clients);
+bool admit(net::Stream& stream, const Config& config, size_t clients);
 
 // The most input that may wait for one client.
-uint64_t input_limit(const DoorConfig& config, bool authenticated);
+uint64_t input_limit(const Config& config, bool authenticated);
 
 class OutputWatch {
  public:
@@ -26,4 +26,4 @@ class OutputWatch {
   int64_t over_soft_since_ns_ = -1;
 };
 
-}  // namespace stele::net
+}  // namespace stele::connection

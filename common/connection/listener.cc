@@ -13,7 +13,7 @@
 #include "common/connection/limits.h"
 #include "common/net/socket_address.h"
 
-namespace stele::net {
+namespace stele::connection {
 namespace {
 
 constexpr int kAcceptsPerTurn = 256;
@@ -25,14 +25,14 @@ constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
                   error == EADDRINUSE ? "; stop the program that has it, or choose another" : ""));
 }
 
-void enable_option(const process::Fd& socket, int level, int option) {
+void enable_option(const Fd& socket, int level, int option) {
   const int on = 1;
   setsockopt(socket.get(), level, option, &on, sizeof on);
 }
 
 }  // namespace
 
-Listener::Listener(const DoorConfig& config) : spare_(eventfd(0, EFD_CLOEXEC)) {
+Listener::Listener(const Config& config) : spare_(eventfd(0, EFD_CLOEXEC)) {
   if (config.port != 0) {
     for (const std::string& bind : config.bind) listen_tcp(bind, config.port);
   }
@@ -45,7 +45,7 @@ Listener::~Listener() {
   if (!unix_path_.empty()) unlink(unix_path_.c_str());
 }
 
-void Listener::start(Loop& loop, Accepted accepted) {
+void Listener::start(net::Loop& loop, Accepted accepted) {
   loop_ = &loop;
   accepted_ = std::move(accepted);
   resume_ = loop.timer([this] { watch(); });
@@ -57,8 +57,8 @@ void Listener::listen_tcp(std::string_view bind, uint16_t port) {
   if (optional) bind.remove_prefix(1);
   if (bind == "*") bind = "0.0.0.0";
   if (bind == "::*") bind = "::";
-  const Address address{std::string(bind), port};
-  const Resolved resolved = resolve(address, /*numeric_only=*/false);
+  const net::Address address{std::string(bind), port};
+  const net::Resolved resolved = net::resolve(address, /*numeric_only=*/false);
   if (resolved.addresses.empty() && !optional) {
     throw std::runtime_error(
         fmt::format("cannot listen on {}: {}", address.text(), resolved.error));
@@ -66,8 +66,8 @@ void Listener::listen_tcp(std::string_view bind, uint16_t port) {
 
   int error = 0;
   const size_t before = sockets_.size();
-  for (const SocketAddress& at : resolved.addresses) {
-    process::Fd socket(::socket(at.family(), SOCK_STREAM | kSocketFlags, 0));
+  for (const net::SocketAddress& at : resolved.addresses) {
+    Fd socket(::socket(at.family(), SOCK_STREAM | kSocketFlags, 0));
     if (socket) {
       enable_option(socket, SOL_SOCKET, SO_REUSEADDR);
       if (at.family() == AF_INET6) enable_option(socket, IPPROTO_IPV6, IPV6_V6ONLY);
@@ -92,32 +92,32 @@ void Listener::listen_unix(const std::string& path, uint32_t permissions) {
   // A socket that a killed process left behind is replaced. A live one, or any other file, is not.
   struct stat existing {};
   if (lstat(path.c_str(), &existing) == 0 && S_ISSOCK(existing.st_mode)) {
-    const process::Fd probe(::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
+    const Fd probe(::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
     if (connect(probe.get(), at, sizeof address) != 0 && errno == ECONNREFUSED)
       unlink(path.c_str());
   }
-  process::Fd socket(::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | kSocketFlags, 0));
   if (!socket || ::bind(socket.get(), at, sizeof address) != 0) fail_to_listen(path, errno);
   unix_path_ = path;
   if (permissions != 0 && chmod(path.c_str(), permissions) != 0) fail_to_listen(path, errno);
   add(std::move(socket), path);
 }
 
-void Listener::add(process::Fd socket, const std::string& name) {
+void Listener::add(Fd socket, const std::string& name) {
   if (listen(socket.get(), SOMAXCONN) != 0) fail_to_listen(name, errno);
   sockets_.push_back(std::move(socket));
   description_.append(description_.empty() ? "" : ", ").append(name);
 }
 
 void Listener::watch() {
-  for (const process::Fd& socket : sockets_) {
+  for (const Fd& socket : sockets_) {
     watches_.push_back(loop_->watch(socket.get(), [this, fd = socket.get()] { accept_some(fd); }));
   }
 }
 
 void Listener::accept_some(int socket) {
   for (int i = 0; i < kAcceptsPerTurn; ++i) {
-    process::Fd client(accept4(socket, nullptr, nullptr, kSocketFlags));
+    Fd client(accept4(socket, nullptr, nullptr, kSocketFlags));
     if (!client) {
       if (errno == EMFILE || errno == ENFILE) turn_away(socket);
       return;
@@ -131,14 +131,14 @@ void Listener::turn_away(int socket) {
     log::warning("out of file descriptors, so new clients are refused; raise `ulimit -n`");
   }
   const bool had_spare = static_cast<bool>(std::exchange(spare_, {}));
-  if (const process::Fd client{accept4(socket, nullptr, nullptr, kSocketFlags)}) {
+  if (const Fd client{accept4(socket, nullptr, nullptr, kSocketFlags)}) {
     send(client.get(), kTooManyClients.data(), kTooManyClients.size(), MSG_NOSIGNAL);
   }
-  spare_ = process::Fd(eventfd(0, EFD_CLOEXEC));
+  spare_ = Fd(eventfd(0, EFD_CLOEXEC));
   if (had_spare || spare_) return;
   // Another thread took the spare's place. Listening on would spin.
   watches_.clear();
   resume_->start(100 * kMillisecond);
 }
 
-}  // namespace stele::net
+}  // namespace stele::connection

@@ -10,41 +10,41 @@
 #include "common/connection/config.h"
 #include "common/net/loop.h"
 
-namespace stele::net {
+namespace stele::connection {
 
 class Listener {
  public:
-  using Accepted = std::function<void(process::Fd)>;
+  using Accepted = std::function<void(Fd)>;
 
   // Binds and listens, or throws std::runtime_error with the cause. Clients queue until start().
-  explicit Listener(const DoorConfig& config);
+  explicit Listener(const Config& config);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
   // `loop` must outlive the listener.
-  void start(Loop& loop, Accepted accepted);
+  void start(net::Loop& loop, Accepted accepted);
   // As in "127.0.0.1:6379, /run/stele.sock".
   const std::string& description() const { return description_; }
 
  private:
   void listen_tcp(std::string_view bind, uint16_t port);
   void listen_unix(const std::string& path, uint32_t permissions);
-  void add(process::Fd socket, const std::string& name);
+  void add(Fd socket, const std::string& name);
   void watch();
   void accept_some(int socket);
   void turn_away(int socket);
 
-  std::vector<process::Fd> sockets_;
+  std::vector<Fd> sockets_;
   std::string description_;
   std::string unix_path_;
   // Given up for a moment when descriptors run out, so that the client can be told.
-  process::Fd spare_;
-  Loop* loop_ = nullptr;
+  Fd spare_;
+  net::Loop* loop_ = nullptr;
   Accepted accepted_;
-  std::vector<std::unique_ptr<Operation>> watches_;
-  std::unique_ptr<Timer> resume_;
+  std::vector<std::unique_ptr<net::Operation>> watches_;
+  std::unique_ptr<net::Timer> resume_;
   bool warned_ = false;
 };
 
-}  // namespace stele::net
+}  // namespace stele::connection

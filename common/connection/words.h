@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace stele::door {
+namespace stele::connection {
 
 // There are no ACLs, so this is every client's user.
 inline constexpr std::string_view kOnlyUser = "default";
@@ -15,4 +15,4 @@ constexpr std::string_view quotable(std::string_view word) {
   return word.substr(0, word.find('\0'));
 }
 
-}  // namespace stele::door
+}  // namespace stele::connection

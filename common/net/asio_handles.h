@@ -51,7 +51,7 @@ struct OperationAllocator {
 };
 
 template <typename Function>
-struct Housed {
+struct PlacedHandler {
   using allocator_type = OperationAllocator<char>;
   allocator_type get_allocator() const { return allocator_type(memory); }
 
@@ -65,12 +65,12 @@ struct Housed {
 };
 
 template <typename Function>
-Housed<Function> housed(OperationMemory& memory, Function function) {
+PlacedHandler<Function> placed(OperationMemory& memory, Function function) {
   return {&memory, std::move(function)};
 }
 
 template <typename Derived>
-struct HandleState : resp::Shared {
+struct HandleState : Shared {
   void on_unreferenced() override { delete static_cast<Derived*>(this); }
 };
 
@@ -111,7 +111,7 @@ class AsioTimer final : public Timer {
   void fire_soon() {
     state_->due = true;
     if (std::exchange(state_->posted, true)) return;
-    asio::post(state_->timer.get_executor(), housed(state_->memory, [state = state_] {
+    asio::post(state_->timer.get_executor(), placed(state_->memory, [state = state_] {
                  state->posted = false;
                  if (std::exchange(state->due, false)) state->fired();
                }));
@@ -128,7 +128,7 @@ class AsioTimer final : public Timer {
     });
   }
 
-  resp::Ref<State> state_;
+  Ref<State> state_;
 };
 
 class AsioWatch final : public Operation {
@@ -149,15 +149,15 @@ class AsioWatch final : public Operation {
     OperationMemory memory;
   };
 
-  static void wait(const resp::Ref<State>& state) {
+  static void wait(const Ref<State>& state) {
     state->descriptor.async_wait(asio::posix::descriptor_base::wait_read,
-                                 housed(state->memory, [state](const ErrorCode&) {
+                                 placed(state->memory, [state](const ErrorCode&) {
                                    if (state->descriptor.is_open()) state->readable();
                                    if (state->descriptor.is_open()) wait(state);
                                  }));
   }
 
-  resp::Ref<State> state_;
+  Ref<State> state_;
 };
 
 class AsioStream final : public Stream {
@@ -183,7 +183,7 @@ class AsioStream final : public Stream {
       state->handler->on_read_end(error == asio::error::eof ? "" : error.message());
     };
     state_->socket.async_read_some(asio::buffer(into.data(), into.size()),
-                                   housed(state_->read_memory, done));
+                                   placed(state_->read_memory, done));
   }
 
   ptrdiff_t write(std::span<const std::string_view> pieces) override {
@@ -205,7 +205,7 @@ class AsioStream final : public Stream {
 
   void await_writable() override {
     state_->socket.async_wait(Socket::wait_write,
-                              housed(state_->write_memory, [state = state_](const ErrorCode&) {
+                              placed(state_->write_memory, [state = state_](const ErrorCode&) {
                                 if (state->handler != nullptr) state->handler->on_writable();
                               }));
   }
@@ -248,7 +248,7 @@ class AsioStream final : public Stream {
     return {vectors, count};
   }
 
-  resp::Ref<State> state_;
+  Ref<State> state_;
 };
 
 }  // namespace stele::net

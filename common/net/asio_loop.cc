@@ -38,7 +38,7 @@ class Mailbox {
   }
 
  private:
-  process::Fd bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  Fd bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
   std::mutex mutex_;
   std::vector<std::function<void()>> tasks_;
 };
@@ -101,7 +101,7 @@ class ProcessLoop final : public AsioLoop {
  public:
   int64_t now_ns() override { return read_clock_ns(CLOCK_BOOTTIME); }
   int64_t unix_us() override { return read_clock_ns(CLOCK_REALTIME) / kMicrosecond; }
-  uint64_t random() override { return process::random_seed(); }
+  uint64_t random() override { return random_seed(); }
 
   std::unique_ptr<Timer> timer(std::function<void()> fired) override {
     return std::make_unique<AsioTimer>(io_, std::move(fired));
@@ -132,8 +132,8 @@ class ProcessLoop final : public AsioLoop {
 
   void poll() override {
     // Under load there is always something ready.
-    constexpr int kMostEvents = 256;
-    for (int i = 0; i < kMostEvents && io_.poll_one() > 0;) ++i;
+    constexpr int kMaxEvents = 256;
+    for (int i = 0; i < kMaxEvents && io_.poll_one() > 0;) ++i;
   }
 
   void run() override {
@@ -146,7 +146,7 @@ class ProcessLoop final : public AsioLoop {
     io_.stop();
   }
 
-  std::unique_ptr<Stream> adopt(process::Fd fd) override {
+  std::unique_ptr<Stream> adopt(Fd fd) override {
     Socket socket(io_.get_executor());
     ErrorCode error;
     socket.assign({SocketAddress::local_of(fd.get()).family(), 0}, fd.get(), error);

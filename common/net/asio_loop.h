@@ -16,7 +16,7 @@ class AsioLoop : public Loop {
   virtual void run() = 0;
   virtual void stop() = 0;
   // Takes over a connected socket. Null if the kernel will not watch it.
-  virtual std::unique_ptr<Stream> adopt(process::Fd socket) = 0;
+  virtual std::unique_ptr<Stream> adopt(Fd socket) = 0;
 };
 
 }  // namespace stele::net

@@ -6,8 +6,8 @@ namespace stele::net {
 namespace {
 
 // The longest that one connection's transfer holds up the others.
-constexpr size_t kMostBytesPerTurn = size_t{512} << 10;
-constexpr size_t kMostPiecesPerWrite = 64;
+constexpr size_t kMaxBytesPerTurn = size_t{512} << 10;
+constexpr size_t kMaxPiecesPerWrite = 64;
 
 }  // namespace
 
@@ -23,25 +23,25 @@ void Channel::close() {
   receiving_ = input_ended_ = awaiting_writable_ = false;
 }
 
-void Channel::receive(size_t frame_bytes, size_t most_bytes) {
+void Channel::receive(size_t frame_bytes, size_t max_bytes) {
   if (receiving_ || input_ended_ || !stream_) return;
   receiving_ = into_input_ = true;
   const std::span<char> space = input.space(frame_bytes);
-  stream_->read(space.first(std::min(space.size(), most_bytes)));
+  stream_->read(space.first(std::min(space.size(), max_bytes)));
 }
 
 void Channel::receive_into(std::span<char> target) {
   if (receiving_ || input_ended_ || !stream_) return;
   receiving_ = true;
   into_input_ = false;
-  stream_->read(target.first(std::min(target.size(), kMostBytesPerTurn)));
+  stream_->read(target.first(std::min(target.size(), kMaxBytesPerTurn)));
 }
 
 bool Channel::flush() {
   if (output.empty() || awaiting_writable_ || !stream_) return true;
   // Not on the stack, where it would be zeroed for every write.
-  thread_local std::array<std::string_view, kMostPiecesPerWrite> pieces;
-  for (size_t budget_bytes = kMostBytesPerTurn; budget_bytes > 0 && !output.empty();) {
+  thread_local std::array<std::string_view, kMaxPiecesPerWrite> pieces;
+  for (size_t budget_bytes = kMaxBytesPerTurn; budget_bytes > 0 && !output.empty();) {
     const auto front = output.front(pieces, budget_bytes);
     const ptrdiff_t written =
         output.front_never_reused() ? stream_->write_pages(front) : stream_->write(front);

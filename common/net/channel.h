@@ -37,7 +37,7 @@ class Channel final : Stream::Handler {
   Stream& stream() { return *stream_; }
 
   // Both do nothing while a read is under way or after the input's end.
-  void receive(size_t frame_bytes = 0, size_t most_bytes = SIZE_MAX);
+  void receive(size_t frame_bytes = 0, size_t max_bytes = SIZE_MAX);
   // The bytes bypass `input`.
   void receive_into(std::span<char> target);
   bool receiving() const { return receiving_; }

@@ -2,14 +2,14 @@
 
 #include <string>
 
-namespace stele::proxy {
+namespace stele::net {
 
-ServerLink::ServerLink(net::Loop& loop, Owner& owner)
+Link::Link(Loop& loop, Owner& owner)
     : loop_(loop), owner_(owner), send_timer_(loop.timer([this] { send(); })) {}
 
-void ServerLink::connect(const net::Address& address, int64_t timeout_ns) {
+void Link::connect(const Address& address, int64_t timeout_ns) {
   dialing_ = loop_.connect(address, timeout_ns,
-                           [this](std::unique_ptr<net::Stream> stream, std::string_view error) {
+                           [this](std::unique_ptr<Stream> stream, std::string_view error) {
                              if (!stream) return lose(error);
                              dialing_.reset();
                              channel_.open(std::move(stream));
@@ -19,13 +19,13 @@ void ServerLink::connect(const net::Address& address, int64_t timeout_ns) {
                            });
 }
 
-void ServerLink::close() {
+void Link::close() {
   dialing_.reset();
   channel_.close();
   finishing_ = false;
 }
 
-size_t ServerLink::relay(net::Stream& from, size_t bytes) {
+size_t Link::relay(Stream& from, size_t bytes) {
   if (!connected() || !channel_.flush() || !channel_.output.empty()) return 0;
   std::string overflow;
   const size_t taken = channel_.stream().relay(from, bytes, overflow);
@@ -33,15 +33,15 @@ size_t ServerLink::relay(net::Stream& from, size_t bytes) {
   return taken;
 }
 
-void ServerLink::finish() {
+void Link::finish() {
   if (!std::exchange(finishing_, true)) send_soon();
 }
 
-void ServerLink::on_input_end(std::string_view error) {
+void Link::on_input_end(std::string_view error) {
   lose(error.empty() ? "it closed the connection" : error);
 }
 
-void ServerLink::send() {
+void Link::send() {
   send_due_ = false;
   if (!connected()) return;
   // If it broke, the read says so too, after any replies that came first.
@@ -50,10 +50,10 @@ void ServerLink::send() {
   owner_.on_sent();
 }
 
-void ServerLink::lose(std::string_view why) {
+void Link::lose(std::string_view why) {
   const std::string kept(why);
   close();
   owner_.on_lost(kept);
 }
 
-}  // namespace stele::proxy
+}  // namespace stele::net

@@ -7,9 +7,9 @@
 
 #include "common/net/channel.h"
 
-namespace stele::proxy {
+namespace stele::net {
 
-class ServerLink final : net::Channel::Owner {
+class Link final : Channel::Owner {
  public:
   // The owner may close or destroy the link in any of these.
   class Owner {
@@ -26,14 +26,14 @@ class ServerLink final : net::Channel::Owner {
     ~Owner() = default;
   };
 
-  ServerLink(net::Loop& loop, Owner& owner);
+  Link(Loop& loop, Owner& owner);
 
-  void connect(const net::Address& address, int64_t timeout_ns);
+  void connect(const Address& address, int64_t timeout_ns);
   void close();
   // Connected or connecting.
   bool in_use() const { return dialing_ || channel_.is_open(); }
   bool connected() const { return channel_.is_open(); }
-  net::Address peer() { return channel_.stream().peer(); }
+  Address peer() { return channel_.stream().peer(); }
 
   resp::Input& input() { return channel_.input; }
   void receive(size_t frame_bytes = 0) { channel_.receive(frame_bytes); }
@@ -45,7 +45,7 @@ class ServerLink final : net::Channel::Owner {
   }
   size_t unsent_bytes() const { return channel_.output.size(); }
   // Takes up to `bytes` straight from `from` if nothing else is left to send, and returns how many.
-  size_t relay(net::Stream& from, size_t bytes);
+  size_t relay(Stream& from, size_t bytes);
   // Tells the server, after what is queued, that no more will come.
   void finish();
 
@@ -60,13 +60,13 @@ class ServerLink final : net::Channel::Owner {
   void send();
   void lose(std::string_view why);
 
-  net::Loop& loop_;
+  Loop& loop_;
   Owner& owner_;
-  net::Channel channel_{*this};
-  std::unique_ptr<net::Operation> dialing_;
-  std::unique_ptr<net::Timer> send_timer_;
+  Channel channel_{*this};
+  std::unique_ptr<Operation> dialing_;
+  std::unique_ptr<Timer> send_timer_;
   bool send_due_ = false;
   bool finishing_ = false;
 };
 
-}  // namespace stele::proxy
+}  // namespace stele::net

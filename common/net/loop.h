@@ -13,13 +13,10 @@
 #include <string>
 #include <string_view>
 
+#include "common/base/time.h"
 #include "common/net/address.h"
 
 namespace stele::net {
-
-inline constexpr int64_t kMicrosecond = 1'000;
-inline constexpr int64_t kMillisecond = 1'000'000;
-inline constexpr int64_t kSecond = 1'000'000'000;
 
 class Stream {
  public:

@@ -17,14 +17,14 @@ struct PagePipe {
     constexpr int kPipeBytes = 1 << 20;
     int ends[2];
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0) return false;
-    out = process::Fd(ends[0]);
-    in = process::Fd(ends[1]);
+    out = Fd(ends[0]);
+    in = Fd(ends[1]);
     fcntl(ends[0], F_SETPIPE_SZ, kPipeBytes);
     return true;
   }
 
-  process::Fd out;
-  process::Fd in;
+  Fd out;
+  Fd in;
 };
 
 thread_local PagePipe page_pipe;

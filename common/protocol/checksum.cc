@@ -17,7 +17,7 @@
 #include <arm_neon.h>
 #endif
 
-namespace stele::lease {
+namespace stele::protocol {
 namespace {
 
 constexpr size_t kLineBytes = 64;
@@ -139,4 +139,4 @@ uint64_t RunningChecksum::value() const {
   return XXH3_64bits_withSeed(pending_.data(), pending_bytes_, sum_);
 }
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace stele::lease {
+namespace stele::protocol {
 
 inline constexpr size_t kChecksumBlockBytes = 4096;
 
@@ -35,4 +35,4 @@ class RunningChecksum {
   std::array<char, kChecksumBlockBytes> pending_;
 };
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -7,7 +7,7 @@
 #include <limits>
 #include <vector>
 
-namespace stele::lease {
+namespace stele::protocol {
 
 inline constexpr int64_t kNoTtl = std::numeric_limits<int64_t>::max();
 
@@ -40,4 +40,4 @@ struct Retirement {
   uint32_t generation;
 };
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

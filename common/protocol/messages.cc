@@ -6,12 +6,12 @@
 #include "common/protocol/record.h"
 #include "common/resp/writer.h"
 
-namespace stele::lease {
+namespace stele::protocol {
 namespace {
 
-constexpr int64_t kMostLeaseMs = 86'400'000;
-constexpr int64_t kMostSlabs = int64_t{1} << 26;
-constexpr int64_t kMostAnnouncedSlabBytes = int64_t{1} << 30;
+constexpr int64_t kMaxLeaseMs = 86'400'000;
+constexpr int64_t kMaxSlabs = int64_t{1} << 26;
+constexpr int64_t kMaxAnnouncedSlabBytes = int64_t{1} << 30;
 constexpr size_t kHitHeaderBytes = 3;
 
 template <typename T>
@@ -67,9 +67,9 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
   const int64_t arena_bytes = reader.integer().value_or(-1);
   const int64_t slab_bytes = reader.integer().value_or(0);
   const auto fabrics = reader.array();
-  if (greeting.lease_ms <= 0 || greeting.lease_ms > kMostLeaseMs || !fabrics) return std::nullopt;
-  if (slab_bytes < 8 || slab_bytes > kMostAnnouncedSlabBytes) return std::nullopt;
-  if (arena_bytes < 0 || arena_bytes % slab_bytes != 0 || arena_bytes / slab_bytes > kMostSlabs) {
+  if (greeting.lease_ms <= 0 || greeting.lease_ms > kMaxLeaseMs || !fabrics) return std::nullopt;
+  if (slab_bytes < 8 || slab_bytes > kMaxAnnouncedSlabBytes) return std::nullopt;
+  if (arena_bytes < 0 || arena_bytes % slab_bytes != 0 || arena_bytes / slab_bytes > kMaxSlabs) {
     return std::nullopt;
   }
   greeting.arena_bytes = arena_bytes;
@@ -117,7 +117,7 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
   std::memcpy(&descriptor, bytes.data(), sizeof descriptor);
   if (!copy_array(bytes.substr(sizeof descriptor), grant.extents)) return false;
   if (descriptor.extent_count != grant.extents.size() || descriptor.stamp == kDeadStamp ||
-      descriptor.value_bytes > kMostValueBytes || key_bytes > kMostKeyBytes ||
+      descriptor.value_bytes > kMaxValueBytes || key_bytes > kMaxKeyBytes ||
       descriptor.ttl_ms < 0 || !lies_in_a_slab(descriptor.head, server)) {
     return false;
   }
@@ -171,8 +171,7 @@ std::optional<Change> parse_change(std::string_view push) {
 }
 
 bool HitSample::add(int db, std::string_view key) {
-  if (count_ == kMostSampleKeys ||
-      bytes_.size() + kHitHeaderBytes + key.size() > kMostSampleBytes) {
+  if (count_ == kMaxSampleKeys || bytes_.size() + kHitHeaderBytes + key.size() > kMaxSampleBytes) {
     return false;
   }
   const char header[kHitHeaderBytes] = {static_cast<char>(db), static_cast<char>(key.size()),
@@ -197,4 +196,4 @@ std::optional<HitSample::Hit> HitSample::take(std::string_view& bytes) {
   return hit;
 }
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -10,28 +10,29 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/time.h"
 #include "common/protocol/descriptor.h"
 #include "common/protocol/slots.h"
 #include "common/resp/output.h"
 #include "common/resp/reply_parser.h"
 
-namespace stele::lease {
+namespace stele::protocol {
 
 inline constexpr std::string_view kCommand = "STELE";
 inline constexpr int64_t kProtocolVersion = 1;
 
 // From this size on, a first read brings only the descriptor.
 inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
-inline constexpr size_t kMostFetchKeys = 65536;
-inline constexpr size_t kMostFollowedKeyBytes = 256;
-inline constexpr size_t kMostSampleKeys = 1024;
-inline constexpr size_t kMostSampleBytes = size_t{64} << 10;
+inline constexpr size_t kMaxFetchKeys = 65536;
+inline constexpr size_t kMaxFollowedKeyBytes = 256;
+inline constexpr size_t kMaxSampleKeys = 1024;
+inline constexpr size_t kMaxSampleBytes = size_t{64} << 10;
 
 // Two hosts' clocks may run at rates that differ by one part in this many.
 inline constexpr int64_t kClockTolerance = 10;
 
 // How much longer than a lease the server waits before it counts on the lease having run out.
-constexpr int64_t margin_ns(int64_t lease_ns) { return lease_ns / kClockTolerance + 1'000'000; }
+constexpr int64_t margin_ns(int64_t lease_ns) { return lease_ns / kClockTolerance + kMillisecond; }
 
 // STELE HELLO. Every version begins its answer with the version and the slots; if the version is
 // another, the rest is left unread.
@@ -87,7 +88,7 @@ class HitSample {
     std::string_view key;
   };
 
-  HitSample() { bytes_.reserve(kMostSampleBytes); }
+  HitSample() { bytes_.reserve(kMaxSampleBytes); }
 
   // False if it is full. Does not allocate.
   bool add(int db, std::string_view key);
@@ -102,4 +103,4 @@ class HitSample {
   size_t count_ = 0;
 };
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

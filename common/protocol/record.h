@@ -13,7 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace stele::lease {
+namespace stele::protocol {
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -22,9 +22,9 @@ inline constexpr size_t kRecordHeaderBytes = 24;
 // No descriptor holds this stamp.
 inline constexpr uint64_t kDeadStamp = 0;
 // A longer key is never published.
-inline constexpr size_t kMostKeyBytes = (size_t{1} << 14) - 1;
-inline constexpr size_t kMostValueBytes = size_t{512} << 20;
+inline constexpr size_t kMaxKeyBytes = (size_t{1} << 14) - 1;
+inline constexpr size_t kMaxValueBytes = size_t{512} << 20;
 
 constexpr size_t padded(size_t bytes) { return (bytes + 7) & ~size_t{7}; }
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

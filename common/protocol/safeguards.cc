@@ -1,7 +1,7 @@
 #include "common/protocol/safeguards.h"
 
-namespace stele::lease {
+namespace stele::protocol {
 
 [[gnu::weak]] bool enforced(Safeguard /*safeguard*/) { return true; }
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

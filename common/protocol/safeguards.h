@@ -2,7 +2,7 @@
 // simulator drops them one at a time and must then find a wrong answer.
 #pragma once
 
-namespace stele::lease {
+namespace stele::protocol {
 
 enum class Safeguard {
   // The proxy's checks of a completed read.
@@ -12,7 +12,7 @@ enum class Safeguard {
   kStampCheck,
   kTtlCheck,
   kChecksAfterCompletion,
-  kSpoiledLanding,
+  kPoisonedLanding,
   kLeaseCountsFromRequest,
   kTtlCountsFromRequest,
   kPushedTtlCountsFromRequest,
@@ -33,4 +33,4 @@ enum class Safeguard {
 // found that the rule applies, which keeps the call off the warm path.
 bool enforced(Safeguard safeguard);
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-namespace stele::proxy {
+namespace stele::protocol {
 
-SlotMap::SlotMap(size_t servers) : claims_(servers), owners_(lease::kSlotCount, kNobody) {}
+SlotMap::SlotMap(size_t servers) : claims_(servers), owners_(kSlotCount, kNobody) {}
 
-bool SlotMap::claim(size_t server, const lease::SlotSet& slots) {
+bool SlotMap::claim(size_t server, const SlotSet& slots) {
   if (claims_[server] == slots) return false;
   claims_[server] = slots;
   std::fill(owners_.begin(), owners_.end(), kNobody);
   for (size_t i = 0; i < claims_.size(); ++i) {
-    const lease::SlotSet claimed = claims_[i].value_or(lease::SlotSet());
-    for (size_t slot = 0; slot < lease::kSlotCount; ++slot) {
+    const SlotSet claimed = claims_[i].value_or(SlotSet());
+    for (size_t slot = 0; slot < kSlotCount; ++slot) {
       if (!claimed[slot]) continue;
       owners_[slot] =
           static_cast<int16_t>(owners_[slot] == kNobody ? static_cast<int>(i) : kContested);
@@ -27,10 +27,10 @@ std::optional<size_t> SlotMap::unheard() const {
   return silent - claims_.begin();
 }
 
-lease::SlotSet SlotMap::slots_of(int owner) const {
-  lease::SlotSet slots;
-  for (size_t slot = 0; slot < lease::kSlotCount; ++slot) slots[slot] = owners_[slot] == owner;
+SlotSet SlotMap::slots_of(int owner) const {
+  SlotSet slots;
+  for (size_t slot = 0; slot < kSlotCount; ++slot) slots[slot] = owners_[slot] == owner;
   return slots;
 }
 
-}  // namespace stele::proxy
+}  // namespace stele::protocol

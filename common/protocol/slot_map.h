@@ -8,7 +8,7 @@
 
 #include "common/protocol/slots.h"
 
-namespace stele::proxy {
+namespace stele::protocol {
 
 class SlotMap {
  public:
@@ -19,21 +19,19 @@ class SlotMap {
   explicit SlotMap(size_t servers);
 
   // Returns whether that changed anything.
-  bool claim(size_t server, const lease::SlotSet& slots);
+  bool claim(size_t server, const SlotSet& slots);
 
   // A lone server is given every key, and refuses those that it does not own.
   int owner(uint16_t slot) const { return claims_.size() == 1 ? 0 : owners_[slot]; }
-  int owner(std::string_view key) const {
-    return claims_.size() == 1 ? 0 : owners_[lease::slot_of(key)];
-  }
+  int owner(std::string_view key) const { return claims_.size() == 1 ? 0 : owners_[slot_of(key)]; }
   // A server that has not yet said what it owns.
   std::optional<size_t> unheard() const;
   // The slots whose owner is kNobody or kContested.
-  lease::SlotSet slots_of(int owner) const;
+  SlotSet slots_of(int owner) const;
 
  private:
-  std::vector<std::optional<lease::SlotSet>> claims_;
+  std::vector<std::optional<SlotSet>> claims_;
   std::vector<int16_t> owners_;
 };
 
-}  // namespace stele::proxy
+}  // namespace stele::protocol

@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-namespace stele::lease {
+namespace stele::protocol {
 namespace {
 
 // CRC-16/XMODEM: polynomial 0x1021, no reflection, starting from zero.
@@ -69,4 +69,4 @@ std::string format_slots(const SlotSet& slots) {
   return text;
 }
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace stele::lease {
+namespace stele::protocol {
 
 inline constexpr size_t kSlotCount = 16384;
 using SlotSet = std::bitset<kSlotCount>;
@@ -19,4 +19,4 @@ uint16_t slot_of(std::string_view key);
 std::optional<SlotSet> parse_slots(std::string_view text);
 std::string format_slots(const SlotSet& slots);
 
-}  // namespace stele::lease
+}  // namespace stele::protocol

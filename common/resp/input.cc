@@ -18,7 +18,7 @@ std::span<char> Input::space(size_t frame_bytes) {
   } else if (missing > room && missing > read_bytes_) {
     if (Ref<Block> whole = Block::reuse(frame_bytes)) {
       move_to(std::move(whole));
-    } else if (room < kLeastReadBytes) {
+    } else if (room < kMinReadBytes) {
       move_to(Block::make(std::min(frame_bytes, std::max(8 * size(), size() + read_bytes_))));
     }
   } else if (room < (missing > 0 ? missing : read_bytes_ / 2)) {
@@ -26,16 +26,16 @@ std::span<char> Input::space(size_t frame_bytes) {
     const size_t wanted = size() + std::max(size(), read_bytes_);
     move_to(exclusive && block_->capacity() >= wanted ? block_ : Block::make(wanted));
   }
-  return {block_->data() + end_, std::min(block_->capacity() - end_, kMostReadBytes)};
+  return {block_->data() + end_, std::min(block_->capacity() - end_, kMaxReadBytes)};
 }
 
 void Input::commit(size_t bytes) {
   end_ += bytes;
   // By all that is buffered, so that a frame which came in two reads fits in one block next time.
   if (size() >= read_bytes_) {
-    read_bytes_ = std::min(2 * read_bytes_, kMostReadBytes);
+    read_bytes_ = std::min(2 * read_bytes_, kMaxReadBytes);
   } else if (size() < read_bytes_ / 16) {
-    read_bytes_ = std::max(read_bytes_ / 2, kLeastReadBytes);
+    read_bytes_ = std::max(read_bytes_ / 2, kMinReadBytes);
   }
 }
 

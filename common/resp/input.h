@@ -30,8 +30,8 @@ class Input {
   void commit(size_t bytes);
 
  private:
-  static constexpr size_t kLeastReadBytes = 2048;
-  static constexpr size_t kMostReadBytes = size_t{256} << 10;
+  static constexpr size_t kMinReadBytes = 2048;
+  static constexpr size_t kMaxReadBytes = size_t{256} << 10;
 
   void move_to(Ref<Block> block);
 
@@ -39,7 +39,7 @@ class Input {
   size_t begin_ = 0;
   size_t end_ = 0;
   // Follows the size of recent bursts, so that idle and light connections hold little.
-  size_t read_bytes_ = kLeastReadBytes;
+  size_t read_bytes_ = kMinReadBytes;
 };
 
 }  // namespace stele::resp

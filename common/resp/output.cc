@@ -6,7 +6,7 @@ namespace stele::resp {
 namespace {
 
 constexpr size_t kOutputBlockBytes = size_t{16} << 10;
-constexpr size_t kMostIdleSegments = 256;
+constexpr size_t kMaxIdleSegments = 256;
 
 }  // namespace
 
@@ -25,14 +25,14 @@ void Output::splice(Output& other) {
   other.clear();
 }
 
-std::span<std::string_view> Output::front(std::span<std::string_view> pieces, size_t most_bytes) {
+std::span<std::string_view> Output::front(std::span<std::string_view> pieces, size_t max_bytes) {
   size_t count = 0;
-  for (size_t i = first_; i <= segments_.size() && count < pieces.size() && most_bytes > 0; ++i) {
+  for (size_t i = first_; i <= segments_.size() && count < pieces.size() && max_bytes > 0; ++i) {
     if (never_reused(i) != front_never_reused()) break;
     std::string_view bytes =
         i < segments_.size() ? segments_[i].bytes : std::string_view(unsealed_, tail_);
-    bytes = bytes.substr(0, most_bytes);
-    most_bytes -= bytes.size();
+    bytes = bytes.substr(0, max_bytes);
+    max_bytes -= bytes.size();
     if (!bytes.empty()) pieces[count++] = bytes;
   }
   return pieces.first(count);
@@ -42,7 +42,7 @@ void Output::consume(size_t bytes) {
   size_ -= bytes;
   if (size_ == 0) {
     segments_.clear();
-    if (segments_.capacity() > kMostIdleSegments) segments_.shrink_to_fit();
+    if (segments_.capacity() > kMaxIdleSegments) segments_.shrink_to_fit();
     first_ = 0;
     block_ = {};
     unsealed_ = tail_ = limit_ = nullptr;

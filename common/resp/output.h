@@ -45,9 +45,9 @@ class Output {
   // Moves all of `other` to the end of this.
   void splice(Output& other);
 
-  // Fills `pieces` with up to `most_bytes` from the front, and returns the part of it used. They
+  // Fills `pieces` with up to `max_bytes` from the front, and returns the part of it used. They
   // are alike in Shared::never_reused().
-  std::span<std::string_view> front(std::span<std::string_view> pieces, size_t most_bytes);
+  std::span<std::string_view> front(std::span<std::string_view> pieces, size_t max_bytes);
   bool front_never_reused() const { return never_reused(first_); }
   void consume(size_t bytes);
   void clear() { consume(size_); }

@@ -8,7 +8,7 @@ namespace stele::resp {
 namespace {
 
 // Far beyond any real reply, and small enough that sums of them cannot overflow.
-constexpr int64_t kMostDeclaredSize = int64_t{1} << 40;
+constexpr int64_t kMaxDeclaredSize = int64_t{1} << 40;
 
 bool is_string_type(char type) { return type == '$' || type == '=' || type == '!'; }
 
@@ -42,7 +42,7 @@ std::optional<Token> parse_reply_line(std::string_view line) {
   token.number = *number;
   if (token.type == ':') return token;
   if (*number == -1 && (token.type == '$' || token.type == '*')) return Token{'_', 0, {}};
-  if (*number < 0 || *number > kMostDeclaredSize) return std::nullopt;
+  if (*number < 0 || *number > kMaxDeclaredSize) return std::nullopt;
   return token;
 }
 
@@ -70,7 +70,7 @@ ReplyScanner::Progress ReplyScanner::scan(std::string_view input) {
       const size_t cr = find_line_end(input.substr(done));
       if (cr == std::string_view::npos) return {Status::kIncomplete, done};
       const std::optional<Token> token = parse_reply_line(input.substr(done, cr));
-      if (!token || values_left_ > uint64_t{kMostDeclaredSize}) return {Status::kError, done};
+      if (!token || values_left_ > uint64_t{kMaxDeclaredSize}) return {Status::kError, done};
       done += cr + 2;
       values_left_ = std::max<uint64_t>(values_left_, 1) - 1 + token->children();
       if (is_string_type(token->type)) string_bytes_left_ = token->number + 2;

@@ -7,9 +7,9 @@
 namespace stele::resp {
 namespace {
 
-constexpr int64_t kMostUnauthenticatedArgs = 10;
-constexpr int64_t kMostUnauthenticatedBulkBytes = 16384;
-constexpr size_t kMostIdleArgs = 1024;
+constexpr int64_t kMaxUnauthenticatedArgs = 10;
+constexpr int64_t kMaxUnauthenticatedBulkBytes = 16384;
+constexpr size_t kMaxIdleArgs = 1024;
 
 struct NumberLine {
   size_t end = 0;  // past the line's CRLF; zero if that has not arrived
@@ -37,7 +37,7 @@ NumberLine read_number_line(std::string_view input, size_t start) {
 RequestParser::Status RequestParser::parse(std::string_view input, const RequestLimits& limits) {
   if (args_left_ == 0) {
     args_.clear();
-    if (args_.capacity() > kMostIdleArgs) args_.shrink_to_fit();
+    if (args_.capacity() > kMaxIdleArgs) args_.shrink_to_fit();
     if (input.empty()) return Status::kIncomplete;
     inline_ = input[0] != '*';
     if (inline_) return parse_inline(input);
@@ -67,9 +67,9 @@ std::optional<RequestParser::Pending> RequestParser::pending() const {
 }
 
 RequestParser::Status RequestParser::parse_inline(std::string_view input) {
-  const size_t newline = input.substr(0, kMostInlineBytes + 1).find('\n');
+  const size_t newline = input.substr(0, kMaxInlineBytes + 1).find('\n');
   if (newline == std::string_view::npos) {
-    return input.size() > kMostInlineBytes ? fail("too big inline request") : Status::kIncomplete;
+    return input.size() > kMaxInlineBytes ? fail("too big inline request") : Status::kIncomplete;
   }
   position_ = newline + 1;
   std::string_view line = input.substr(0, newline);
@@ -82,11 +82,11 @@ RequestParser::Status RequestParser::parse_count(std::string_view input,
                                                  const RequestLimits& limits) {
   const NumberLine line = read_number_line(input, 0);
   if (line.end == 0) {
-    return input.size() > kMostInlineBytes ? fail("too big mbulk count string")
-                                           : Status::kIncomplete;
+    return input.size() > kMaxInlineBytes ? fail("too big mbulk count string")
+                                          : Status::kIncomplete;
   }
   if (!line.value || *line.value > INT_MAX) return fail("invalid multibulk length");
-  if (!limits.authenticated && *line.value > kMostUnauthenticatedArgs) {
+  if (!limits.authenticated && *line.value > kMaxUnauthenticatedArgs) {
     return fail("unauthenticated multibulk length");
   }
   position_ = line.end;
@@ -98,8 +98,8 @@ RequestParser::Status RequestParser::parse_length(std::string_view input,
                                                   const RequestLimits& limits) {
   const NumberLine line = read_number_line(input, position_);
   if (line.end == 0) {
-    return input.size() - position_ > kMostInlineBytes ? fail("too big bulk count string")
-                                                       : Status::kIncomplete;
+    return input.size() - position_ > kMaxInlineBytes ? fail("too big bulk count string")
+                                                      : Status::kIncomplete;
   }
   if (input[position_] != '$') {
     return fail(std::string("expected '$', got '") + input[position_] + "'");
@@ -107,7 +107,7 @@ RequestParser::Status RequestParser::parse_length(std::string_view input,
   if (!line.value || *line.value < 0 || static_cast<uint64_t>(*line.value) > limits.bulk_bytes) {
     return fail("invalid bulk length");
   }
-  if (!limits.authenticated && *line.value > kMostUnauthenticatedBulkBytes) {
+  if (!limits.authenticated && *line.value > kMaxUnauthenticatedBulkBytes) {
     return fail("unauthenticated bulk length");
   }
   position_ = line.end;

@@ -14,7 +14,7 @@
 
 namespace stele::resp {
 
-inline constexpr size_t kMostInlineBytes = size_t{64} << 10;
+inline constexpr size_t kMaxInlineBytes = size_t{64} << 10;
 
 struct RequestLimits {
   uint64_t bulk_bytes = uint64_t{512} << 20;

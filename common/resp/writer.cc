@@ -7,7 +7,7 @@
 namespace stele::resp {
 namespace {
 
-constexpr size_t kMostHeaderBytes = 24;
+constexpr size_t kMaxHeaderBytes = 24;
 
 char* put_crlf(char* at) {
   at[0] = '\r';
@@ -17,13 +17,13 @@ char* put_crlf(char* at) {
 
 char* put_header(char* at, char type, int64_t value) {
   *at = type;
-  return put_crlf(std::to_chars(at + 1, at + kMostHeaderBytes - 2, value).ptr);
+  return put_crlf(std::to_chars(at + 1, at + kMaxHeaderBytes - 2, value).ptr);
 }
 
 }  // namespace
 
 std::span<char> frame_bulk(std::span<char> value) {
-  char header[kMostHeaderBytes];
+  char header[kMaxHeaderBytes];
   char* header_end = put_header(header, '$', std::ssize(value));
   return {std::copy_backward(header, header_end, value.data()),
           put_crlf(value.data() + value.size())};
@@ -44,7 +44,7 @@ void Writer::real(double value) {
 }
 
 void Writer::bulk(std::string_view bytes) {
-  char* start = output_->reserve(kMostHeaderBytes + bytes.size() + 2);
+  char* start = output_->reserve(kMaxHeaderBytes + bytes.size() + 2);
   char* at = put_header(start, '$', static_cast<int64_t>(bytes.size()));
   output_->commit(put_crlf(std::copy(bytes.begin(), bytes.end(), at)) - start);
 }
@@ -71,7 +71,7 @@ void Writer::words(Args list) {
 }
 
 void Writer::header(char type, int64_t value) {
-  char* start = output_->reserve(kMostHeaderBytes);
+  char* start = output_->reserve(kMaxHeaderBytes);
   output_->commit(put_header(start, type, value) - start);
 }
 

@@ -53,7 +53,7 @@ Value file_mode(uint32_t& field) {
   return {"MODE", set, [&field] { return fmt::format("{:o}", field); }};
 }
 
-void set_output_limits(net::DoorConfig& door, std::string_view given) {
+void set_output_limits(connection::Config& connections, std::string_view given) {
   const std::vector<std::string_view> words = split_list(given);
   if (words.empty() || words.size() % 4 != 0) {
     throw Error("Wrong number of arguments in buffer limit configuration.");
@@ -63,58 +63,64 @@ void set_output_limits(net::DoorConfig& door, std::string_view given) {
     if (kind != "normal" && kind != "pubsub" && kind != "replica" && kind != "slave") {
       throw Error("Invalid client class specified in buffer limit configuration.");
     }
-    net::OutputLimit limit;
+    connection::OutputLimit limit;
     try {
       limit = {parse_size(words[i + 1]), parse_size(words[i + 2]),
                static_cast<uint64_t>(parse_in_range(words[i + 3], 0, INT32_MAX))};
     } catch (const Error&) {
       throw Error("Error in hard, soft or soft_seconds setting in buffer limit configuration.");
     }
-    if (kind == "normal") door.normal_output = limit;
-    if (kind == "pubsub") door.pubsub_output = limit;
+    if (kind == "normal") connections.normal_output = limit;
+    if (kind == "pubsub") connections.pubsub_output = limit;
   }
 }
 
-Value output_limits(net::DoorConfig& door) {
-  const auto get = [&door] {
-    const auto show = [](const net::OutputLimit& limit) {
+Value output_limits(connection::Config& connections) {
+  const auto get = [&connections] {
+    const auto show = [](const connection::OutputLimit& limit) {
       return fmt::format("{} {} {}", limit.hard_bytes, limit.soft_bytes, limit.soft_seconds);
     };
-    return fmt::format("normal {} pubsub {}", show(door.normal_output), show(door.pubsub_output));
+    return fmt::format("normal {} pubsub {}", show(connections.normal_output),
+                       show(connections.pubsub_output));
   };
   return {.form = "LIMITS",
-          .set = [&door](std::string_view given) { set_output_limits(door, given); },
+          .set = [&connections](std::string_view given) { set_output_limits(connections, given); },
           .get = get,
           .several_words = true};
 }
 
 }  // namespace
 
-Table with_common_settings(net::DoorConfig& door, std::string& loglevel, const Table& own) {
-  const auto store_password = [&door](std::string_view given) { door.requirepass = given; };
+Table with_common_settings(connection::Config& connections, std::string& loglevel,
+                           const Table& own) {
+  const auto store_password = [&connections](std::string_view given) {
+    connections.requirepass = given;
+  };
   Table table = {
-      {"port", port_number(door.port), kAtStart, "TCP port; 0 for none"},
-      {"bind", bind_addresses(door.bind), kAtStart, "Addresses to listen on"},
-      {"unixsocket", text(door.unixsocket, "PATH"), kAtStart, "Also listen on this Unix socket"},
-      {"unixsocketperm", file_mode(door.unixsocketperm), kAtStart,
+      {"port", port_number(connections.port), kAtStart, "TCP port; 0 for none"},
+      {"bind", bind_addresses(connections.bind), kAtStart, "Addresses to listen on"},
+      {"unixsocket", text(connections.unixsocket, "PATH"), kAtStart,
+       "Also listen on this Unix socket"},
+      {"unixsocketperm", file_mode(connections.unixsocketperm), kAtStart,
        "Its permissions; 0 follows the umask"},
       {"requirepass", password(store_password), kAtStart, "The password that clients must give"},
       {"requirepass-file", password_file(store_password), kAtStart, "A file that holds it"},
-      {"protected-mode", yes_or_no(door.protected_mode), kLive,
+      {"protected-mode", yes_or_no(connections.protected_mode), kLive,
        "With no password, refuse other hosts"},
       {"loglevel", choice(loglevel, kLogLevels), kLive,
        "debug, verbose, notice, warning or nothing"},
   };
   const Table limits = {
-      {"maxclients", count(door.maxclients, 1, UINT32_MAX), kLive, "Most clients at once"},
-      {"timeout", count(door.timeout_seconds, 0, INT32_MAX), kLive,
+      {"maxclients", count(connections.maxclients, 1, UINT32_MAX), kLive, "Most clients at once"},
+      {"timeout", count(connections.timeout_seconds, 0, INT32_MAX), kLive,
        "Close clients idle for so many seconds; 0 never does"},
-      {"proto-max-bulk-len", size(door.proto_max_bulk_len, kSmallestLimitBytes, kLargestValueBytes),
-       kLive, "Longest key or value"},
+      {"proto-max-bulk-len",
+       size(connections.proto_max_bulk_len, kSmallestLimitBytes, kLargestValueBytes), kLive,
+       "Longest key or value"},
       {"client-query-buffer-limit",
-       size(door.client_query_buffer_limit, kSmallestLimitBytes, kUnbounded), kLive,
+       size(connections.client_query_buffer_limit, kSmallestLimitBytes, kUnbounded), kLive,
        "Most input held for one client"},
-      {"client-output-buffer-limit", output_limits(door), kLive,
+      {"client-output-buffer-limit", output_limits(connections), kLive,
        "Most output held for one client: 'CLASS HARD SOFT SECONDS'"},
   };
   table.insert(table.end(), own.begin(), own.end());
@@ -124,8 +130,8 @@ Table with_common_settings(net::DoorConfig& door, std::string& loglevel, const T
 
 Value fabric_choice(std::string& field) { return choice(field, kFabrics); }
 
-void check_door(const net::DoorConfig& door) {
-  if ((door.port == 0 || door.bind.empty()) && door.unixsocket.empty()) {
+void check_listening(const connection::Config& connections) {
+  if ((connections.port == 0 || connections.bind.empty()) && connections.unixsocket.empty()) {
     throw Error("there is nowhere to listen", "set a port and an address to bind, or a unixsocket");
   }
 }

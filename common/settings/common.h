@@ -9,11 +9,12 @@
 namespace stele::settings {
 
 // One table: listening and access, then the program's `own`, then the limits on clients.
-Table with_common_settings(net::DoorConfig& door, std::string& loglevel, const Table& own);
+Table with_common_settings(connection::Config& connections, std::string& loglevel,
+                           const Table& own);
 
 Value fabric_choice(std::string& field);
 
 // Throws Error if no client could ever connect.
-void check_door(const net::DoorConfig& door);
+void check_listening(const connection::Config& connections);
 
 }  // namespace stele::settings

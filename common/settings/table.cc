@@ -20,7 +20,7 @@ Number within(Number number, Number min, Number max) {
 std::string read_password(std::string_view path) {
   std::string line = read_text(std::string(path));
   line.erase(line.find_last_not_of("\r\n") + 1);
-  // An empty password would leave the door open, which whoever named a file did not mean.
+  // An empty password would let everyone in, which whoever named a file did not mean.
   if (line.empty()) throw Error("the file is empty");
   if (line.find_first_of("\r\n") != std::string::npos) {
     throw Error("the file has more than one line");

@@ -17,7 +17,7 @@ class Upstream;
 // Makes one reply out of the complete replies of several servers.
 using Merge = std::function<void(std::span<const std::string> parts, resp::Output& output)>;
 
-struct Exchange final : resp::Shared {
+struct Exchange final : Shared {
   void on_unreferenced() override { delete this; }
 
   Client* client = nullptr;  // null once it has gone

@@ -27,8 +27,8 @@ Placement Forwarder::place(const Request& request) {
   };
   if (request.route->pubsub) include(0);
   // With a malformed key count it goes anywhere, for the error.
-  if (resp::find_keys(*request.command, request.args, key_positions_)) {
-    for (const size_t position : key_positions_) include(lease::slot_of(request.args[position]));
+  if (commands::find_keys(*request.command, request.args, key_positions_)) {
+    for (const size_t position : key_positions_) include(protocol::slot_of(request.args[position]));
   }
   return placement;
 }
@@ -46,7 +46,7 @@ Forwarder::Reach Forwarder::reach(const Placement& placement, Shard*& shard) {
         std::find_if(shards.begin(), shards.end(), [](auto& s) { return s->ready(); });
     if (ready != shards.end()) shard = ready->get();
   } else if (placement.kind == Kind::kUnserved) {
-    const bool contested = worker_.slots().owner(placement.slot) == SlotMap::kContested;
+    const bool contested = worker_.slots().owner(placement.slot) == protocol::SlotMap::kContested;
     const std::optional<size_t> unheard = worker_.slots().unheard();
     if (contested || !unheard) {
       client_.reply().error(fmt::format("CLUSTERDOWN Hash slot not served: {} server owns slot {}",
@@ -168,7 +168,7 @@ Upstream* Forwarder::upstream_for(Shard& shard, const Request& request) {
                      (!request.route->terse && replies_.expects_large_replies());
   Lane lane = bulky ? Lane::kBulk : Lane::kShort;
   if (request.route->script) lane = Lane::kScript;
-  const door::Identity& identity = client_.identity();
+  const connection::Identity& identity = client_.identity();
   return replies_.choose(shard.index(), shard.upstream(identity.db, identity.protocol, lane));
 }
 

@@ -10,9 +10,9 @@ namespace {
 // The window is counted in these.
 constexpr size_t kWindowUnitBytes = size_t{4} << 10;
 // So at most 64 replies of unknown size are under way.
-constexpr uint32_t kLeastUnknownCost = 16;
+constexpr uint32_t kMinUnknownCost = 16;
 // An exchange's cost comes back only when all of it is answered.
-constexpr uint32_t kMostExchangeCost = 256;
+constexpr uint32_t kMaxExchangeCost = 256;
 
 }  // namespace
 
@@ -42,7 +42,7 @@ resp::Output& ReplyQueue::expect(size_t shard, Upstream& upstream, const Request
   Exchange* exchange = empty() ? nullptr : exchanges_.back().get();
   const bool alone = parts_to_come_ > 0 || muted_;
   if (exchange == nullptr || alone || exchange->is_part || exchange->sink == nullptr ||
-      exchange->cost >= kMostExchangeCost || !upstream.ends_with(*exchange)) {
+      exchange->cost >= kMaxExchangeCost || !upstream.ends_with(*exchange)) {
     exchange = &push();
     if (parts_to_come_ > 0) {
       exchange->is_part = true;
@@ -129,7 +129,7 @@ uint32_t ReplyQueue::cost_of(const Request& request) const {
   // SET's reply is a value if it has the GET option.
   const bool terse = request.route->terse && !resp::is_word(request.args.back(), "get");
   const size_t reply_cost =
-      terse ? 1 : std::max<size_t>(likely_reply_bytes_ / kWindowUnitBytes, kLeastUnknownCost);
+      terse ? 1 : std::max<size_t>(likely_reply_bytes_ / kWindowUnitBytes, kMinUnknownCost);
   return std::min<size_t>(reply_cost + request.bytes.size() / (2 * kWindowUnitBytes), kWindow);
 }
 

@@ -50,8 +50,8 @@ class ReplyQueue {
 
   Client& client_;
   resp::Output& output_;
-  std::deque<resp::Ref<Exchange>> exchanges_;
-  std::vector<resp::Ref<Exchange>> latest_;  // for each shard
+  std::deque<Ref<Exchange>> exchanges_;
+  std::vector<Ref<Exchange>> latest_;  // for each shard
   uint32_t cost_ = 0;
   // Until it has seen replies, it is cautious.
   size_t likely_reply_bytes_ = size_t{255} << 10;

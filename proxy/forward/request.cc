@@ -12,15 +12,15 @@ using Names = std::initializer_list<std::string_view>;
 
 std::vector<Route> make_routes() {
   using Kind = Route::Kind;
-  std::vector<Route> routes(resp::all_commands().size());
-  for (const resp::Command& command : resp::all_commands()) {
+  std::vector<Route> routes(commands::all_commands().size());
+  for (const commands::Command& command : commands::all_commands()) {
     Route& route = routes[command.id];
-    route.pubsub = command.has(resp::kPubSub) || command.name.starts_with("pubsub|");
-    route.harmless = command.has(resp::kReadOnly);
-    if (command.has(resp::kBlocking)) route.kind = Kind::kDedicated;
+    route.pubsub = command.has(commands::kPubSub) || command.name.starts_with("pubsub|");
+    route.harmless = command.has(commands::kReadOnly);
+    if (command.has(commands::kBlocking)) route.kind = Kind::kDedicated;
   }
   const auto each = [&routes](Names names, auto change) {
-    for (const std::string_view name : names) change(routes[resp::find_command(name)->id]);
+    for (const std::string_view name : names) change(routes[commands::find_command(name)->id]);
   };
   const auto every_shard = [&each](Names names, Route::MergeReplies merge) {
     each(names, [merge](Route& route) {
@@ -67,18 +67,18 @@ std::vector<Route> make_routes() {
 
 }  // namespace
 
-const Route& route_of(const resp::Command& command) {
+const Route& route_of(const commands::Command& command) {
   static const std::vector<Route> routes = make_routes();
   return routes[command.id];
 }
 
-const resp::Command& get_command() {
-  static const resp::Command& command = *resp::find_command("get");
+const commands::Command& get_command() {
+  static const commands::Command& command = *commands::find_command("get");
   return command;
 }
 
-const resp::Command& mget_command() {
-  static const resp::Command& command = *resp::find_command("mget");
+const commands::Command& mget_command() {
+  static const commands::Command& command = *commands::find_command("mget");
   return command;
 }
 

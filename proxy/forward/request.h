@@ -36,17 +36,17 @@ struct Route {
   bool best_effort = false;  // for kEveryShard: unreachable servers are left out
 };
 
-const Route& route_of(const resp::Command& command);
-const resp::Command& get_command();
-const resp::Command& mget_command();
+const Route& route_of(const commands::Command& command);
+const commands::Command& get_command();
+const commands::Command& mget_command();
 
 // Valid until the client's input is next consumed or received into.
 struct Request {
   resp::Args args;
-  const resp::Command* command;  // null if it is unknown
-  const Route* route;            // null unless it is runnable
-  std::string_view bytes;        // as the client sent it
-  resp::Block* block;            // which holds those
+  const commands::Command* command;  // null if it is unknown
+  const Route* route;                // null unless it is runnable
+  std::string_view bytes;            // as the client sent it
+  Block* block;                      // which holds those
 
   // A long request is passed on without a copy.
   void write_to(resp::Output& output) const {

@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "common/protocol/databases.h"
 #include "proxy/frontend/client.h"
 #include "proxy/worker.h"
 
 namespace stele::proxy {
 namespace {
 
-constexpr size_t kMostIdleTunnels = 128;
+constexpr size_t kMaxIdleTunnels = 128;
 
 }  // namespace
 
@@ -23,7 +24,7 @@ std::string Shard::unreachable_error(std::string_view why) const {
 
 Upstream& Shard::upstream(int db, resp::Protocol protocol, Lane lane) {
   const size_t kind = static_cast<size_t>(lane) * 2 + (protocol == resp::Protocol::kResp3 ? 1 : 0);
-  std::unique_ptr<Upstream>& upstream = upstreams_[kind * door::kDatabases + db];
+  std::unique_ptr<Upstream>& upstream = upstreams_[kind * protocol::kDatabases + db];
   if (!upstream) upstream = std::make_unique<Upstream>(*this, db, protocol, lane);
   return *upstream;
 }
@@ -31,26 +32,26 @@ Upstream& Shard::upstream(int db, resp::Protocol protocol, Lane lane) {
 void Shard::keep_warm(Upstream& upstream, int db, std::string_view key) {
   DescriptorCache& descriptors = worker_.descriptors();
   if (descriptors.size() == 0) return;
-  Held* held = descriptors.find(DescriptorCache::hash(db, key));
+  CachedDescriptor* held = descriptors.find(DescriptorCache::hash(db, key));
   if (held == nullptr || !std::exchange(held->read_lately, false)) return;
   // Only a session that the server has leased hears of every retirement from now on.
   const int64_t now_ns = loop().now_ns();
   if (!session_.lease().running(now_ns)) return;
 
-  const resp::Ref<Exchange> exchange(new Exchange);
+  const Ref<Exchange> exchange(new Exchange);
   exchange->unanswered = exchange->harmless_tail = 1;
   exchange->on_reply = [this, db, key = std::string(key), now_ns,
                         session = session_.lease().session()](std::string_view reply) {
     resp::ReplyReader reader(reply);
-    const std::optional<lease::Fetched> fetched = lease::parse_fetched(reader);
-    lease::Grant grant{};
+    const std::optional<protocol::Fetched> fetched = protocol::parse_fetched(reader);
+    protocol::Grant grant{};
     if (fetched && session == session_.lease().session() &&
-        lease::parse_grant(fetched->grant, key.size(), session_.greeting(), grant)) {
+        protocol::parse_grant(fetched->grant, key.size(), session_.greeting(), grant)) {
       worker_.descriptors().put(DescriptorCache::hold(grant, db, key, session, now_ns));
     }
   };
   upstream.add(exchange);
-  resp::write_request(upstream.requests(), {lease::kCommand, "DESCRIBE", key});
+  resp::write_request(upstream.requests(), {protocol::kCommand, "DESCRIBE", key});
 }
 
 std::unique_ptr<Tunnel> Shard::take_tunnel() {
@@ -64,7 +65,7 @@ std::unique_ptr<Tunnel> Shard::take_tunnel() {
 
 void Shard::return_tunnel(std::unique_ptr<Tunnel> tunnel) {
   tunnel->set_client(nullptr);
-  if (tunnel->reusable() && idle_tunnels_.size() < kMostIdleTunnels) {
+  if (tunnel->reusable() && idle_tunnels_.size() < kMaxIdleTunnels) {
     idle_tunnels_.push_back(std::move(tunnel));
   }
 }
@@ -74,7 +75,7 @@ void Shard::trim() {
   idle_tunnels_.erase(idle_tunnels_.begin(), idle_tunnels_.begin() + surplus);
 }
 
-size_t Shard::connect(ServerLink& link, int db, resp::Protocol protocol) {
+size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol) {
   link.connect(session_.endpoint(), worker_.server_timeout_ns());
   size_t replies = 0;
   const auto send = [&](std::initializer_list<std::string_view> words) {

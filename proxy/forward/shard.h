@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/connection/identity.h"
+#include "common/protocol/databases.h"
 #include "proxy/forward/upstream.h"
 #include "proxy/reader/session.h"
 #include "proxy/tunnel/tunnel.h"
@@ -44,7 +45,7 @@ class Shard final : Session::Observer {
 
   // For upstreams and tunnels. Connects, queues what must precede any command, and returns how many
   // replies that will bring. A Stele server is told the database and protocol by the caller.
-  size_t connect(ServerLink& link, int db, resp::Protocol protocol);
+  size_t connect(net::Link& link, int db, resp::Protocol protocol);
   std::unordered_set<Tunnel*>& tunnels() { return tunnels_; }
 
  private:
@@ -59,7 +60,7 @@ class Shard final : Session::Observer {
   const ServerConfig& server_;
   Session session_;
   std::string last_endpoint_;
-  std::array<std::unique_ptr<Upstream>, size_t{door::kDatabases} * 2 * 3> upstreams_;
+  std::array<std::unique_ptr<Upstream>, size_t{protocol::kDatabases} * 2 * 3> upstreams_;
   std::unordered_set<Tunnel*> tunnels_;
   std::vector<std::unique_ptr<Tunnel>> idle_tunnels_;
   std::set<uint64_t> waiting_;

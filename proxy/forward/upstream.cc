@@ -17,7 +17,7 @@ bool Upstream::suits(const Upstream& wanted) const {
                              lane_ != Lane::kShort && wanted.lane_ == Lane::kShort);
 }
 
-void Upstream::add(resp::Ref<Exchange> exchange) {
+void Upstream::add(Ref<Exchange> exchange) {
   if (!link_.in_use()) connect();
   exchange->upstream = this;
   exchanges_.push_back(std::move(exchange));
@@ -26,7 +26,7 @@ void Upstream::add(resp::Ref<Exchange> exchange) {
 void Upstream::connect() {
   greeting_replies_ = shard_.connect(link_, db_, protocol_);
   if (!shard_.is_stele()) return;
-  resp::write_request(link_.output(), {lease::kCommand, "SHARE", std::to_string(db_),
+  resp::write_request(link_.output(), {protocol::kCommand, "SHARE", std::to_string(db_),
                                        std::to_string(static_cast<int>(protocol_))});
   ++greeting_replies_;
 }
@@ -35,7 +35,7 @@ void Upstream::on_replies() {
   while (!link_.input().empty() && (greeting_replies_ > 0 ? take_greeting_reply() : deliver())) {
   }
   // Only now, so that the descriptors which came behind their replies are already in place.
-  for (const resp::Ref<Client>& client : answered_) client->serve();
+  for (const Ref<Client>& client : answered_) client->serve();
   answered_.clear();
   link_.receive();
 }
@@ -58,7 +58,7 @@ bool Upstream::deliver() {
     fail("it sent a reply that nobody asked for");
     return false;
   }
-  const resp::Ref<Exchange> exchange = exchanges_.front();
+  const Ref<Exchange> exchange = exchanges_.front();
   resp::Input& input = link_.input();
   size_t taken = 0;
   ScanStatus status = ScanStatus::kComplete;
@@ -97,7 +97,7 @@ void Upstream::fail(std::string_view why) {
   scanner_ = {};
   greeting_replies_ = reply_bytes_ = 0;
 
-  for (const resp::Ref<Exchange>& exchange : std::exchange(exchanges_, {})) {
+  for (const Ref<Exchange>& exchange : std::exchange(exchanges_, {})) {
     exchange->broken |= sent && exchange->unanswered > exchange->harmless_tail;
     for (; exchange->unanswered > 0; --exchange->unanswered) {
       if (exchange->broken || exchange->sink == nullptr) continue;

@@ -18,7 +18,7 @@ class Shard;
 enum class Lane : uint8_t { kShort, kBulk, kScript };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
-class Upstream final : ServerLink::Owner {
+class Upstream final : net::Link::Owner {
  public:
   Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane);
   ~Upstream();
@@ -29,7 +29,7 @@ class Upstream final : ServerLink::Owner {
   bool ends_with(const Exchange& exchange) const {
     return !exchanges_.empty() && exchanges_.back().get() == &exchange;
   }
-  void add(resp::Ref<Exchange> exchange);
+  void add(Ref<Exchange> exchange);
   // Where the last exchange's requests go.
   resp::Output& requests() { return greeting_replies_ == 0 ? link_.output() : early_; }
 
@@ -48,14 +48,14 @@ class Upstream final : ServerLink::Owner {
   int db_;
   resp::Protocol protocol_;
   Lane lane_;
-  ServerLink link_;
+  net::Link link_;
   // Commands are held back until the connection is known to be in the right database.
   size_t greeting_replies_ = 0;
   resp::Output early_;
   resp::ReplyScanner scanner_;
   size_t reply_bytes_ = 0;
-  std::deque<resp::Ref<Exchange>> exchanges_;  // bounded by the clients' windows
-  std::vector<resp::Ref<Client>> answered_;
+  std::deque<Ref<Exchange>> exchanges_;  // bounded by the clients' windows
+  std::vector<Ref<Client>> answered_;
 };
 
 }  // namespace stele::proxy

@@ -16,9 +16,9 @@ constexpr size_t kProxyPauseBytes = size_t{16} << 20;
 constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
 constexpr size_t kTurnBytes = size_t{256} << 10;
-constexpr int64_t kHoldNs = 5 * net::kMillisecond;
+constexpr int64_t kHoldNs = 5 * kMillisecond;
 // A key that changes faster than it can be read one-sided is read over RESP.
-constexpr int kMostFruitlessRuns = 3;
+constexpr int kMaxFruitlessRuns = 3;
 
 }  // namespace
 
@@ -27,14 +27,14 @@ Client::Client(Worker& worker, std::unique_ptr<net::Stream> stream, uint64_t id)
   identity_.id = id;
   identity_.address = stream->peer().text();
   identity_.local_address = stream->local().text();
-  identity_.authenticated = worker.config().door.requirepass.empty();
+  identity_.authenticated = worker.config().connections.requirepass.empty();
   identity_.created_ns = identity_.active_ns = worker.loop().now_ns();
   channel_.open(std::move(stream));
   channel_.receive();
 }
 
 void Client::serve() {
-  const resp::Ref<Client> alive(this);
+  const Ref<Client> alive(this);
   if (state_ == State::kClosed) {
     if (run_ != nullptr && run_->settled()) finish_run();
     return;
@@ -66,7 +66,7 @@ void Client::serve() {
   if (stall == Stall::kTurn || (was_full && !output_full())) wake();
   const bool reads_ahead = !upload_ && channel_.input.size() < kReadAheadBytes;
   if (stall == Stall::kInput || output_full() || reads_ahead) {
-    channel_.receive(parser_.frame_bytes(), upload_ ? upload_->most_read_bytes() : SIZE_MAX);
+    channel_.receive(parser_.frame_bytes(), upload_ ? upload_->max_read_bytes() : SIZE_MAX);
   }
 }
 
@@ -81,9 +81,9 @@ void Client::kill() {
 }
 
 void Client::close_if_idle(int64_t now_ns) {
-  if (dedication_.blocking() || dedication_.engagement().subscribed() || !replies_.empty()) return;
-  const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / net::kSecond);
-  if (idle_seconds > worker_.config().door.timeout_seconds) kill();
+  if (dedication_.blocking() || dedication_.modes().subscribed() || !replies_.empty()) return;
+  const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
+  if (idle_seconds > worker_.config().connections.timeout_seconds) kill();
 }
 
 void Client::resume() {
@@ -91,13 +91,13 @@ void Client::resume() {
   wake();
 }
 
-door::ClientReport Client::report() const {
-  return {identity_, dedication_.engagement(), dedication_.blocking(), channel_.input.size(),
+connection::ClientReport Client::report() const {
+  return {identity_, dedication_.modes(), dedication_.blocking(), channel_.input.size(),
           channel_.output.size()};
 }
 
 resp::RequestLimits Client::request_limits() const {
-  return {worker_.config().door.proto_max_bulk_len, identity_.authenticated};
+  return {worker_.config().connections.proto_max_bulk_len, identity_.authenticated};
 }
 
 void Client::on_received(size_t bytes) {
@@ -117,7 +117,7 @@ void Client::collect_replies() {
   }
   if (!dedication_.active() || !replies_.empty() || state_ != State::kOpen) return;
   // A subscriber that falls behind is closed by its limit, as in Redis, rather than waited for.
-  if (output_full() && !dedication_.engagement().subscribed()) return;
+  if (output_full() && !dedication_.modes().subscribed()) return;
   if (!dedication_.deliver(channel_.output)) state_ = State::kClosing;
 }
 
@@ -166,21 +166,21 @@ std::optional<Client::Stall> Client::advance_upload() {
 }
 
 bool Client::dispatch(resp::Args args) {
-  const auto [command, runnable] = resp::resolve(args);
+  const auto [command, runnable] = commands::resolve(args);
   const Request request{args, command, runnable ? &route_of(*command) : nullptr,
                         channel_.input.data().substr(0, parser_.consumed()),
                         channel_.input.block()};
   identity_.last_command = command;
-  if (command == nullptr && door::is_http(args)) {
+  if (command == nullptr && connection::is_http(args)) {
     log::warning("closing {}: it sent an HTTP request", identity_.address);
     state_ = State::kKilled;
     return true;
   }
   if (!dedication_.active()) return route(request);
 
-  const Dedication::Verdict verdict = dedication_.offer(request);
-  if (verdict == Dedication::Verdict::kForProxy) return route(request);
-  if (verdict != Dedication::Verdict::kForProxyMuted) return verdict == Dedication::Verdict::kTaken;
+  const Pinning::Verdict verdict = dedication_.offer(request);
+  if (verdict == Pinning::Verdict::kForProxy) return route(request);
+  if (verdict != Pinning::Verdict::kForProxyMuted) return verdict == Pinning::Verdict::kTaken;
   replies_.mute(true);
   const bool taken = route(request);
   replies_.mute(false);
@@ -190,11 +190,11 @@ bool Client::dispatch(resp::Args args) {
 
 bool Client::route(const Request& request) {
   if (request.route == nullptr) {
-    reject(request, resp::resolution_error(request.args));
+    reject(request, commands::resolution_error(request.args));
     return true;
   }
-  if (!identity_.authenticated && !request.command->has(resp::kNoAuth)) {
-    reject(request, door::kNoAuthError);
+  if (!identity_.authenticated && !request.command->has(commands::kNoAuth)) {
+    reject(request, connection::kNoAuthError);
     return true;
   }
   switch (request.route->kind) {
@@ -220,11 +220,11 @@ bool Client::read(const Request& request) {
   Fallback reason = plain_reads_ > 0 ? plain_reason_
                                      : worker_.read_obstacle(worker_.slots().owner(request.args[1]),
                                                              identity_.active_ns);
-  if (dedication_.active() || keys > lease::kMostFetchKeys) reason = Fallback::kOrder;
+  if (dedication_.active() || keys > protocol::kMaxFetchKeys) reason = Fallback::kOrder;
   if (reason == Fallback::kNone) {
     const std::string_view rest = channel_.input.data().substr(request.bytes.size());
     ReadRun& run = worker_.spare_run();
-    if (replies_.empty() || !lease::enforced(lease::Safeguard::kReadsAwaitEarlierCommands)) {
+    if (replies_.empty() || !protocol::enforced(protocol::Safeguard::kReadsAwaitEarlierCommands)) {
       run_ = &worker_.take_spare_run();
       run.start(*this, request, rest, identity_.active_ns);
       return false;
@@ -247,7 +247,7 @@ void Client::finish_run() {
   fruitless_runs_ = outcome.consumed_bytes > 0 ? 0 : fruitless_runs_ + 1;
   plain_reason_ = outcome.refusal;
   plain_reads_ = outcome.plain_requests;
-  if (fruitless_runs_ >= kMostFruitlessRuns) plain_reads_ = std::max<size_t>(plain_reads_, 1);
+  if (fruitless_runs_ >= kMaxFruitlessRuns) plain_reads_ = std::max<size_t>(plain_reads_, 1);
   if (plain_reads_ > 0) fruitless_runs_ = 0;
   // The lease is judged by this time, which must not stay behind the one that refused a read.
   if (outcome.refusal != Fallback::kNone) identity_.active_ns = worker_.loop().now_ns();
@@ -276,15 +276,16 @@ bool Client::holds_back(Stall stall) {
 bool Client::output_full() const { return channel_.output.size() >= kProxyPauseBytes; }
 
 void Client::check_limits() {
-  const net::DoorConfig& door = worker_.config().door;
+  const connection::Config& connections = worker_.config().connections;
   if (state_ == State::kOpen &&
-      channel_.input.size() > net::input_limit(door, identity_.authenticated)) {
+      channel_.input.size() > connection::input_limit(connections, identity_.authenticated)) {
     log::warning("closing {}: it passed client-query-buffer-limit", identity_.address);
-    if (run_ == nullptr && dedication_.quiet()) reply().error(net::kQueryBufferError);
+    if (run_ == nullptr && dedication_.quiet()) reply().error(connection::kQueryBufferError);
     close_after_replies();
   }
-  const bool subscribed = dedication_.active() && dedication_.engagement().subscribed();
-  const net::OutputLimit& limit = subscribed ? door.pubsub_output : door.normal_output;
+  const bool subscribed = dedication_.active() && dedication_.modes().subscribed();
+  const connection::OutputLimit& limit =
+      subscribed ? connections.pubsub_output : connections.normal_output;
   if (output_watch_.exceeded(limit, channel_.output.size(), identity_.active_ns)) {
     log::warning("closing {}: it passed client-output-buffer-limit", identity_.address);
     state_ = State::kKilled;

@@ -26,7 +26,7 @@ class ReadRun;
 class Worker;
 struct ProxyReport;
 
-class Client final : public resp::Shared, net::Channel::Owner {
+class Client final : public Shared, net::Channel::Owner {
  public:
   Client(Worker& worker, std::unique_ptr<net::Stream> stream, uint64_t id);
 
@@ -42,8 +42,8 @@ class Client final : public resp::Shared, net::Channel::Owner {
   void suspend() { suspended_ = true; }
   void resume();
 
-  door::Identity& identity() { return identity_; }
-  door::ClientReport report() const;
+  connection::Identity& identity() { return identity_; }
+  connection::ClientReport report() const;
   resp::RequestLimits request_limits() const;
   // For a reply of the proxy's own, in its place among the others.
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
@@ -80,14 +80,14 @@ class Client final : public resp::Shared, net::Channel::Owner {
   void close();
 
   Worker& worker_;
-  door::Identity identity_;
+  connection::Identity identity_;
   net::Channel channel_{*this};
   resp::RequestParser parser_;
   ReplyQueue replies_{*this, channel_.output};
   Forwarder forwarder_{*this, worker_, replies_};
-  Dedication dedication_{*this, worker_};
+  Pinning dedication_{*this, worker_};
   std::unique_ptr<net::Timer> timer_;
-  net::OutputWatch output_watch_;
+  connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
   bool suspended_ = false;
   int64_t held_until_ns_ = 0;

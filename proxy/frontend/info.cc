@@ -37,7 +37,7 @@ void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
   info.add("keyspace_misses", stats.misses);
   info.add("total_commands_processed",
            std::accumulate(stats.calls.begin(), stats.calls.end(), int64_t{0}));
-  for (const resp::Command& command : resp::all_commands()) {
+  for (const commands::Command& command : commands::all_commands()) {
     if (stats.calls[command.id] != 0) info.add_calls(command.name, stats.calls[command.id]);
   }
 }
@@ -46,8 +46,8 @@ void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
 
 void ProxyReport::add(Worker& worker) {
   ++threads;
-  port = worker.config().door.port;
-  maxclients = worker.config().door.maxclients;
+  port = worker.config().connections.port;
+  maxclients = worker.config().connections.maxclients;
   clients += worker.clients().size();
   descriptors += worker.descriptors().size();
   near_cache_bytes += worker.near_cache().bytes();
@@ -65,7 +65,7 @@ void ProxyReport::add(Worker& worker) {
     Session& session = shard->session();
     const bool attached = session.lease().session() != 0;
     server.address = shard->address().text();
-    server.slots = lease::format_slots(session.greeting().slots);
+    server.slots = protocol::format_slots(session.greeting().slots);
     server.fabrics.emplace(attached ? session.attachment().port().endpoint().name() : "none");
     server.up &= shard->ready();
     server.any_session |= attached;

@@ -13,7 +13,7 @@ namespace stele::proxy {
 namespace {
 
 const std::string& own_password(Client& client) {
-  return client.worker().config().door.requirepass;
+  return client.worker().config().connections.requirepass;
 }
 
 // Makes a local command of a function that always answers at once.
@@ -25,19 +25,19 @@ bool at_once(Client& client, const Request& request) {
 }
 
 void local_auth(Client& client, resp::Args args) {
-  door::auth(client.identity(), args, own_password(client), client.replies().local());
+  connection::auth(client.identity(), args, own_password(client), client.replies().local());
 }
 
 void local_hello(Client& client, resp::Args args) {
-  door::hello(client.identity(), args, own_password(client), client.replies().local());
+  connection::hello(client.identity(), args, own_password(client), client.replies().local());
 }
 
 void local_reset(Client& client, resp::Args /*args*/) {
-  door::reset(client.identity(), own_password(client), client.replies().local());
+  connection::reset(client.identity(), own_password(client), client.replies().local());
 }
 
 void local_select(Client& client, resp::Args args) {
-  door::select(client.identity(), args, client.replies().local());
+  connection::select(client.identity(), args, client.replies().local());
 }
 
 void local_quit(Client& client, resp::Args /*args*/) {
@@ -50,23 +50,23 @@ void local_id(Client& client, resp::Args /*args*/) {
 }
 
 void local_setname(Client& client, resp::Args args) {
-  door::client_setname(client.identity(), args, client.replies().local());
+  connection::client_setname(client.identity(), args, client.replies().local());
 }
 
 void local_getname(Client& client, resp::Args /*args*/) {
-  door::client_getname(client.identity(), client.replies().local());
+  connection::client_getname(client.identity(), client.replies().local());
 }
 
 void local_setinfo(Client& client, resp::Args args) {
-  door::client_setinfo(client.identity(), args, client.replies().local());
+  connection::client_setinfo(client.identity(), args, client.replies().local());
 }
 
 void local_client_info(Client& client, resp::Args /*args*/) {
-  client.reply().verbatim(door::describe(client.report(), client.worker().loop().now_ns()));
+  client.reply().verbatim(connection::describe(client.report(), client.worker().loop().now_ns()));
 }
 
 bool local_client_list(Client& client, const Request& request) {
-  const auto filter = door::parse_client_list(request.args, client.reply());
+  const auto filter = connection::parse_client_list(request.args, client.reply());
   if (!filter) return true;
   const auto lines = std::make_shared<std::string>();
   client.worker().visit_all(
@@ -74,8 +74,8 @@ bool local_client_list(Client& client, const Request& request) {
       [lines, filter = *filter](Worker& worker) {
         const int64_t now_ns = worker.loop().now_ns();
         for (const auto& [id, other] : worker.clients()) {
-          const door::ClientReport report = other->report();
-          if (filter.matches(report)) *lines += door::describe(report, now_ns);
+          const connection::ClientReport report = other->report();
+          if (filter.matches(report)) *lines += connection::describe(report, now_ns);
         }
       },
       [lines](Client& asker) { asker.reply().verbatim(*lines); });
@@ -84,7 +84,7 @@ bool local_client_list(Client& client, const Request& request) {
 
 bool local_client_kill(Client& client, const Request& request) {
   const uint64_t own_id = client.identity().id;
-  const auto filter = door::parse_client_kill(request.args, own_id, client.reply());
+  const auto filter = connection::parse_client_kill(request.args, own_id, client.reply());
   if (!filter) return true;
   const bool kills_itself = filter->matches(client.report());
   const auto killed = std::make_shared<size_t>(0);
@@ -98,7 +98,7 @@ bool local_client_kill(Client& client, const Request& request) {
         }
       },
       [killed, kills_itself, filter = *filter](Client& asker) {
-        door::reply_to_client_kill(filter, *killed, asker.reply());
+        connection::reply_to_client_kill(filter, *killed, asker.reply());
         if (kills_itself) asker.close_after_replies();
       });
   return true;

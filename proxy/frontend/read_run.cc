@@ -12,9 +12,9 @@
 namespace stele::proxy {
 namespace {
 
-constexpr size_t kMostRunKeys = 256;
+constexpr size_t kMaxRunKeys = 256;
 // A run ends with the request that takes it past this, so that replies flow as they are read.
-constexpr size_t kMostRunBytes = size_t{512} << 10;
+constexpr size_t kMaxRunBytes = size_t{512} << 10;
 
 bool is_read(resp::Args args) {
   if (args.size() == 2 && resp::is_word(args[0], "get")) return true;
@@ -39,8 +39,8 @@ bool ReadRun::begins_with_other(std::string_view input, const resp::RequestLimit
 }
 
 void ReadRun::start(Client& client, const Request& first, std::string_view rest, int64_t now_ns) {
-  client_ = resp::Ref<Client>(&client);
-  input_ = resp::Ref<resp::Block>(first.block);
+  client_ = Ref<Client>(&client);
+  input_ = Ref<Block>(first.block);
   db_ = client.identity().db;
   size_t end_byte = first.bytes.size();
   add(first.args, end_byte);
@@ -48,9 +48,9 @@ void ReadRun::start(Client& client, const Request& first, std::string_view rest,
   // An inline request's words live in its parser, so only the first may be one.
   const resp::RequestLimits limits = client.request_limits();
   lookahead_.restart();
-  while (items_.size() < kMostRunKeys && rest.starts_with('*') &&
+  while (items_.size() < kMaxRunKeys && rest.starts_with('*') &&
          lookahead_.parse(rest, limits) == resp::RequestParser::Status::kComplete &&
-         is_read(lookahead_.args()) && lookahead_.args().size() <= kMostRunKeys) {
+         is_read(lookahead_.args()) && lookahead_.args().size() <= kMaxRunKeys) {
     rest.remove_prefix(lookahead_.consumed());
     end_byte += lookahead_.consumed();
     add(lookahead_.args(), end_byte);
@@ -97,7 +97,7 @@ void ReadRun::plan_item(Item& item, int64_t now_ns) {
   item.shard = static_cast<uint16_t>(shard);
 
   Session& session = legs_[shard]->session;
-  Held* held = worker_.descriptors().find(item.held.key_hash);
+  CachedDescriptor* held = worker_.descriptors().find(item.held.key_hash);
   if (held == nullptr || held->db != db_ || held->key_bytes != item.key.size()) {
     item.why_fetched = Fallback::kNoDescriptor;
     return;
@@ -122,14 +122,14 @@ void ReadRun::keep_affordable() {
       Item& item = items_[position];
       bytes += item.held.value_bytes;
       // Only an MGET can come to this. Forwarded, its reply streams under the output limit.
-      if (bytes > lease::kMostValueBytes + kMostRunBytes) {
+      if (bytes > protocol::kMaxValueBytes + kMaxRunBytes) {
         item.refusal = Fallback::kNoDescriptor;
         item.ask_plainly = true;
       }
       refused |= item.refusal != Fallback::kNone;
     }
     ++kept;
-    if (!refused && bytes < kMostRunBytes) continue;
+    if (!refused && bytes < kMaxRunBytes) continue;
     commands_.resize(kept);
     items_.resize(position);
     // Nothing is fetched or read for the refused request.
@@ -159,7 +159,7 @@ void ReadRun::fetch(int64_t now_ns) {
 }
 
 void ReadRun::follow_if_worthwhile(const Item& item) {
-  Held* stale = worker_.descriptors().find(item.held.key_hash);
+  CachedDescriptor* stale = worker_.descriptors().find(item.held.key_hash);
   stale->note_read();
   if (stale->reads < kReadsWorthFollowing) return;
   stale->reads = 0;
@@ -167,14 +167,14 @@ void ReadRun::follow_if_worthwhile(const Item& item) {
 }
 
 void ReadRun::on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns) {
-  if (!lease::enforced(lease::Safeguard::kTtlCountsFromRequest)) {
+  if (!protocol::enforced(protocol::Safeguard::kTtlCountsFromRequest)) {
     requested_ns = worker_.loop().now_ns();
   }
   resp::ReplyReader reader(reply);
   bool sound = reader.array() == leg.items.size();
   for (const uint32_t position : leg.items) {
-    const std::optional<lease::Fetched> fetched =
-        sound ? lease::parse_fetched(reader) : std::nullopt;
+    const std::optional<protocol::Fetched> fetched =
+        sound ? protocol::parse_fetched(reader) : std::nullopt;
     sound = fetched.has_value();
     Item& item = items_[position];
     if (fetched) take_fetched(item, *fetched, leg, requested_ns);
@@ -184,9 +184,9 @@ void ReadRun::on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns)
   }
   if (--awaited_ > 0) return;
 
-  if (!lease::enforced(lease::Safeguard::kDescriptorsFixedFirst)) {
+  if (!protocol::enforced(protocol::Safeguard::kDescriptorsFixedFirst)) {
     for (Item& item : items_) {
-      const Held* newer = worker_.descriptors().find(item.held.key_hash);
+      const CachedDescriptor* newer = worker_.descriptors().find(item.held.key_hash);
       if (item.source == Source::kRead && newer != nullptr) item.held = *newer;
     }
   }
@@ -195,15 +195,15 @@ void ReadRun::on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns)
   resume();
 }
 
-void ReadRun::take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg,
+void ReadRun::take_fetched(Item& item, const protocol::Fetched& fetched, Leg& leg,
                            int64_t requested_ns) {
-  using Kind = lease::Fetched::Kind;
+  using Kind = protocol::Fetched::Kind;
   if (fetched.kind == Kind::kAskPlainly) return;
   Stats& stats = worker_.stats();
   --stats.calls[get_command().id];
   --(fetched.kind == Kind::kMissing ? stats.misses : stats.hits);
 
-  if (lease::parse_grant(fetched.grant, item.key.size(), leg.session.greeting(), grant_)) {
+  if (protocol::parse_grant(fetched.grant, item.key.size(), leg.session.greeting(), grant_)) {
     item.held =
         DescriptorCache::hold(grant_, db_, item.key, leg.session.lease().session(), requested_ns);
     item.held.note_read();
@@ -225,7 +225,7 @@ void ReadRun::take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg,
 }
 
 uint32_t ReadRun::take_scratch(size_t bytes) {
-  const size_t offset = std::exchange(scratch_used_, scratch_used_ + lease::padded(bytes));
+  const size_t offset = std::exchange(scratch_used_, scratch_used_ + protocol::padded(bytes));
   if (scratch_.size() <= scratch_used_) scratch_.resize(2 * scratch_used_ + 1);
   return static_cast<uint32_t>(offset);
 }

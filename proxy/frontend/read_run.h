@@ -57,7 +57,7 @@ class ReadRun {
 
   // One key. For kFetchedValue only `held.value_bytes` has a meaning.
   struct Item {
-    Held held;
+    CachedDescriptor held;
     std::string_view key;
     ReplySpace space;  // where a large record lands, or its near copy lies; others use scratch_
     uint32_t scratch_offset;
@@ -98,7 +98,7 @@ class ReadRun {
   void fetch(int64_t now_ns);
   void follow_if_worthwhile(const Item& item);
   void on_fetched(Leg& leg, std::string_view reply, int64_t requested_ns);
-  void take_fetched(Item& item, const lease::Fetched& fetched, Leg& leg, int64_t requested_ns);
+  void take_fetched(Item& item, const protocol::Fetched& fetched, Leg& leg, int64_t requested_ns);
   void read();
   void find_space(Item& item);
   void queue_reads(uint32_t position);
@@ -124,11 +124,11 @@ class ReadRun {
   std::vector<std::unique_ptr<Leg>> legs_;  // one for each shard
   resp::RequestParser lookahead_;
   std::unique_ptr<net::Timer> turn_timer_;
-  lease::RunningChecksum running_;
-  lease::Grant grant_{};
+  protocol::RunningChecksum running_;
+  protocol::Grant grant_{};
 
-  resp::Ref<Client> client_;
-  resp::Ref<resp::Block> input_;  // keeps the keys in place
+  Ref<Client> client_;
+  Ref<Block> input_;  // keeps the keys in place
   int db_ = 0;
   Stage stage_ = Stage::kSettled;
   size_t awaited_ = 0;

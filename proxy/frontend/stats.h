@@ -55,7 +55,7 @@ struct Stats {
   // each fetched key as a GET, even if it was part of an MGET or is then thrown away.
   int64_t hits = 0;
   int64_t misses = 0;
-  std::vector<int64_t> calls = std::vector<int64_t>(resp::all_commands().size());
+  std::vector<int64_t> calls = std::vector<int64_t>(commands::all_commands().size());
 
   uint64_t connections = 0;
   uint64_t rejected_connections = 0;

@@ -6,8 +6,8 @@ namespace stele::proxy {
 namespace {
 
 // A device's first read can take over half a second.
-constexpr int64_t kTrialNs = 3 * net::kSecond;
-constexpr int kMostFailuresInARow = 4;
+constexpr int64_t kTrialNs = 3 * kSecond;
+constexpr int kMaxFailuresInARow = 4;
 
 }  // namespace
 
@@ -31,12 +31,12 @@ bool Attachment::survives(const rdma::Batch& batch) {
     failures_in_a_row_ = 0;
     return true;
   }
-  return ++failures_in_a_row_ < kMostFailuresInARow && peer_->state() == rdma::Peer::State::kReady;
+  return ++failures_in_a_row_ < kMaxFailuresInARow && peer_->state() == rdma::Peer::State::kReady;
 }
 
 void Attachment::advance() {
   const rdma::Peer::State state = peer_->state();
-  if (state == rdma::Peer::State::kConnecting) return timer_->start(net::kMillisecond);
+  if (state == rdma::Peer::State::kConnecting) return timer_->start(kMillisecond);
   if (state == rdma::Peer::State::kFailed) return settle(peer_->failure());
   if (port_.reader().synchronous()) return settle("");
   if (deadline_ns_ == 0) deadline_ns_ = loop_.now_ns() + kTrialNs;

@@ -8,14 +8,14 @@ namespace stele::proxy {
 namespace {
 
 // A slot, its share of the index, and its place on the list of unused slots.
-constexpr size_t kDescriptorCostBytes = sizeof(Held) + 24;
+constexpr size_t kDescriptorCostBytes = sizeof(CachedDescriptor) + 24;
 
 int64_t expiry_of(int64_t ttl_ms, int64_t requested_ns) {
-  if (ttl_ms == lease::kNoTtl) return INT64_MAX;
+  if (ttl_ms == protocol::kNoTtl) return INT64_MAX;
   // A year is as good as for ever, and cannot overflow.
   const int64_t ttl_ns = std::min(ttl_ms, int64_t{365} * 86'400'000) * 1'000'000;
   // The server's clock may run faster than this one.
-  return requested_ns + ttl_ns - ttl_ns / lease::kClockTolerance;
+  return requested_ns + ttl_ns - ttl_ns / protocol::kClockTolerance;
 }
 
 }  // namespace
@@ -25,14 +25,14 @@ DescriptorCache::DescriptorCache(size_t budget_bytes) : budget_bytes_(budget_byt
   constexpr uintptr_t kPageBytes = 64 << 10;
   char* memory = reinterpret_cast<char*>(slots_.data());
   const size_t skip = -reinterpret_cast<uintptr_t>(memory) % kPageBytes;
-  const size_t bytes = slots_.capacity() * sizeof(Held);
+  const size_t bytes = slots_.capacity() * sizeof(CachedDescriptor);
   if (bytes > 2 * kPageBytes) madvise(memory + skip, bytes - 2 * kPageBytes, MADV_HUGEPAGE);
 }
 
-Held DescriptorCache::hold(const lease::Grant& grant, int db, std::string_view key,
-                           uint32_t session, int64_t requested_ns) {
-  const lease::Descriptor& descriptor = grant.descriptor;
-  const bool large = descriptor.value_bytes >= lease::kLargeValueBytes || !grant.extents.empty();
+CachedDescriptor DescriptorCache::hold(const protocol::Grant& grant, int db, std::string_view key,
+                                       uint32_t session, int64_t requested_ns) {
+  const protocol::Descriptor& descriptor = grant.descriptor;
+  const bool large = descriptor.value_bytes >= protocol::kLargeValueBytes || !grant.extents.empty();
   return {.key_hash = hash(db, key),
           .offset = descriptor.head.offset,
           .key_bytes = key.size(),
@@ -41,14 +41,14 @@ Held DescriptorCache::hold(const lease::Grant& grant, int db, std::string_view k
           .expires_ns = expiry_of(descriptor.ttl_ms, requested_ns),
           .generation = descriptor.head.generation,
           .value_bytes = descriptor.value_bytes,
-          .large = resp::Ref<Large>(large ? new Large(grant.extents) : nullptr),
+          .large = Ref<LargeValue>(large ? new LargeValue(grant.extents) : nullptr),
           .session = session,
           .db = static_cast<uint8_t>(db),
           .refused = Fallback::kNone};
 }
 
-void DescriptorCache::put(const Held& held) {
-  if (Held* other = find(held.key_hash)) {
+void DescriptorCache::put(const CachedDescriptor& held) {
+  if (CachedDescriptor* other = find(held.key_hash)) {
     const bool usable = other->session == held.session && other->refused == Fallback::kNone;
     if (usable && other->stamp > held.stamp) return;
     remove(*other);
@@ -57,7 +57,7 @@ void DescriptorCache::put(const Held& held) {
   if (cost > budget_bytes_) return;
   while (used_bytes_ + cost > budget_bytes_) evict_one();
   if (unused_.empty()) unused_.push_back(&slots_.emplace_back());
-  Held* slot = unused_.back();
+  CachedDescriptor* slot = unused_.back();
   unused_.pop_back();
   *slot = held;
   used_bytes_ += cost;
@@ -65,15 +65,16 @@ void DescriptorCache::put(const Held& held) {
 }
 
 void DescriptorCache::erase(uint64_t hash) {
-  if (Held* held = find(hash)) remove(*held);
+  if (CachedDescriptor* held = find(hash)) remove(*held);
 }
 
-size_t DescriptorCache::cost_bytes(const Held& held) {
+size_t DescriptorCache::cost_bytes(const CachedDescriptor& held) {
   if (!held.large) return kDescriptorCostBytes;
-  return kDescriptorCostBytes + sizeof(Large) + held.large->extents.size() * sizeof(lease::Extent);
+  return kDescriptorCostBytes + sizeof(LargeValue) +
+         held.large->extents.size() * sizeof(protocol::Extent);
 }
 
-void DescriptorCache::remove(Held& held) {
+void DescriptorCache::remove(CachedDescriptor& held) {
   index_.erase(held.key_hash, &held);
   used_bytes_ -= cost_bytes(held);
   held = {};
@@ -83,7 +84,7 @@ void DescriptorCache::remove(Held& held) {
 void DescriptorCache::evict_one() {
   while (true) {
     hand_ = (hand_ + 1) % slots_.size();
-    Held& held = slots_[hand_];
+    CachedDescriptor& held = slots_[hand_];
     if (held.session != 0 && !std::exchange(held.read_lately, false)) return remove(held);
   }
 }

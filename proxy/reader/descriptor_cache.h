@@ -8,6 +8,7 @@
 
 #include "common/base/hash_index.h"
 #include "common/connection/identity.h"
+#include "common/protocol/databases.h"
 #include "common/protocol/descriptor.h"
 #include "proxy/frontend/stats.h"
 #include "proxy/reader/near_cache.h"
@@ -18,7 +19,7 @@ namespace stele::proxy {
 inline constexpr uint8_t kReadsWorthFollowing = 4;
 
 // A descriptor as the proxy keeps it, in one cache line.
-struct alignas(64) Held {
+struct alignas(64) CachedDescriptor {
   uint64_t hash() const { return key_hash; }
   bool has_extents() const { return large && !large->extents.empty(); }
   void note_read() {
@@ -34,8 +35,8 @@ struct alignas(64) Held {
   int64_t expires_ns;
   uint32_t generation;
   uint32_t value_bytes;
-  resp::Ref<Large> large;  // null for a short value
-  uint32_t session;        // zero: this slot is unused
+  Ref<LargeValue> large;  // null for a short value
+  uint32_t session;       // zero: this slot is unused
   uint8_t db : 4;
   uint8_t reads : 4;  // of this version; it stops at kReadsWorthFollowing
   // Why its last read was refused. It stays as a marker until a fetch brings a new one.
@@ -44,7 +45,7 @@ struct alignas(64) Held {
   uint8_t reported;  // the round in which the server last heard that it was read
 };
 
-static_assert(sizeof(Held) == 64 && door::kDatabases <= 16);
+static_assert(sizeof(CachedDescriptor) == 64 && protocol::kDatabases <= 16);
 
 class DescriptorCache {
  public:
@@ -53,37 +54,38 @@ class DescriptorCache {
   DescriptorCache& operator=(const DescriptorCache&) = delete;
 
   static uint64_t hash(int db, std::string_view key) {
-    return index::hash(key) + static_cast<uint64_t>(db) * 0x9e3779b97f4a7c15;
+    return hash_bytes(key) + static_cast<uint64_t>(db) * 0x9e3779b97f4a7c15;
   }
 
   // Makes a grant into what the cache keeps. The time to live counts from `requested_ns`.
-  static Held hold(const lease::Grant& grant, int db, std::string_view key, uint32_t session,
-                   int64_t requested_ns);
+  static CachedDescriptor hold(const protocol::Grant& grant, int db, std::string_view key,
+                               uint32_t session, int64_t requested_ns);
 
   void prefetch_bucket(uint64_t hash) const { index_.prefetch_bucket(hash); }
   void prefetch_descriptor(uint64_t hash) const { index_.prefetch_node(hash); }
   // Valid until the next put() or erase().
-  Held* find(uint64_t hash) const {
-    return index_.find(hash, [hash](const Held& held) { return held.key_hash == hash; });
+  CachedDescriptor* find(uint64_t hash) const {
+    return index_.find(hash,
+                       [hash](const CachedDescriptor& held) { return held.key_hash == hash; });
   }
 
   // Descriptors come over several connections, so one that was overtaken is ignored.
-  void put(const Held& held);
+  void put(const CachedDescriptor& held);
   void erase(uint64_t hash);
   size_t size() const { return index_.size(); }
 
  private:
-  static size_t cost_bytes(const Held& held);
-  void remove(Held& held);
+  static size_t cost_bytes(const CachedDescriptor& held);
+  void remove(CachedDescriptor& held);
   void evict_one();
 
   size_t budget_bytes_;
   size_t used_bytes_ = 0;
   // Reserved in full and filled from the front, so it never moves and is touched only as needed.
-  std::vector<Held> slots_;
-  std::vector<Held*> unused_;
+  std::vector<CachedDescriptor> slots_;
+  std::vector<CachedDescriptor*> unused_;
   size_t hand_ = 0;
-  index::HashIndex<Held> index_;
+  HashIndex<CachedDescriptor> index_;
 };
 
 }  // namespace stele::proxy

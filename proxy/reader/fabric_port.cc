@@ -9,9 +9,9 @@ namespace {
 constexpr int kPollsBeforeSleep = 64;
 // Without a wait object, sleeping adds its own length to a read, so it comes much later.
 constexpr int kPollsBeforeNap = 2048;
-constexpr int64_t kNapNs = 100 * net::kMicrosecond;
+constexpr int64_t kNapNs = 100 * kMicrosecond;
 // Only so that deadlines are noticed.
-constexpr int64_t kLongestSleepNs = 5 * net::kMillisecond;
+constexpr int64_t kLongestSleepNs = 5 * kMillisecond;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ FabricPort::FabricPort(net::Loop& loop, std::unique_ptr<rdma::Endpoint> endpoint
     : loop_(loop),
       endpoint_(std::move(endpoint)),
       reader_(*endpoint_, read_timeout_ns,
-              lease::enforced(lease::Safeguard::kSpoiledLanding) ? loop.random() | 1 : 0),
+              protocol::enforced(protocol::Safeguard::kPoisonedLanding) ? loop.random() | 1 : 0),
       timer_(loop.timer([this] { poll(); })) {
   if (const int fd = endpoint_->wait_fd(); fd >= 0) {
     watch_ = loop.watch(fd, [this] {

@@ -9,8 +9,8 @@
 
 namespace stele::proxy {
 
-using lease::enforced;
-using lease::Safeguard;
+using protocol::enforced;
+using protocol::Safeguard;
 
 void LeaseState::begin(uint32_t session, uint64_t arena_bytes, uint64_t slab_bytes) {
   session_ = session;
@@ -28,7 +28,7 @@ void LeaseState::extend(int64_t sent_ns, int64_t granted_ns) {
   ends_ns_ = std::max(ends_ns_, sent_ns + granted_ns);
 }
 
-bool LeaseState::retire(const lease::Retirement& retirement) {
+bool LeaseState::retire(const protocol::Retirement& retirement) {
   if (retirement.slab >= retired_through_.size()) return false;
   retired_through_[retirement.slab] = retirement.generation;
   return true;
@@ -38,14 +38,14 @@ bool LeaseState::running(int64_t now_ns) const {
   return now_ns < ends_ns_ || (ends_ns_ != 0 && !enforced(Safeguard::kLeaseCheck));
 }
 
-Fallback LeaseState::check_descriptor(const Held& held, int64_t now_ns) const {
+Fallback LeaseState::check_descriptor(const CachedDescriptor& held, int64_t now_ns) const {
   if (!running(now_ns)) return Fallback::kLease;
   if (held.session != session_ && enforced(Safeguard::kSessionCheck)) {
     return Fallback::kNoDescriptor;
   }
   bool stale = retired(held.offset, held.generation);
   if (held.large) {
-    for (const lease::Extent& extent : held.large->extents) {
+    for (const protocol::Extent& extent : held.large->extents) {
       stale |= retired(extent.offset, extent.generation);
     }
   }
@@ -61,14 +61,14 @@ bool LeaseState::retired(uint64_t offset, uint32_t generation) const {
   return through >= 0 && static_cast<int32_t>(generation - static_cast<uint32_t>(through)) <= 0;
 }
 
-Fallback check_stamp(const Held& held, const void* stamp) {
-  const bool changed = std::memcmp(stamp, &held.stamp, lease::kStampBytes) != 0;
+Fallback check_stamp(const CachedDescriptor& held, const void* stamp) {
+  const bool changed = std::memcmp(stamp, &held.stamp, protocol::kStampBytes) != 0;
   return changed && enforced(Safeguard::kStampCheck) ? Fallback::kStamp : Fallback::kNone;
 }
 
-Fallback check_record(const Held& held, std::string_view key, const char* record) {
+Fallback check_record(const CachedDescriptor& held, std::string_view key, const char* record) {
   if (check_stamp(held, record) != Fallback::kNone) return Fallback::kStamp;
-  const std::string_view stored_key(record + lease::kRecordHeaderBytes, held.key_bytes);
+  const std::string_view stored_key(record + protocol::kRecordHeaderBytes, held.key_bytes);
   return stored_key == key ? Fallback::kNone : Fallback::kChecksum;
 }
 

@@ -21,14 +21,14 @@ class LeaseState {
   // Counted from when the renewal was sent, so no clocks are compared.
   void extend(int64_t sent_ns, int64_t granted_ns);
   // False if there is no such slab.
-  bool retire(const lease::Retirement& retirement);
+  bool retire(const protocol::Retirement& retirement);
 
   uint32_t session() const { return session_; }  // zero if there is none
   bool running(int64_t now_ns) const;
 
   // Whether the descriptor still holds: session, lease, generations and time to live. Before a read
   // this only saves effort. What makes the read good is that it holds after the completion.
-  Fallback check_descriptor(const Held& held, int64_t now_ns) const;
+  Fallback check_descriptor(const CachedDescriptor& held, int64_t now_ns) const;
 
  private:
   bool retired(uint64_t offset, uint32_t generation) const;
@@ -41,7 +41,7 @@ class LeaseState {
 };
 
 // These look at the proxy's own copy of what was read: the stamp, or the stamp and the key.
-Fallback check_stamp(const Held& held, const void* stamp);
-Fallback check_record(const Held& held, std::string_view key, const char* record);
+Fallback check_stamp(const CachedDescriptor& held, const void* stamp);
+Fallback check_record(const CachedDescriptor& held, std::string_view key, const char* record);
 
 }  // namespace stele::proxy

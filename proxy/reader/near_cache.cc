@@ -11,16 +11,16 @@ size_t bytes_of(const NearCopy& copy) { return copy.key.size() + copy.reply.size
 
 }  // namespace
 
-void Large::on_unreferenced() {
+void LargeValue::on_unreferenced() {
   if (cache_ != nullptr) cache_->drop(*this);
   delete this;
 }
 
-bool NearCache::wants(Large& large, size_t bytes, int64_t now_ns) {
+bool NearCache::wants(LargeValue& large, size_t bytes, int64_t now_ns) {
   return std::exchange(large.read_before_, true) && make_room(bytes, now_ns);
 }
 
-void NearCache::keep(Large& large, NearCopy copy, int64_t now_ns) {
+void NearCache::keep(LargeValue& large, NearCopy copy, int64_t now_ns) {
   if (large.cache_ != nullptr || !make_room(bytes_of(copy), now_ns)) return;
   used_bytes_ += bytes_of(copy);
   large.copy_ = std::move(copy);
@@ -29,13 +29,13 @@ void NearCache::keep(Large& large, NearCopy copy, int64_t now_ns) {
   large.place_ = by_last_use_.insert(by_last_use_.end(), &large);
 }
 
-void NearCache::note_hit(Large& large, int64_t now_ns) {
+void NearCache::note_hit(LargeValue& large, int64_t now_ns) {
   if (large.cache_ == nullptr) return;
   large.used_ns_ = now_ns;
   by_last_use_.splice(by_last_use_.end(), by_last_use_, large.place_);
 }
 
-void NearCache::drop(Large& large) {
+void NearCache::drop(LargeValue& large) {
   if (large.cache_ == nullptr) return;
   used_bytes_ -= bytes_of(large.copy_);
   by_last_use_.erase(large.place_);
@@ -46,7 +46,7 @@ void NearCache::drop(Large& large) {
 bool NearCache::make_room(size_t bytes, int64_t now_ns) {
   if (bytes > budget_bytes_) return false;
   while (used_bytes_ + bytes > budget_bytes_) {
-    Large& oldest = *by_last_use_.front();
+    LargeValue& oldest = *by_last_use_.front();
     if (now_ns - oldest.used_ns_ < kNearProtectedNs) return false;
     drop(oldest);
   }

@@ -18,18 +18,19 @@ class NearCache;
 struct NearCopy {
   std::string key;
   std::span<char> reply;
-  resp::Ref<resp::Shared> keeper;
+  Ref<Shared> keeper;
 };
 
 // The part of a descriptor that only a large value has.
-class Large final : public resp::Shared {
+class LargeValue final : public Shared {
  public:
-  explicit Large(std::vector<lease::Extent> value_extents) : extents(std::move(value_extents)) {}
+  explicit LargeValue(std::vector<protocol::Extent> value_extents)
+      : extents(std::move(value_extents)) {}
 
   // Its keeper is null if there is none.
   const NearCopy& copy() const { return copy_; }
 
-  const std::vector<lease::Extent> extents;  // empty if the value follows the key
+  const std::vector<protocol::Extent> extents;  // empty if the value follows the key
 
  private:
   friend class NearCache;
@@ -40,7 +41,7 @@ class Large final : public resp::Shared {
   int64_t used_ns_ = 0;
   NearCopy copy_;
   NearCache* cache_ = nullptr;
-  std::list<Large*>::iterator place_;
+  std::list<LargeValue*>::iterator place_;
 };
 
 // It must outlive every Large.
@@ -50,11 +51,11 @@ class NearCache {
 
   // Call it before each read of the whole value. A value is wanted from its second read on, if
   // there is room for it or room can be made.
-  bool wants(Large& large, size_t bytes, int64_t now_ns);
+  bool wants(LargeValue& large, size_t bytes, int64_t now_ns);
   // Does nothing if the room has been taken since.
-  void keep(Large& large, NearCopy copy, int64_t now_ns);
-  void note_hit(Large& large, int64_t now_ns);
-  void drop(Large& large);
+  void keep(LargeValue& large, NearCopy copy, int64_t now_ns);
+  void note_hit(LargeValue& large, int64_t now_ns);
+  void drop(LargeValue& large);
   size_t bytes() const { return used_bytes_; }
 
  private:
@@ -62,7 +63,7 @@ class NearCache {
 
   size_t budget_bytes_;
   size_t used_bytes_ = 0;
-  std::list<Large*> by_last_use_;  // the longest unused first
+  std::list<LargeValue*> by_last_use_;  // the longest unused first
 };
 
 }  // namespace stele::proxy

@@ -10,16 +10,18 @@ namespace {
 
 // After this much, other clients get a turn.
 constexpr size_t kDigestTurnBytes = size_t{512} << 10;
-constexpr size_t kMostIdleScratchBytes = size_t{2} << 20;
-constexpr size_t kMostIdleItems = 1024;
+constexpr size_t kMaxIdleScratchBytes = size_t{2} << 20;
+constexpr size_t kMaxIdleItems = 1024;
 
 constexpr std::string_view kWrongTypeError =
     "WRONGTYPE Operation against a key holding the wrong kind of value";
 
-size_t value_offset(const Held& held) { return lease::kRecordHeaderBytes + held.key_bytes; }
+size_t value_offset(const CachedDescriptor& held) {
+  return protocol::kRecordHeaderBytes + held.key_bytes;
+}
 
 // A value that follows its key counts as one extent.
-lease::Extent value_extent(const Held& held, size_t index) {
+protocol::Extent value_extent(const CachedDescriptor& held, size_t index) {
   if (held.has_extents()) return held.large->extents[index];
   return {held.offset + value_offset(held), held.value_bytes, held.generation};
 }
@@ -29,7 +31,7 @@ lease::Extent value_extent(const Held& held, size_t index) {
 bool ReadRun::attached(const Item& item) const {
   const uint32_t session = legs_[item.shard]->session.lease().session();
   return session == item.held.session ||
-         (session != 0 && !lease::enforced(lease::Safeguard::kSessionCheck));
+         (session != 0 && !protocol::enforced(protocol::Safeguard::kSessionCheck));
 }
 
 void ReadRun::read() {
@@ -63,7 +65,7 @@ void ReadRun::find_space(Item& item) {
     item.scratch_offset = take_scratch(record_bytes);
     return;
   }
-  Large& large = *item.held.large;
+  LargeValue& large = *item.held.large;
   if (const NearCopy& copy = large.copy(); copy.keeper && copy.key == item.key) {
     item.space = {copy.keeper, copy.reply.data()};
     item.near_bytes = static_cast<uint32_t>(copy.reply.size());
@@ -92,16 +94,16 @@ void ReadRun::queue_reads(uint32_t position) {
     leg.items.push_back(position);
   };
 
-  const Held& held = item.held;
+  const CachedDescriptor& held = item.held;
   if (item.source == Source::kNearCopy)
-    return queue(held.offset, &item.near_stamp, lease::kStampBytes);
+    return queue(held.offset, &item.near_stamp, protocol::kStampBytes);
   char* record = record_of(item);
   const bool copied_in_digest = held.large && attachment.peer().mapping() != nullptr;
   const bool whole = !copied_in_digest && !held.has_extents();
   queue(held.offset, record, value_offset(held) + (whole ? held.value_bytes : 0));
   if (whole || copied_in_digest) return;
   char* into = record + value_offset(held);
-  for (const lease::Extent& extent : held.large->extents) {
+  for (const protocol::Extent& extent : held.large->extents) {
     queue(extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
   }
 }
@@ -135,7 +137,7 @@ void ReadRun::digest() {
 }
 
 size_t ReadRun::digest_some(Item& item, size_t budget_bytes) {
-  const lease::Extent extent = value_extent(item.held, digest_extent_);
+  const protocol::Extent extent = value_extent(item.held, digest_extent_);
   const size_t bytes = std::min(extent.bytes - digest_extent_bytes_, budget_bytes);
   char* piece = record_of(item) + value_offset(item.held) + digest_value_bytes_;
   Attachment& attachment = legs_[item.shard]->session.attachment();
@@ -189,8 +191,8 @@ ReadRun::Outcome ReadRun::answer(resp::Writer reply) {
 
   commands_.clear();
   items_.clear();
-  if (items_.capacity() > kMostIdleItems) items_.shrink_to_fit();
-  if (scratch_.size() > kMostIdleScratchBytes) scratch_ = std::vector<char>();
+  if (items_.capacity() > kMaxIdleItems) items_.shrink_to_fit();
+  if (scratch_.size() > kMaxIdleScratchBytes) scratch_ = std::vector<char>();
   scratch_used_ = digest_item_ = 0;
   input_ = {};
   client_ = {};
@@ -199,9 +201,10 @@ ReadRun::Outcome ReadRun::answer(resp::Writer reply) {
 
 Fallback ReadRun::check(const Item& item, int64_t now_ns) {
   if (item.source != Source::kRead && item.source != Source::kNearCopy) return Fallback::kNone;
-  const Held& held = item.held;
+  const CachedDescriptor& held = item.held;
   const Fallback standing = legs_[item.shard]->session.lease().check_descriptor(held, now_ns);
-  if (standing != Fallback::kNone && lease::enforced(lease::Safeguard::kChecksAfterCompletion)) {
+  if (standing != Fallback::kNone &&
+      protocol::enforced(protocol::Safeguard::kChecksAfterCompletion)) {
     return standing;
   }
   if (item.source == Source::kNearCopy) return check_stamp(held, &item.near_stamp);
@@ -209,7 +212,8 @@ Fallback ReadRun::check(const Item& item, int64_t now_ns) {
   const Fallback identity = check_record(held, item.key, record);
   if (identity != Fallback::kNone || !worker_.config().verify_checksums) return identity;
   const uint64_t checksum =
-      held.large ? item.checksum : lease::checksum({record + value_offset(held), held.value_bytes});
+      held.large ? item.checksum
+                 : protocol::checksum({record + value_offset(held), held.value_bytes});
   return checksum == held.checksum ? Fallback::kNone : Fallback::kChecksum;
 }
 
@@ -247,7 +251,7 @@ void ReadRun::write_large(Item& item, resp::Output& output, int64_t now_ns) {
 void ReadRun::refuse(const Item& item) {
   if (item.ask_plainly || item.refusal == Fallback::kLease) return;
   if (item.refusal == Fallback::kReadTimeout) return;
-  Held* held = worker_.descriptors().find(item.held.key_hash);
+  CachedDescriptor* held = worker_.descriptors().find(item.held.key_hash);
   if (held == nullptr || held->stamp != item.held.stamp) return;
   held->refused = item.refusal;
   if (held->large) worker_.near_cache().drop(*held->large);

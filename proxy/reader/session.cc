@@ -12,14 +12,14 @@ namespace stele::proxy {
 namespace {
 
 // Short, so that service is back soon after a partition heals.
-constexpr int64_t kDialNs = net::kSecond;
-constexpr int64_t kRedialNs = 100 * net::kMillisecond;
-constexpr int64_t kLongestTickNs = 250 * net::kMillisecond;
+constexpr int64_t kDialNs = kSecond;
+constexpr int64_t kRedialNs = 100 * kMillisecond;
+constexpr int64_t kLongestTickNs = 250 * kMillisecond;
 // Commands are held this long for a slow fabric, so that first reads are not wasted on RESP.
-constexpr int64_t kAttachPatienceNs = 1500 * net::kMillisecond;
+constexpr int64_t kAttachPatienceNs = 1500 * kMillisecond;
 // Enough for a server that has just woken to be heard.
-constexpr int64_t kSilentPatienceNs = 100 * net::kMillisecond;
-constexpr size_t kMostSessionReplyBytes = size_t{256} << 20;
+constexpr int64_t kSilentPatienceNs = 100 * kMillisecond;
+constexpr size_t kMaxSessionReplyBytes = size_t{256} << 20;
 
 }  // namespace
 
@@ -48,11 +48,11 @@ void Session::on_connected() {
   endpoint_ = link_.peer();
   password_ = worker_.config().password_for(server_);
   if (!password_.empty()) send(Awaited::kAuth, {"AUTH", password_});
-  send(Awaited::kGreeting, {lease::kCommand, "HELLO"});
+  send(Awaited::kGreeting, {protocol::kCommand, "HELLO"});
 }
 
 int64_t Session::tick_ns() const {
-  const int64_t lease_ns = greeting_.lease_ms * net::kMillisecond;
+  const int64_t lease_ns = greeting_.lease_ms * kMillisecond;
   return std::min({kLongestTickNs, worker_.server_timeout_ns() / 4,
                    lease_ns > 0 ? lease_ns / 4 : kLongestTickNs});
 }
@@ -72,7 +72,7 @@ void Session::tick() {
   if (heartbeat_out_) return;
   heartbeat_out_ = true;
   if (lease_.session() != 0) return renew();
-  greeting_.version != 0 ? send(Awaited::kPong, {lease::kCommand, "PING"})
+  greeting_.version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
                          : send(Awaited::kPong, {"PING"});
 }
 
@@ -87,7 +87,7 @@ void Session::on_replies() {
   while (true) {
     const auto [status, bytes] = scanner_.scan(input.data().substr(scanned_bytes_));
     scanned_bytes_ += bytes;
-    if (status == resp::ReplyScanner::Status::kError || input.size() > kMostSessionReplyBytes) {
+    if (status == resp::ReplyScanner::Status::kError || input.size() > kMaxSessionReplyBytes) {
       return fail("it does not speak RESP", false);
     }
     if (status == resp::ReplyScanner::Status::kIncomplete) return link_.receive();
@@ -130,9 +130,9 @@ bool Session::handle(std::string_view reply) {
 }
 
 bool Session::handle_greeting(std::string_view reply) {
-  std::optional<lease::Greeting> greeting = lease::parse_greeting(reply);
+  std::optional<protocol::Greeting> greeting = protocol::parse_greeting(reply);
   if (reply.starts_with("-ERR unknown command")) {
-    greeting = lease::Greeting{.version = 0, .slots = lease::SlotSet().set()};
+    greeting = protocol::Greeting{.version = 0, .slots = protocol::SlotSet().set()};
   }
   if (reply.starts_with("-NOAUTH")) {
     fail("it needs a password: set --server-password or --requirepass", false);
@@ -150,7 +150,7 @@ bool Session::handle_greeting(std::string_view reply) {
   timer_->start(tick_ns());
   observer_.on_greeted();
 
-  if (greeting_.version == lease::kProtocolVersion) {
+  if (greeting_.version == protocol::kProtocolVersion) {
     worker_.require_named_fabric(server_.address, greeting_.fabrics, failures_ == 0);
     attach_from(0);
     return true;
@@ -159,7 +159,7 @@ bool Session::handle_greeting(std::string_view reply) {
            ? "it is not a Stele server, so everything goes over RESP"
            : fmt::format("it speaks protocol version {} and this proxy version {}, so everything "
                          "goes over RESP",
-                         greeting_.version, lease::kProtocolVersion));
+                         greeting_.version, protocol::kProtocolVersion));
   become_ready();
   return true;
 }

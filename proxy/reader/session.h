@@ -17,7 +17,7 @@ namespace stele::proxy {
 
 class Worker;
 
-class Session final : ServerLink::Owner {
+class Session final : net::Link::Owner {
  public:
   class Observer {
    public:
@@ -49,7 +49,7 @@ class Session final : ServerLink::Owner {
   const std::string& trouble() const { return trouble_; }
 
   // What the server said of itself. A server that is not Stele has version zero.
-  const lease::Greeting& greeting() const { return greeting_; }
+  const protocol::Greeting& greeting() const { return greeting_; }
   // Where the name led. Other connections go there too, so that all reach the same server.
   const net::Address& endpoint() const { return endpoint_; }
   // Empty if the server needs none.
@@ -62,7 +62,7 @@ class Session final : ServerLink::Owner {
   resp::Output& begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns);
   // Asks to be sent the key's next descriptors as it changes.
   void follow(int db, std::string_view key);
-  void note_hit(Held& held, std::string_view key) {
+  void note_hit(CachedDescriptor& held, std::string_view key) {
     if (held.reported != round_ && !sample_full_) report_hit(held, key);
   }
   void note_batch(const rdma::Batch& batch);
@@ -95,7 +95,7 @@ class Session final : ServerLink::Owner {
   void on_attached(const std::string& error);
   void detach();
   void renew();
-  void report_hit(Held& held, std::string_view key);
+  void report_hit(CachedDescriptor& held, std::string_view key);
   void become_ready();
   void fail(const std::string& why, bool silent);
   void warn(const std::string& message);
@@ -104,14 +104,14 @@ class Session final : ServerLink::Owner {
   Worker& worker_;
   const ServerConfig& server_;
   Observer& observer_;
-  ServerLink link_;
+  net::Link link_;
   resp::ReplyScanner scanner_;
   size_t scanned_bytes_ = 0;
   std::deque<Request> requests_;  // a heartbeat, and at most one fetch for each client
   Request last_answered_{};
   std::unique_ptr<net::Timer> timer_;
 
-  lease::Greeting greeting_;
+  protocol::Greeting greeting_;
   net::Address endpoint_;
   std::string password_;
   bool greeted_ = false;
@@ -129,10 +129,10 @@ class Session final : ServerLink::Owner {
   std::string attach_errors_;
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
-  lease::Grant grant_{};
+  protocol::Grant grant_{};
 
   // Each key is reported once a round, so that the hottest do not fill every sample.
-  lease::HitSample sample_;
+  protocol::HitSample sample_;
   bool sample_full_ = false;
   uint8_t round_ = 1;
   int renewals_in_round_ = 0;

@@ -3,6 +3,7 @@
 
 #include "common/base/log.h"
 #include "common/connection/client_state.h"
+#include "common/protocol/databases.h"
 #include "common/protocol/safeguards.h"
 #include "common/resp/writer.h"
 #include "proxy/reader/session.h"
@@ -12,8 +13,8 @@
 namespace stele::proxy {
 namespace {
 
-constexpr int64_t kAttachAgainNs = 2 * net::kSecond;
-constexpr int kMostRenewalsInRound = 4;
+constexpr int64_t kAttachAgainNs = 2 * kSecond;
+constexpr int kMaxRenewalsInRound = 4;
 
 }  // namespace
 
@@ -27,7 +28,7 @@ void Session::attach_from(size_t port) {
     const rdma::Endpoint& endpoint = ports[port_]->endpoint();
     if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
     return send(Awaited::kTicket,
-                {lease::kCommand, "ATTACH", std::to_string(lease::kProtocolVersion),
+                {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion),
                  endpoint.name(), endpoint.address()});
   }
 
@@ -86,9 +87,9 @@ void Session::note_batch(const rdma::Batch& batch) {
 }
 
 void Session::renew() {
-  send(Awaited::kRenewal, {lease::kCommand, "RENEW", sample_.bytes()});
+  send(Awaited::kRenewal, {protocol::kCommand, "RENEW", sample_.bytes()});
   sample_.clear();
-  if (!std::exchange(sample_full_, false) || ++renewals_in_round_ == kMostRenewalsInRound) {
+  if (!std::exchange(sample_full_, false) || ++renewals_in_round_ == kMaxRenewalsInRound) {
     renewals_in_round_ = 0;
     ++round_;
   }
@@ -101,9 +102,9 @@ bool Session::handle_renewal(const Request& request, std::string_view reply) {
     fail("it refused to renew the lease", false);
     return false;
   }
-  const bool from_request = lease::enforced(lease::Safeguard::kLeaseCountsFromRequest);
+  const bool from_request = protocol::enforced(protocol::Safeguard::kLeaseCountsFromRequest);
   lease_.extend(from_request ? request.sent_ns : worker_.loop().now_ns(),
-                granted_us * net::kMicrosecond);
+                granted_us * kMicrosecond);
   // After a pause the answer may be too old to be of use. The next tick need not be waited for.
   if (!lease_.running(worker_.loop().now_ns()) && granted_us == greeting_.lease_ms * 1000) {
     heartbeat_out_ = true;
@@ -114,48 +115,48 @@ bool Session::handle_renewal(const Request& request, std::string_view reply) {
 }
 
 bool Session::handle_retirements(std::string_view push) {
-  const auto retirements = lease::parse_retirements(push);
+  const auto retirements = protocol::parse_retirements(push);
   if (!retirements) return false;
   // The descriptors are void before the server hears so. Without a session there are none.
-  for (const lease::Retirement& retirement : *retirements) {
+  for (const protocol::Retirement& retirement : *retirements) {
     if (lease_.session() != 0 && !lease_.retire(retirement)) return false;
   }
   resp::write_request(link_.output(),
-                      {lease::kCommand, "ACK", std::to_string(retirements->back().sequence)});
+                      {protocol::kCommand, "ACK", std::to_string(retirements->back().sequence)});
   return true;
 }
 
 bool Session::handle_change(std::string_view push) {
-  const std::optional<lease::Change> change = lease::parse_change(push);
-  const std::optional<int> db = change ? door::to_database(change->db) : std::nullopt;
+  const std::optional<protocol::Change> change = protocol::parse_change(push);
+  const std::optional<int> db = change ? protocol::to_database(change->db) : std::nullopt;
   if (!db) return false;
   // The server wrote this after its last reply, so it is as good as a grant in that reply.
   const uint32_t session = last_answered_.session;
   if (session == 0 || session != lease_.session()) return true;
-  const bool from_request = lease::enforced(lease::Safeguard::kPushedTtlCountsFromRequest);
+  const bool from_request = protocol::enforced(protocol::Safeguard::kPushedTtlCountsFromRequest);
   const int64_t since_ns = from_request ? last_answered_.sent_ns : worker_.loop().now_ns();
-  if (lease::parse_grant(change->grant, change->key.size(), greeting_, grant_)) {
+  if (protocol::parse_grant(change->grant, change->key.size(), greeting_, grant_)) {
     worker_.descriptors().put(DescriptorCache::hold(grant_, *db, change->key, session, since_ns));
   }
   return true;
 }
 
 void Session::follow(int db, std::string_view key) {
-  if (key.size() > lease::kMostFollowedKeyBytes) return;
-  resp::write_request(link_.output(), {lease::kCommand, "FOLLOW", std::to_string(db), key});
+  if (key.size() > protocol::kMaxFollowedKeyBytes) return;
+  resp::write_request(link_.output(), {protocol::kCommand, "FOLLOW", std::to_string(db), key});
 }
 
 resp::Output& Session::begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns) {
   requests_.push_back({Awaited::kFetch, lease_.session(), now_ns, &fetcher});
   resp::Writer request(link_.output(), resp::Protocol::kResp2);
   request.array(3 + keys);
-  request.bulk(lease::kCommand);
+  request.bulk(protocol::kCommand);
   request.bulk("FETCH");
   request.bulk(std::to_string(db));
   return request.output();
 }
 
-void Session::report_hit(Held& held, std::string_view key) {
+void Session::report_hit(CachedDescriptor& held, std::string_view key) {
   sample_full_ = !sample_.add(held.db, key);
   if (!sample_full_) held.reported = round_;
 }

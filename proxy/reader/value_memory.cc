@@ -16,15 +16,15 @@ namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
 // Faulting in this much as small pages costs about as much as clearing a huge one.
-constexpr size_t kMostSmallPageBytes = size_t{128} << 10;
+constexpr size_t kMaxSmallPageBytes = size_t{128} << 10;
 // Well below the kernel's limit for a process, which the allocator needs too.
-constexpr size_t kMostMappings = 16384;
+constexpr size_t kMaxMappings = 16384;
 
-class Pages final : public resp::Shared {
+class Pages final : public Shared {
  public:
   // `bytes` is null if the kernel refuses.
   static ReplySpace map(size_t bytes) {
-    if (count >= kMostMappings) return {};
+    if (count >= kMaxMappings) return {};
     const size_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;
     void* mapping =
         mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -34,7 +34,7 @@ class Pages final : public resp::Shared {
       start += -reinterpret_cast<uintptr_t>(start) % kHugePageBytes;
       madvise(start, bytes - bytes % kHugePageBytes, MADV_HUGEPAGE);
     }
-    return {resp::Ref<resp::Shared>(new Pages(mapping, bytes + slack)), start};
+    return {Ref<Shared>(new Pages(mapping, bytes + slack)), start};
   }
 
   bool never_reused() const override { return true; }
@@ -53,7 +53,7 @@ class Pages final : public resp::Shared {
 };
 
 bool has_transparent_huge_pages() {
-  const process::Fd file(open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC));
+  const Fd file(open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC));
   char modes[64] = {};
   // Where base pages are larger, so are huge ones: far too large for this.
   return file && read(file.get(), modes, sizeof modes - 1) > 0 && sysconf(_SC_PAGESIZE) == 4096 &&
@@ -62,8 +62,8 @@ bool has_transparent_huge_pages() {
 
 ReplySpace or_block(ReplySpace pages, size_t bytes) {
   if (pages.bytes != nullptr) return pages;
-  const resp::Ref<resp::Block> block = resp::Block::make(bytes);
-  return {resp::Ref<resp::Shared>(block.get()), block->data()};
+  const Ref<Block> block = Block::make(bytes);
+  return {Ref<Shared>(block.get()), block->data()};
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ ReplySpace ReplyMemory::for_reply(size_t bytes) const {
   // For less, clearing a huge page costs more than the kernel's copy.
   if (!zero_copy_ || bytes < kHugePageBytes) return or_block({}, bytes);
   const size_t odd_bytes = bytes % kHugePageBytes;
-  const size_t padding = odd_bytes > kMostSmallPageBytes ? kHugePageBytes - odd_bytes : 0;
+  const size_t padding = odd_bytes > kMaxSmallPageBytes ? kHugePageBytes - odd_bytes : 0;
   return or_block(Pages::map(bytes + padding), bytes);
 }
 

@@ -14,7 +14,7 @@
 namespace stele::proxy {
 
 struct ReplySpace {
-  resp::Ref<resp::Shared> keeper;
+  Ref<Shared> keeper;
   char* bytes = nullptr;
 };
 

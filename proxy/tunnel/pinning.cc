@@ -6,8 +6,8 @@
 namespace stele::proxy {
 namespace {
 
-constexpr size_t kMostDeferredBytes = size_t{1} << 20;
-constexpr size_t kMostUnsentBytes = size_t{1} << 20;
+constexpr size_t kMaxDeferredBytes = size_t{1} << 20;
+constexpr size_t kMaxUnsentBytes = size_t{1} << 20;
 
 bool is_command(const Request& request, std::string_view name) {
   return request.route != nullptr && request.command->name == name;
@@ -15,7 +15,7 @@ bool is_command(const Request& request, std::string_view name) {
 
 }  // namespace
 
-bool Dedication::begin(const Request& request) {
+bool Pinning::begin(const Request& request) {
   if (!client_.replies().empty()) return false;
   if (worker_.shards().size() > 1 && is_command(request, "multi")) {
     request.write_to(deferred_);
@@ -35,15 +35,15 @@ bool Dedication::begin(const Request& request) {
   return true;
 }
 
-Dedication::Verdict Dedication::offer(const Request& request) {
+Pinning::Verdict Pinning::offer(const Request& request) {
   using Kind = Route::Kind;
   if (!client_.replies().empty() || resetting_) return Verdict::kWait;
   if (!tunnel_) return offer_deferred(request);
-  if (!tunnel_->has_room(kMostUnsentBytes)) return Verdict::kWait;
+  if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
   if (request.route == nullptr) {
     // The server would run a session command, so it is told only the error.
     const bool for_proxies = resp::is_word(request.args[0], "stele");
-    return for_proxies ? refuse(resp::resolution_error(request.args)) : pass(request);
+    return for_proxies ? refuse(commands::resolution_error(request.args)) : pass(request);
   }
   if (!tunnel_->shard_is_stele()) return pass(request);
 
@@ -62,7 +62,7 @@ Dedication::Verdict Dedication::offer(const Request& request) {
 
   // What to do depends on the state that the earlier commands leave.
   if (!tunnel_->settled()) return Verdict::kWait;
-  const door::Engagement& state = tunnel_->engagement();
+  const connection::Modes& state = tunnel_->modes();
   if (is_command(request, "quit"))
     return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
   if (is_command(request, "reset")) {
@@ -86,7 +86,7 @@ Dedication::Verdict Dedication::offer(const Request& request) {
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
 }
 
-bool Dedication::deliver(resp::Output& output) {
+bool Pinning::deliver(resp::Output& output) {
   if (!tunnel_) return true;
   tunnel_->deliver(output, client_.identity());
   release_if_done();
@@ -95,43 +95,43 @@ bool Dedication::deliver(resp::Output& output) {
   return std::exchange(resetting_, false);
 }
 
-void Dedication::use_up_skip() {
+void Pinning::use_up_skip() {
   if (!resetting_) refuse("ERR skipped");
 }
 
-void Dedication::end_batch() {
+void Pinning::end_batch() {
   if (tunnel_) tunnel_->end_batch();
 }
 
-void Dedication::on_input_end(bool all_sent) {
+void Pinning::on_input_end(bool all_sent) {
   if (all_sent && !tunnel_) close();
   if (tunnel_ && (all_sent || blocking_)) tunnel_->finish();
 }
 
-void Dedication::close() {
+void Pinning::close() {
   tunnel_.reset();
   deferred_.clear();
   deferred_count_ = 0;
 }
 
-door::Engagement Dedication::engagement() const {
-  if (tunnel_) return tunnel_->engagement();
+connection::Modes Pinning::modes() const {
+  if (tunnel_) return tunnel_->modes();
   return {.queued = static_cast<int64_t>(deferred_count_) - 1};
 }
 
-Dedication::Verdict Dedication::offer_deferred(const Request& request) {
+Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   if (is_command(request, "quit") || is_command(request, "reset")) {
     close();
     return Verdict::kForProxy;
   }
   Placement placement;
   if (request.route != nullptr) placement = client_.forwarder().place(request);
-  const bool queues = request.route != nullptr && !request.command->has(resp::kNoMulti) &&
+  const bool queues = request.route != nullptr && !request.command->has(commands::kNoMulti) &&
                       (request.route->kind == Route::Kind::kLocal ||
                        request.route->kind == Route::Kind::kForward) &&
                       !is_command(request, "exec") && !is_command(request, "discard");
   if (queues && placement.kind == Placement::Kind::kAnywhere &&
-      deferred_.size() < kMostDeferredBytes) {
+      deferred_.size() < kMaxDeferredBytes) {
     request.write_to(deferred_);
     ++deferred_count_;
     client_.reply().status("QUEUED");
@@ -141,7 +141,7 @@ Dedication::Verdict Dedication::offer_deferred(const Request& request) {
   // A command that no one server can run is refused through any, which dooms the transaction.
   // A slot that has no owner yet may be that of a server which has not answered.
   const bool may_have_owner = placement.kind == Placement::Kind::kUnserved &&
-                              worker_.slots().owner(placement.slot) == SlotMap::kNobody &&
+                              worker_.slots().owner(placement.slot) == protocol::SlotMap::kNobody &&
                               worker_.slots().unheard();
   if (!open(placement.kind == Placement::Kind::kOneShard || may_have_owner ? placement
                                                                            : Placement{})) {
@@ -160,7 +160,7 @@ Dedication::Verdict Dedication::offer_deferred(const Request& request) {
 }
 
 // False if it must wait. If the server cannot be reached, there is an error reply and no tunnel.
-bool Dedication::open(const Placement& placement) {
+bool Pinning::open(const Placement& placement) {
   Shard* shard = nullptr;
   const Forwarder::Reach reached = client_.forwarder().reach(placement, shard);
   if (reached == Forwarder::Reach::kReady) {
@@ -170,25 +170,25 @@ bool Dedication::open(const Placement& placement) {
   return reached != Forwarder::Reach::kWait;
 }
 
-Dedication::Verdict Dedication::pass(const Request& request) {
+Pinning::Verdict Pinning::pass(const Request& request) {
   request.write_to(tunnel_->requests(client_.identity()));
   if (request.route == nullptr) return Verdict::kTaken;
-  blocking_ |= request.command->has(resp::kBlocking);
+  blocking_ |= request.command->has(commands::kBlocking);
   if (request.route->kind == Route::Kind::kRead) {
     worker_.stats().count_fallbacks(Fallback::kOrder, request.args.size() - 1);
   }
   return Verdict::kTaken;
 }
 
-Dedication::Verdict Dedication::refuse(std::string_view error) {
-  resp::write_request(tunnel_->requests(client_.identity()), {lease::kCommand, "REFUSE", error});
+Pinning::Verdict Pinning::refuse(std::string_view error) {
+  resp::write_request(tunnel_->requests(client_.identity()), {protocol::kCommand, "REFUSE", error});
   return Verdict::kTaken;
 }
 
-void Dedication::release_if_done() {
+void Pinning::release_if_done() {
   if (!tunnel_->settled()) return;
   blocking_ = false;
-  if (resetting_ || !tunnel_->engagement().none()) return;
+  if (resetting_ || !tunnel_->modes().none()) return;
   Shard& shard = tunnel_->shard();
   shard.return_tunnel(std::move(tunnel_));
 }

@@ -11,7 +11,7 @@
 
 namespace stele::proxy {
 
-class Dedication {
+class Pinning {
  public:
   enum class Verdict {
     kTaken,
@@ -20,7 +20,7 @@ class Dedication {
     kForProxyMuted,  // likewise, but the client has turned replies off
   };
 
-  Dedication(Client& client, Worker& worker) : client_(client), worker_(worker) {}
+  Pinning(Client& client, Worker& worker) : client_(client), worker_(worker) {}
 
   bool active() const { return tunnel_ || deferred_count_ > 0; }
   // For a kDedicated command when not active(). False if it must wait.
@@ -38,7 +38,7 @@ class Dedication {
   void on_input_end(bool all_sent);
   void close();
 
-  door::Engagement engagement() const;
+  connection::Modes modes() const;
   // Whether a reply of the proxy's own would come in its right place.
   bool quiet() const { return !tunnel_ || tunnel_->settled() || !tunnel_->shard_is_stele(); }
   bool blocking() const { return blocking_; }

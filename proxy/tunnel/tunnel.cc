@@ -12,16 +12,16 @@ Tunnel::Tunnel(Shard& shard)
 
 Tunnel::~Tunnel() { shard_.tunnels().erase(this); }
 
-resp::Output& Tunnel::requests(const door::Identity& identity) {
+resp::Output& Tunnel::requests(const connection::Identity& identity) {
   if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
   const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
                      state_.protocol == identity.protocol && state_.name == identity.name;
   if (has_sync_ && !known) {
     adopted_id_ = identity.id;
-    state_ = {identity.db, identity.protocol, identity.name, state_.engagement};
+    state_ = {identity.db, identity.protocol, identity.name, state_.modes};
     resp::write_request(
         link_.output(),
-        {lease::kCommand, "ADOPT", std::to_string(identity.id), std::to_string(identity.db),
+        {protocol::kCommand, "ADOPT", std::to_string(identity.id), std::to_string(identity.db),
          std::to_string(static_cast<int>(identity.protocol)), identity.name, identity.address});
   }
   batch_open_ = true;
@@ -31,12 +31,12 @@ resp::Output& Tunnel::requests(const door::Identity& identity) {
 void Tunnel::end_batch() {
   if (!batch_open_ || !has_sync_ || finished_) return;
   batch_open_ = false;
-  resp::write_request(link_.output(), {lease::kCommand, "SYNC"});
+  resp::write_request(link_.output(), {protocol::kCommand, "SYNC"});
   ++syncs_out_;
 }
 
-bool Tunnel::has_room(size_t most_unsent_bytes) {
-  congested_ = link_.unsent_bytes() > most_unsent_bytes;
+bool Tunnel::has_room(size_t max_unsent_bytes) {
+  congested_ = link_.unsent_bytes() > max_unsent_bytes;
   return !congested_;
 }
 
@@ -49,13 +49,14 @@ bool Tunnel::settled() const {
   return has_sync_ && !batch_open_ && syncs_out_ == 0 && scanner_.between_replies();
 }
 
-void Tunnel::deliver(resp::Output& output, door::Identity& identity) {
+void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
   if (!dial_error_.empty()) {
     resp::Writer(output, identity.protocol).error(std::exchange(dial_error_, {}));
   }
   resp::Input& input = link_.input();
   while (!input.empty()) {
-    if (syncs_out_ > 0 && scanner_.between_replies() && input.data()[0] == door::kClientStateType) {
+    if (syncs_out_ > 0 && scanner_.between_replies() &&
+        input.data()[0] == connection::kClientStateType) {
       if (!take_state(identity)) break;
       continue;
     }
@@ -69,11 +70,11 @@ void Tunnel::deliver(resp::Output& output, door::Identity& identity) {
   link_.receive();
 }
 
-bool Tunnel::take_state(door::Identity& identity) {
+bool Tunnel::take_state(connection::Identity& identity) {
   resp::ReplyReader reader(link_.input().data());
   const std::optional<std::string_view> frame = reader.raw_value();
   if (!frame) return false;
-  std::optional<door::ClientState> state = door::parse_client_state(*frame);
+  std::optional<connection::ClientState> state = connection::parse_client_state(*frame);
   if (!state) {
     fail();
     return false;

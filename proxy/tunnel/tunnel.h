@@ -16,7 +16,7 @@ namespace stele::proxy {
 class Client;
 class Shard;
 
-class Tunnel final : ServerLink::Owner {
+class Tunnel final : net::Link::Owner {
  public:
   explicit Tunnel(Shard& shard);
   ~Tunnel();
@@ -27,7 +27,7 @@ class Tunnel final : ServerLink::Owner {
   void set_client(Client* client) { client_ = client; }
 
   // Where the requests of the client with this identity go.
-  resp::Output& requests(const door::Identity& identity);
+  resp::Output& requests(const connection::Identity& identity);
   // The replies to that many of the next requests are not passed on.
   void swallow(size_t replies) { swallowed_ += replies; }
   size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
@@ -36,14 +36,14 @@ class Tunnel final : ServerLink::Owner {
   void finish();
 
   // Passes on what has arrived, and takes over changes to the identity.
-  void deliver(resp::Output& output, door::Identity& identity);
+  void deliver(resp::Output& output, connection::Identity& identity);
 
-  // Everything sent has been answered, and engagement() is current. Never so if the server is not
+  // Everything sent has been answered, and modes() is current. Never so if the server is not
   // Stele, which makes the tunnel the client's for good.
   bool settled() const;
-  const door::Engagement& engagement() const { return state_.engagement; }
+  const connection::Modes& modes() const { return state_.modes; }
   // If not, the client is woken when there may be.
-  bool has_room(size_t most_unsent_bytes);
+  bool has_room(size_t max_unsent_bytes);
   bool lost() const { return lost_; }
   bool reusable() const { return !lost_ && !finished_; }
   void fail();
@@ -54,15 +54,15 @@ class Tunnel final : ServerLink::Owner {
   void on_connected() override { connected_ = true; }
   void on_lost(std::string_view why) override;
 
-  bool take_state(door::Identity& identity);
+  bool take_state(connection::Identity& identity);
 
   Shard& shard_;
   Client* client_ = nullptr;
-  ServerLink link_;
+  net::Link link_;
   resp::ReplyScanner scanner_;
   bool has_sync_;
   uint64_t adopted_id_ = 0;
-  door::ClientState state_{};
+  connection::ClientState state_{};
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;
   bool batch_open_ = false;

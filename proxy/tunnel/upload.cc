@@ -7,9 +7,9 @@ namespace stele::proxy {
 namespace {
 
 // A shorter value arrives in a read or two, and gains more from sharing an upstream.
-constexpr size_t kLeastUploadBytes = size_t{512} << 10;
+constexpr size_t kMinUploadBytes = size_t{512} << 10;
 // For each thread. Further values are received whole, so the server's connections stay few.
-constexpr size_t kMostUploads = 8;
+constexpr size_t kMaxUploads = 8;
 constexpr size_t kRelayTurnBytes = size_t{512} << 10;
 
 }  // namespace
@@ -18,9 +18,9 @@ std::unique_ptr<Upload> Upload::begin(Client& client, net::Channel& channel,
                                       resp::RequestParser& parser) {
   Worker& worker = client.worker();
   const auto pending = parser.pending();
-  if (!pending || pending->bytes < kLeastUploadBytes || !resp::precedes_set_value(parser.args()) ||
-      parser.frame_bytes() > worker.config().door.client_query_buffer_limit ||
-      worker.uploads() >= kMostUploads) {
+  if (!pending || pending->bytes < kMinUploadBytes || !resp::precedes_set_value(parser.args()) ||
+      parser.frame_bytes() > worker.config().connections.client_query_buffer_limit ||
+      worker.uploads() >= kMaxUploads) {
     return nullptr;
   }
   const int owner = worker.slots().owner(parser.args()[1]);

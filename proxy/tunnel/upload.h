@@ -30,7 +30,7 @@ class Upload {
   // At kDone the reply is in the client's output. At kMalformed the parser has the error.
   Status advance();
   // While the value is spliced, a read only serves to learn that more of it has come.
-  size_t most_read_bytes() const { return relaying_ && bytes_left_ > 0 ? kProbeBytes : SIZE_MAX; }
+  size_t max_read_bytes() const { return relaying_ && bytes_left_ > 0 ? kProbeBytes : SIZE_MAX; }
 
  private:
   static constexpr size_t kProbeBytes = 512;

@@ -55,7 +55,7 @@ class LocalExporter final : public Exporter {
       if (!caller) {
         if (errno == EAGAIN) return kUntilReadable;
         turn_away();
-        return 10 * kMillisecondNs;
+        return 10 * kMillisecond;
       }
       if (!answer(caller)) hold(std::move(caller));
     }

@@ -15,7 +15,7 @@ namespace stele::rdma {
 namespace ofi {
 namespace {
 
-constexpr int64_t kHandshakeNs = kSecondNs;
+constexpr int64_t kHandshakeNs = kSecond;
 
 struct EfaTicket {
   EfaAddress server;
@@ -60,7 +60,7 @@ class EfaExporter final : public Exporter {
     port_.discard_events();
     const int64_t now_ns = monotonic_ns();
     while (!newcomers_.empty() && newcomers_.front().first < now_ns) newcomers_.pop_front();
-    return std::clamp((now_ns - admitted_ns_) / 16, kMillisecondNs, 100 * kMillisecondNs);
+    return std::clamp((now_ns - admitted_ns_) / 16, kMillisecond, 100 * kMillisecond);
   }
 
  private:

@@ -230,9 +230,9 @@ Peer::State EndpointBase::advance(Route& route) {
 }
 
 bool EndpointBase::greet(Route& route) {
-  constexpr int kMostFailures = 3;
+  constexpr int kMaxFailures = 3;
   if (route.greetings_done == traits_.greetings) return true;
-  if (route.greetings_failed == kMostFailures) throw Error(last_error_);
+  if (route.greetings_failed == kMaxFailures) throw Error(last_error_);
   if (route.greeting.route == nullptr && route.link->enter()) {
     const Link::Target& target = route.link->target();
     const ssize_t result =

@@ -34,19 +34,19 @@ bool read_integer(Call& call, size_t position, int64_t& value) {
   return read_at_least(call, position, INT64_MIN, errors::kNotInteger, value);
 }
 
-bool read_at_least(Call& call, size_t position, int64_t least, std::string_view error,
+bool read_at_least(Call& call, size_t position, int64_t min, std::string_view error,
                    int64_t& value) {
   const auto parsed = resp::parse_integer(call.args[position]);
-  if (!parsed || *parsed < least) return fail(call, error);
+  if (!parsed || *parsed < min) return fail(call, error);
   value = *parsed;
   return true;
 }
 
-bool read_between(Call& call, size_t position, int64_t least, int64_t most, int64_t& value) {
+bool read_between(Call& call, size_t position, int64_t min, int64_t max, int64_t& value) {
   if (!read_integer(call, position, value)) return false;
-  if (value >= least && value <= most) return true;
-  return fail(call, "ERR value is out of range, value must between " + std::to_string(least) +
-                        " and " + std::to_string(most));
+  if (value >= min && value <= max) return true;
+  return fail(call, "ERR value is out of range, value must between " + std::to_string(min) +
+                        " and " + std::to_string(max));
 }
 
 bool read_timeout_ms(Call& call, size_t position, int64_t& timeout_ms) {
@@ -76,8 +76,8 @@ bool read_multi_pop(Call& call, size_t position, std::string_view first_side,
   return next == call.args.size() || fail(call, errors::kSyntax);
 }
 
-uint64_t most_string_bytes(const Call& call) {
-  return call.engine.config().door.proto_max_bulk_len;
+uint64_t max_string_bytes(const Call& call) {
+  return call.engine.config().connections.proto_max_bulk_len;
 }
 
 std::optional<Key> find_key_to_pop(Call& call, resp::Args keys, Type type,

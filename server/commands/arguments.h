@@ -39,9 +39,9 @@ inline bool is_option(const Call& call, size_t position, std::string_view lower_
 
 bool read_integer(Call& call, size_t position, int64_t& value);
 // `error` is the reply both to a malformed number and to one below `least`.
-bool read_at_least(Call& call, size_t position, int64_t least, std::string_view error,
+bool read_at_least(Call& call, size_t position, int64_t min, std::string_view error,
                    int64_t& value);
-bool read_between(Call& call, size_t position, int64_t least, int64_t most, int64_t& value);
+bool read_between(Call& call, size_t position, int64_t min, int64_t max, int64_t& value);
 // A blocking command's, given in seconds.
 bool read_timeout_ms(Call& call, size_t position, int64_t& timeout_ms);
 
@@ -55,7 +55,7 @@ bool read_multi_pop(Call& call, size_t position, std::string_view first_side,
                     std::string_view second_side, MultiPop& pop);
 
 // The setting proto-max-bulk-len.
-uint64_t most_string_bytes(const Call& call);
+uint64_t max_string_bytes(const Call& call);
 
 // `entry` is null if the key is missing.
 inline bool find_typed(Call& call, Key key, Lookup lookup, Type type, const Entry*& entry) {
@@ -67,7 +67,7 @@ inline bool find_string(Call& call, size_t position, Lookup lookup, const Entry*
   return find_typed(call, call.key(position), lookup, Type::kString, entry);
 }
 
-// Null if the key is of another type. A missing key gives a vacant T, which no key ever holds.
+// Null if the key is of another type. A missing key gives a empty T, which no key ever holds.
 template <typename T>
 const T* find_collection(Call& call, Key key, Lookup lookup) {
   static const T kVacant{};

@@ -66,7 +66,7 @@ bool read_bit_offset(Call& call, size_t& bit) {
   int64_t offset = 0;
   if (!read_at_least(call, 2, 0, kError, offset)) return false;
   bit = offset;
-  return bit / 8 < most_string_bytes(call) || fail(call, kError);
+  return bit / 8 < max_string_bytes(call) || fail(call, kError);
 }
 
 // The optional BYTE or BIT, as the number of bits that a range's positions count in.
@@ -152,7 +152,7 @@ template <typename Operation>
 void combine_bitmaps(std::string& result, const StringValue* source) {
   const Operation operation;
   char* at = result.data();
-  const auto combine = [&](std::string_view piece, resp::Shared*) {
+  const auto combine = [&](std::string_view piece, Shared*) {
     for (; piece.size() >= 8; piece.remove_prefix(8), at += 8) {
       const uint64_t word = operation(load_bitmap_word(at), load_bitmap_word(piece.data()));
       std::memcpy(at, &word, sizeof word);

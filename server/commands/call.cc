@@ -9,7 +9,7 @@
 namespace stele::server {
 namespace {
 
-std::string_view parent_name(const resp::Command& subcommand) {
+std::string_view parent_name(const commands::Command& subcommand) {
   return subcommand.name.substr(0, subcommand.name.find('|'));
 }
 
@@ -20,11 +20,11 @@ std::string in_capitals(std::string_view name) {
 }
 
 void list_subcommands(Call& call) {
-  const resp::Command& parent = *resp::find_command(parent_name(call.command));
+  const commands::Command& parent = *commands::find_command(parent_name(call.command));
   call.reply.array(1 + 2 * parent.subcommands.size());
   call.reply.status(in_capitals(parent.name) +
                     " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:");
-  for (const resp::Command* subcommand : parent.subcommands) {
+  for (const commands::Command* subcommand : parent.subcommands) {
     call.reply.status(in_capitals(subcommand->name.substr(parent.name.size() + 1)));
     call.reply.status(fmt::format("    {}.", subcommand->summary));
   }
@@ -61,7 +61,7 @@ void Call::refuse_subcommand() {
 
 Registry Registry::of_all_commands() {
   Registry registry;
-  for (const resp::Command& command : resp::all_commands()) {
+  for (const commands::Command& command : commands::all_commands()) {
     registry.handlers_[command.id] =
         command.name.ends_with("|help") ? list_subcommands : refuse_unsupported;
   }
@@ -77,7 +77,7 @@ Registry Registry::of_all_commands() {
 }
 
 void Registry::add(std::string_view name, Handler handler) {
-  const resp::Command* command = resp::find_command(name);
+  const commands::Command* command = commands::find_command(name);
   assert(command != nullptr);
   handlers_[command->id] = handler;
 }

@@ -35,7 +35,7 @@ struct Call {
   Engine& engine;
   Store& store;
   Client& client;
-  const resp::Command& command;
+  const commands::Command& command;
   resp::Args args;
   Reply reply;
   bool nested;  // in a transaction or a script
@@ -62,10 +62,10 @@ class Registry {
 
   // `name` is in the command table, as in "get" or "client|list".
   void add(std::string_view name, Handler handler);
-  Handler find(const resp::Command& command) const { return handlers_[command.id]; }
+  Handler find(const commands::Command& command) const { return handlers_[command.id]; }
 
  private:
-  std::vector<Handler> handlers_ = std::vector<Handler>(resp::all_commands().size());
+  std::vector<Handler> handlers_ = std::vector<Handler>(commands::all_commands().size());
 };
 
 // Each family of commands has a file, which defines one of these.

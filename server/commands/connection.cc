@@ -12,21 +12,22 @@ namespace {
 
 // Runs code that the proxy shares, which writes to a plain Output.
 template <typename Answer>
-void answer_at_door(Call& call, Answer answer) {
+void run_shared_handler(Call& call, Answer answer) {
   resp::Output output;
   answer(output);
   call.reply.relay(output);
 }
 
 template <auto answer>
-void door_command(Call& call) {
-  answer_at_door(call, [&](resp::Output& out) { answer(call.client.identity, call.args, out); });
+void identity_command(Call& call) {
+  run_shared_handler(call,
+                     [&](resp::Output& out) { answer(call.client.identity, call.args, out); });
 }
 
 template <auto answer>
-void door_command_with_password(Call& call) {
-  answer_at_door(call, [&](resp::Output& out) {
-    answer(call.client.identity, call.args, call.engine.config().door.requirepass, out);
+void identity_command_with_password(Call& call) {
+  run_shared_handler(call, [&](resp::Output& out) {
+    answer(call.client.identity, call.args, call.engine.config().connections.requirepass, out);
   });
 }
 
@@ -42,40 +43,40 @@ void ping_command(Call& call) {
 
 void quit_command(Call& call) {
   call.reply.ok();
-  call.engine.disengage(call.client);
+  call.engine.reset_modes(call.client);
   call.client.close(/*at_once=*/false);
 }
 
 void reset_command(Call& call) {
   Client& client = call.client;
-  call.engine.disengage(client);
+  call.engine.reset_modes(client);
   // As in Redis, a SKIP still applies to this reply, and OFF does not.
   const bool skipped = client.reply_mode == Client::ReplyMode::kSkip;
   client.reply_mode = Client::ReplyMode::kOn;
-  door::reset(client.identity, call.engine.config().door.requirepass,
-              skipped ? call.reply.output() : client.output());
+  connection::reset(client.identity, call.engine.config().connections.requirepass,
+                    skipped ? call.reply.output() : client.output());
 }
 
-door::ClientReport report_of(Client& client) {
-  return {client.identity, client.engagement(), client.blocked, client.input_bytes(),
+connection::ClientReport report_of(Client& client) {
+  return {client.identity, client.modes(), client.blocked, client.input_bytes(),
           client.output().size()};
 }
 
 void client_info(Call& call) {
-  call.reply.verbatim(door::describe(report_of(call.client), call.engine.now_ns()));
+  call.reply.verbatim(connection::describe(report_of(call.client), call.engine.now_ns()));
 }
 
 void client_list(Call& call) {
-  std::optional<door::ClientFilter> filter;
-  answer_at_door(call, [&](resp::Output& out) {
-    filter = door::parse_client_list(call.args, {out, call.reply.protocol()});
+  std::optional<connection::ClientFilter> filter;
+  run_shared_handler(call, [&](resp::Output& out) {
+    filter = connection::parse_client_list(call.args, {out, call.reply.protocol()});
   });
   if (!filter) return;
   std::multimap<uint64_t, std::string> lines;
   for (Client* client : call.engine.clients()) {
-    const door::ClientReport report = report_of(*client);
+    const connection::ClientReport report = report_of(*client);
     if (client->killed || !filter->matches(report)) continue;
-    lines.emplace(client->identity.id, door::describe(report, call.engine.now_ns()));
+    lines.emplace(client->identity.id, connection::describe(report, call.engine.now_ns()));
   }
   std::string text;
   for (const auto& [id, line] : lines) text += line;
@@ -83,10 +84,10 @@ void client_list(Call& call) {
 }
 
 void client_kill(Call& call) {
-  std::optional<door::ClientFilter> filter;
-  answer_at_door(call, [&](resp::Output& out) {
-    filter =
-        door::parse_client_kill(call.args, call.client.identity.id, {out, call.reply.protocol()});
+  std::optional<connection::ClientFilter> filter;
+  run_shared_handler(call, [&](resp::Output& out) {
+    filter = connection::parse_client_kill(call.args, call.client.identity.id,
+                                           {out, call.reply.protocol()});
   });
   if (!filter) return;
   const bool by_name = !filter->ids.empty() || filter->address;
@@ -98,12 +99,12 @@ void client_kill(Call& call) {
     if (client == &call.client && spare_self) continue;
     if (filter->matches(report_of(*client))) victims.push_back(client);
   }
-  answer_at_door(call, [&](resp::Output& out) {
-    door::reply_to_client_kill(*filter, victims.size(), {out, call.reply.protocol()});
+  run_shared_handler(call, [&](resp::Output& out) {
+    connection::reply_to_client_kill(*filter, victims.size(), {out, call.reply.protocol()});
   });
   for (Client* victim : victims) {
     // Until the engine hears that it has gone, it must not take a list's element with it.
-    call.engine.disengage(*victim);
+    call.engine.reset_modes(*victim);
     victim->killed = true;
     victim->close(/*at_once=*/victim != &call.client);
   }
@@ -150,9 +151,9 @@ void client_no_evict(Call& call) {
 }  // namespace
 
 void add_connection_commands(Registry& registry) {
-  registry.add("auth", door_command_with_password<door::auth>);
-  registry.add("hello", door_command_with_password<door::hello>);
-  registry.add("select", door_command<door::select>);
+  registry.add("auth", identity_command_with_password<connection::auth>);
+  registry.add("hello", identity_command_with_password<connection::hello>);
+  registry.add("select", identity_command<connection::select>);
   registry.add("ping", ping_command);
   registry.add("echo", [](Call& call) { call.reply.bulk(call.args[1]); });
   registry.add("quit", quit_command);
@@ -161,10 +162,11 @@ void add_connection_commands(Registry& registry) {
   registry.add("client|id", [](Call& call) {
     call.reply.integer(static_cast<int64_t>(call.client.identity.id));
   });
-  registry.add("client|getname",
-               [](Call& call) { door::client_getname(call.client.identity, call.reply.output()); });
-  registry.add("client|setname", door_command<door::client_setname>);
-  registry.add("client|setinfo", door_command<door::client_setinfo>);
+  registry.add("client|getname", [](Call& call) {
+    connection::client_getname(call.client.identity, call.reply.output());
+  });
+  registry.add("client|setname", identity_command<connection::client_setname>);
+  registry.add("client|setinfo", identity_command<connection::client_setinfo>);
   registry.add("client|info", client_info);
   registry.add("client|list", client_list);
   registry.add("client|kill", client_kill);

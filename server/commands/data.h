@@ -49,7 +49,7 @@ inline void begin_member(resp::Writer reply, bool paired) {
 }
 
 // Strings that are written before it is known how many there will be.
-class Gathered {
+class BufferedElements {
  public:
   size_t size() const { return size_; }
   void add(std::string_view text) {

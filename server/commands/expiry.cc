@@ -35,7 +35,7 @@ bool read_expire_conditions(Call& call, ExpireConditions& conditions) {
     } else if (resp::is_word(word, "lt")) {
       conditions.sooner = true;
     } else {
-      const std::string_view shown = door::quotable(word);
+      const std::string_view shown = connection::quotable(word);
       return fail(call, "ERR Unsupported option " +
                             std::string(shown.substr(0, shown.find_last_not_of("\r\n") + 1)));
     }

@@ -42,7 +42,7 @@ void hsetnx_command(Call& call) {
 void hdel_command(Call& call) {
   const Hash* held = find_to_write<Hash>(call);
   if (held == nullptr) return;
-  if (held->vacant()) return call.reply.integer(0);
+  if (held->empty()) return call.reply.integer(0);
   auto hash = call.store.edit<Hash>(call.key(1));
   size_t erased = 0;
   for (const std::string_view name : call.args.subspan(2)) erased += hash->erase(name) ? 1 : 0;

@@ -10,6 +10,7 @@
 
 #include "common/base/version.h"
 #include "common/net/loop.h"
+#include "common/protocol/databases.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {
@@ -53,7 +54,7 @@ class InfoFields {
 };
 
 int64_t uptime_seconds(const Engine& engine) {
-  return (engine.now_ns() - engine.started_ns()) / net::kSecond;
+  return (engine.now_ns() - engine.started_ns()) / kSecond;
 }
 
 void server_section(Engine& engine, InfoFields out) {
@@ -66,7 +67,7 @@ void server_section(Engine& engine, InfoFields out) {
   out.add("arch_bits", 8 * sizeof(void*));
   out.add("process_id", getpid());
   out.add("run_id", engine.run_id());
-  out.add("tcp_port", engine.config().door.port);
+  out.add("tcp_port", engine.config().connections.port);
   out.add("server_time_usec", engine.host().unix_us());
   out.add("uptime_in_seconds", uptime_seconds(engine));
   out.add("uptime_in_days", uptime_seconds(engine) / (int64_t{24} * 3600));
@@ -75,7 +76,7 @@ void server_section(Engine& engine, InfoFields out) {
 
 void clients_section(Engine& engine, InfoFields out) {
   out.add("connected_clients", engine.clients().size());
-  out.add("maxclients", engine.config().door.maxclients);
+  out.add("maxclients", engine.config().connections.maxclients);
   out.add("blocked_clients", engine.blocking().size());
 }
 
@@ -144,14 +145,14 @@ void cpu_section(Engine& /*engine*/, InfoFields out) {
 }
 
 void commandstats_section(Engine& engine, InfoFields out) {
-  for (const resp::Command& command : resp::all_commands()) {
+  for (const commands::Command& command : commands::all_commands()) {
     const CommandStats& stats = engine.stats().commands[command.id];
     if (stats.calls + stats.rejected + stats.failed == 0) continue;
-    const double each_us = static_cast<double>(stats.duration_ns) / net::kMicrosecond /
+    const double each_us = static_cast<double>(stats.duration_ns) / kMicrosecond /
                            static_cast<double>(std::max<uint64_t>(stats.calls, 1));
     out.add(fmt::format("cmdstat_{}", command.name),
             fmt::format("calls={},usec={},usec_per_call={:.2f},rejected_calls={},failed_calls={}",
-                        stats.calls, stats.duration_ns / net::kMicrosecond, each_us, stats.rejected,
+                        stats.calls, stats.duration_ns / kMicrosecond, each_us, stats.rejected,
                         stats.failed));
   }
 }
@@ -163,7 +164,7 @@ void errorstats_section(Engine& engine, InfoFields out) {
 }
 
 void keyspace_section(Engine& engine, InfoFields out) {
-  for (int db = 0; db < door::kDatabases; ++db) {
+  for (int db = 0; db < protocol::kDatabases; ++db) {
     const Store::Database& database = engine.store().database(db);
     if (database.index.empty()) continue;
     out.add(fmt::format("db{}", db),

@@ -8,31 +8,31 @@
 namespace stele::server {
 namespace {
 
-using CommandList = std::vector<const resp::Command*>;
+using CommandList = std::vector<const commands::Command*>;
 
 // In Redis's order. It does not show kMayReplicate.
 constexpr std::pair<uint32_t, std::string_view> kFlagNames[] = {
-    {resp::kWrite, "write"},
-    {resp::kReadOnly, "readonly"},
-    {resp::kDenyOom, "denyoom"},
-    {resp::kAdmin, "admin"},
-    {resp::kPubSub, "pubsub"},
-    {resp::kNoScript, "noscript"},
-    {resp::kBlocking, "blocking"},
-    {resp::kLoading, "loading"},
-    {resp::kStale, "stale"},
-    {resp::kSkipMonitor, "skip_monitor"},
-    {resp::kSkipSlowlog, "skip_slowlog"},
-    {resp::kFast, "fast"},
-    {resp::kNoAuth, "no_auth"},
-    {resp::kNoMandatoryKeys, "no_mandatory_keys"},
-    {resp::kNoMulti, "no_multi"},
-    {resp::kAllowBusy, "allow_busy"},
+    {commands::kWrite, "write"},
+    {commands::kReadOnly, "readonly"},
+    {commands::kDenyOom, "denyoom"},
+    {commands::kAdmin, "admin"},
+    {commands::kPubSub, "pubsub"},
+    {commands::kNoScript, "noscript"},
+    {commands::kBlocking, "blocking"},
+    {commands::kLoading, "loading"},
+    {commands::kStale, "stale"},
+    {commands::kSkipMonitor, "skip_monitor"},
+    {commands::kSkipSlowlog, "skip_slowlog"},
+    {commands::kFast, "fast"},
+    {commands::kNoAuth, "no_auth"},
+    {commands::kNoMandatoryKeys, "no_mandatory_keys"},
+    {commands::kNoMulti, "no_multi"},
+    {commands::kAllowBusy, "allow_busy"},
 };
 
 CommandList top_level_commands() {
   CommandList commands;
-  for (const resp::Command& command : resp::all_commands()) {
+  for (const commands::Command& command : commands::all_commands()) {
     if (command.name.find('|') == std::string_view::npos) commands.push_back(&command);
   }
   return commands;
@@ -42,31 +42,32 @@ CommandList top_level_commands() {
 CommandList named_commands(resp::Args args) {
   if (args.size() <= 2) return top_level_commands();
   CommandList commands;
-  for (const std::string_view name : args.subspan(2)) commands.push_back(resp::find_command(name));
+  for (const std::string_view name : args.subspan(2))
+    commands.push_back(commands::find_command(name));
   return commands;
 }
 
 // Redis's ACL categories, as far as the group and the flags imply them.
-std::vector<std::string_view> categories_of(const resp::Command& command) {
+std::vector<std::string_view> categories_of(const commands::Command& command) {
   std::vector<std::string_view> names;
   const auto add_if = [&](bool applies, std::string_view name) {
     if (applies) names.push_back(name);
   };
   const std::string_view group = command.group;
   add_if(group == "generic", "@keyspace");
-  add_if(command.has(resp::kReadOnly) && group != "scripting", "@read");
-  add_if(command.has(resp::kWrite), "@write");
+  add_if(command.has(commands::kReadOnly) && group != "scripting", "@read");
+  add_if(command.has(commands::kWrite), "@write");
   add_if(group == "set", "@set");
   add_if(group == "sorted-set", "@sortedset");
   add_if(group == "list", "@list");
   add_if(group == "hash", "@hash");
   add_if(group == "string", "@string");
   add_if(group == "bitmap", "@bitmap");
-  add_if(command.has(resp::kPubSub), "@pubsub");
-  add_if(command.has(resp::kAdmin), "@admin");
-  names.push_back(command.has(resp::kFast) ? "@fast" : "@slow");
-  add_if(command.has(resp::kBlocking), "@blocking");
-  add_if(command.has(resp::kAdmin), "@dangerous");
+  add_if(command.has(commands::kPubSub), "@pubsub");
+  add_if(command.has(commands::kAdmin), "@admin");
+  names.push_back(command.has(commands::kFast) ? "@fast" : "@slow");
+  add_if(command.has(commands::kBlocking), "@blocking");
+  add_if(command.has(commands::kAdmin), "@dangerous");
   add_if(group == "connection", "@connection");
   add_if(group == "transactions", "@transaction");
   add_if(group == "scripting", "@scripting");
@@ -92,12 +93,12 @@ void write_key_step(resp::Writer reply, std::string_view step, std::string_view 
   }
 }
 
-void write_key_specs(resp::Writer reply, const resp::Command& command) {
-  const resp::KeySpec& keys = command.keys;
+void write_key_specs(resp::Writer reply, const commands::Command& command) {
+  const commands::KeySpec& keys = command.keys;
   const auto begin_spec = [&](int index) {
     reply.map(3);
     reply.bulk("flags");
-    write_status_set(reply, {command.has(resp::kReadOnly) ? "RO" : "RW"});
+    write_status_set(reply, {command.has(commands::kReadOnly) ? "RO" : "RW"});
     write_key_step(reply, "begin_search", "index", {{"index", index}});
   };
   reply.set((keys.first != 0 ? 1 : 0) + (keys.count_at != 0 ? 1 : 0));
@@ -114,7 +115,7 @@ void write_key_specs(resp::Writer reply, const resp::Command& command) {
   }
 }
 
-void write_command_info(resp::Writer reply, const resp::Command& command) {
+void write_command_info(resp::Writer reply, const commands::Command& command) {
   std::vector<std::string_view> flags;
   for (const auto& [flag, name] : kFlagNames) {
     if (command.has(flag)) flags.push_back(name);
@@ -132,14 +133,14 @@ void write_command_info(resp::Writer reply, const resp::Command& command) {
   reply.set(0);  // tips
   write_key_specs(reply, command);
   command.subcommands.empty() ? reply.set(0) : reply.array(command.subcommands.size());
-  for (const resp::Command* subcommand : command.subcommands) {
+  for (const commands::Command* subcommand : command.subcommands) {
     write_command_info(reply, *subcommand);
   }
 }
 
-void write_command_docs(resp::Writer reply, std::span<const resp::Command* const> commands) {
+void write_command_docs(resp::Writer reply, std::span<const commands::Command* const> commands) {
   reply.map(commands.size());
-  for (const resp::Command* command : commands) {
+  for (const commands::Command* command : commands) {
     reply.bulk(command->name);
     reply.map(command->subcommands.empty() ? 2 : 3);
     reply.bulk("summary");
@@ -155,7 +156,7 @@ void write_command_docs(resp::Writer reply, std::span<const resp::Command* const
 void command_info(Call& call) {
   const CommandList commands = named_commands(call.args);
   call.reply.array(commands.size());
-  for (const resp::Command* command : commands) {
+  for (const commands::Command* command : commands) {
     command != nullptr ? write_command_info(call.reply, *command) : call.reply.null();
   }
 }
@@ -177,7 +178,7 @@ void command_list(Call& call) {
     return resp::is_word(args[4], name.substr(1));
   };
   std::vector<std::string_view> names;
-  for (const resp::Command& command : resp::all_commands()) {
+  for (const commands::Command& command : commands::all_commands()) {
     const std::vector<std::string_view> categories = categories_of(command);
     if (!filtered || (by("pattern") && glob_match(args[4], command.name, true)) ||
         (by("aclcat") && std::any_of(categories.begin(), categories.end(), is_wanted_category))) {
@@ -189,15 +190,15 @@ void command_list(Call& call) {
 
 void command_getkeys(Call& call) {
   const resp::Args request = call.args.subspan(2);
-  const auto [command, runnable] = resp::resolve(request);
+  const auto [command, runnable] = commands::resolve(request);
   if (command == nullptr) return call.reply.error("ERR Invalid command specified");
   if (command->keys.first == 0 && command->keys.count_at == 0) {
     return call.reply.error("ERR The command has no key arguments");
   }
   if (!runnable) return call.reply.error("ERR Invalid number of arguments specified for command");
   std::vector<size_t> positions;
-  if (!resp::find_keys(*command, request, positions)) positions.clear();
-  if (positions.empty() && !command->has(resp::kNoMandatoryKeys)) {
+  if (!commands::find_keys(*command, request, positions)) positions.clear();
+  if (positions.empty() && !command->has(commands::kNoMandatoryKeys)) {
     return call.reply.error("ERR Invalid arguments specified for command");
   }
   call.reply.array(positions.size());

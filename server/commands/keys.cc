@@ -1,6 +1,7 @@
 // Commands on keys of any type, and on whole databases.
 #include <string>
 
+#include "common/protocol/databases.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/engine/engine.h"
@@ -12,7 +13,7 @@ namespace {
 constexpr std::string_view kSameKeyError = "ERR source and destination objects are the same";
 
 bool check_database_index(Call& call, int64_t db) {
-  return (db >= 0 && db < door::kDatabases) || fail(call, "ERR DB index is out of range");
+  return (db >= 0 && db < protocol::kDatabases) || fail(call, "ERR DB index is out of range");
 }
 
 bool read_target_database(Call& call, size_t position, int& db) {
@@ -121,17 +122,17 @@ const Entry* find_inspected_object(Call& call) {
 
 // Strings get the name that Redis would give them, since that is what tools know.
 void object_encoding_command(Call& call) {
-  constexpr size_t kMostEmbeddedBytes = 44;
+  constexpr size_t kMaxEmbeddedBytes = 44;
   const Entry* entry = find_inspected_object(call);
   if (entry == nullptr) return;
   if (entry->type() != Type::kString) return call.reply.bulk(entry->object()->encoding());
   const StringValue value = call.store.string(*entry);
   std::string scratch;
-  if (resp::parse_integer(value.flat(scratch, 0, Digits::kMostBytes + 1))) {
+  if (resp::parse_integer(value.flat(scratch, 0, Digits::kMaxBytes + 1))) {
     return call.reply.bulk("int");
   }
   const bool edited = entry->kind() == Entry::Kind::kText;
-  call.reply.bulk(edited || value.size() > kMostEmbeddedBytes ? "raw" : "embstr");
+  call.reply.bulk(edited || value.size() > kMaxEmbeddedBytes ? "raw" : "embstr");
 }
 
 bool check_access_tracking(Call& call, bool needs_lfu) {
@@ -176,7 +177,7 @@ void add_key_commands(Registry& registry) {
   registry.add("dbsize", dbsize_command);
   registry.add("swapdb", swapdb_command);
   registry.add("flushdb", [](Call& call) { flush_databases(call, call.db(), call.db() + 1); });
-  registry.add("flushall", [](Call& call) { flush_databases(call, 0, door::kDatabases); });
+  registry.add("flushall", [](Call& call) { flush_databases(call, 0, protocol::kDatabases); });
   registry.add("object|encoding", object_encoding_command);
   registry.add("object|idletime", object_idletime_command);
   registry.add("object|freq", object_freq_command);

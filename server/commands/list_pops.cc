@@ -15,10 +15,10 @@ void pop_element(Call& call, Key key, List::End end) {
   list->drop(end, 1);
 }
 
-// `most` is not zero.
-void pop_elements(Call& call, Key key, List::End end, size_t most) {
+// `limit` is not zero.
+void pop_elements(Call& call, Key key, List::End end, size_t limit) {
   const auto list = call.store.edit<List>(key);
-  const size_t count = std::min(most, list->size());
+  const size_t count = std::min(limit, list->size());
   call.reply.array(count);
   list->walk(end, 0, [&, left = count](std::string_view element) mutable {
     call.reply.bulk(element);
@@ -35,7 +35,7 @@ void pop_command(Call& call) {
   if (counted && !read_at_least(call, 2, 0, errors::kNotPositive, count)) return;
   const List* list = find_to_write<List>(call);
   if (list == nullptr) return;
-  if (list->vacant()) return counted ? call.reply.null_array() : call.reply.null();
+  if (list->empty()) return counted ? call.reply.null_array() : call.reply.null();
   if (!counted) return pop_element(call, call.key(1), kEnd);
   count == 0 ? call.reply.array(0) : pop_elements(call, call.key(1), kEnd, count);
 }
@@ -67,12 +67,12 @@ void lmpop_command(Call& call) {
 
 // A blocking form's timeout is its last argument.
 void move_element(Call& call, List::End from, List::End to) {
-  const bool blocks = call.command.has(resp::kBlocking);
+  const bool blocks = call.command.has(commands::kBlocking);
   int64_t timeout_ms = 0;
   if (blocks && !read_timeout_ms(call, call.args.size() - 1, timeout_ms)) return;
   const List* source = find_to_write<List>(call);
   if (source == nullptr) return;
-  if (source->vacant()) {
+  if (source->empty()) {
     if (!blocks || !call.block(call.args.subspan(1, 1), Type::kList, timeout_ms)) call.reply.null();
     return;
   }

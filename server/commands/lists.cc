@@ -23,7 +23,7 @@ template <List::End kEnd, bool kOnlyExisting>
 void push_command(Call& call) {
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
-  if (kOnlyExisting && held->vacant()) return call.reply.integer(0);
+  if (kOnlyExisting && held->empty()) return call.reply.integer(0);
   const auto list = call.store.edit<List>(call.key(1));
   for (const std::string_view element : call.args.subspan(2)) list->push(kEnd, element);
   write_count(call, list->size());
@@ -44,14 +44,14 @@ bool read_list_index(Call& call, const List& list, size_t& index) {
 void lindex_command(Call& call) {
   const List* list = find_to_read<List>(call);
   size_t index = 0;
-  if (list == nullptr || (!list->vacant() && !read_list_index(call, *list, index))) return;
+  if (list == nullptr || (!list->empty() && !read_list_index(call, *list, index))) return;
   index < list->size() ? call.reply.bulk(list->at(List::End::kHead, index)) : call.reply.null();
 }
 
 void lset_command(Call& call) {
   const List* list = find_to_write<List>(call);
   if (list == nullptr) return;
-  if (list->vacant()) return call.reply.error(errors::kNoSuchKey);
+  if (list->empty()) return call.reply.error(errors::kNoSuchKey);
   size_t index = 0;
   if (!read_list_index(call, *list, index)) return;
   if (index >= list->size()) return call.reply.error("ERR index out of range");
@@ -80,7 +80,7 @@ void ltrim_command(Call& call) {
   if (!read_integer(call, 2, start) || !read_integer(call, 3, stop)) return;
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
-  if (!held->vacant()) {
+  if (!held->empty()) {
     const auto list = call.store.edit<List>(call.key(1));
     const Ranks kept = Ranks::of_elements(start, stop, list->size());
     list->drop(List::End::kTail, list->size() - kept.end());
@@ -94,7 +94,7 @@ void linsert_command(Call& call) {
   if (!after && !is_option(call, 2, "before")) return call.reply.error(errors::kSyntax);
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
-  if (held->vacant()) return call.reply.integer(0);
+  if (held->empty()) return call.reply.integer(0);
   size_t pivot = 0;
   held->walk(List::End::kHead, 0, [&](std::string_view element) {
     if (element == call.args[3]) return false;
@@ -112,18 +112,18 @@ void lrem_command(Call& call) {
   if (!read_integer(call, 2, count)) return;
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
-  if (held->vacant()) return call.reply.integer(0);
+  if (held->empty()) return call.reply.integer(0);
   auto list = call.store.edit<List>(call.key(1));
-  const size_t most = count == 0 ? list->size() : list_distance(count);
-  const size_t removed = list->remove(list_end_by_sign(count), call.args[3], most);
+  const size_t limit = count == 0 ? list->size() : list_distance(count);
+  const size_t removed = list->remove(list_end_by_sign(count), call.args[3], limit);
   if (removed == 0) list.unchanged();
   write_count(call, removed);
 }
 
 struct ListSearch {
   int64_t rank = 1;
-  int64_t count = -1;     // negative: one match, and not in an array; zero: all
-  int64_t most_seen = 0;  // zero: all
+  int64_t count = -1;    // negative: one match, and not in an array; zero: all
+  int64_t max_seen = 0;  // zero: all
 };
 
 bool read_list_search(Call& call, ListSearch& search) {
@@ -139,7 +139,7 @@ bool read_list_search(Call& call, ListSearch& search) {
       if (!read_at_least(call, i + 1, 0, "ERR COUNT can't be negative", search.count)) return false;
     } else if (!is_option(call, i, "maxlen", 1)) {
       return fail(call, errors::kSyntax);
-    } else if (!read_at_least(call, i + 1, 0, "ERR MAXLEN can't be negative", search.most_seen)) {
+    } else if (!read_at_least(call, i + 1, 0, "ERR MAXLEN can't be negative", search.max_seen)) {
       return false;
     }
   }
@@ -159,7 +159,7 @@ void lpos_command(Call& call) {
     if (element == call.args[2] && ++matches >= list_distance(search.rank)) {
       found.push_back(search.rank < 0 ? list->size() - 1 - seen : seen);
     }
-    return ++seen != search.most_seen && found.size() < wanted;
+    return ++seen != search.max_seen && found.size() < wanted;
   });
   if (search.count >= 0) {
     call.reply.array(found.size());

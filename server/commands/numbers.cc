@@ -31,7 +31,7 @@ std::optional<Real> parse_with(Real (*convert)(const char*, char**), std::string
 std::optional<double> parse_real(std::string_view text) { return parse_with(std::strtod, text); }
 
 std::optional<long double> parse_long_real(std::string_view text) {
-  return text.size() <= kMostLongRealBytes ? parse_with(std::strtold, text) : std::nullopt;
+  return text.size() <= kMaxLongRealBytes ? parse_with(std::strtold, text) : std::nullopt;
 }
 
 std::optional<double> parse_score_limit(std::string_view text) {
@@ -42,7 +42,7 @@ std::optional<double> parse_score_limit(std::string_view text) {
 }
 
 std::string format_long_real(long double value) {
-  char digits[kMostLongRealBytes + 1];
+  char digits[kMaxLongRealBytes + 1];
   std::string_view text(digits, std::snprintf(digits, sizeof digits, "%.17Lf", value));
   text = text.substr(0, text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.remove_suffix(1);

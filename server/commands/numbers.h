@@ -11,7 +11,7 @@ namespace stele::server {
 // What strtod() takes, but for leading space, NaN and values beyond the type's range.
 std::optional<double> parse_real(std::string_view text);
 std::optional<long double> parse_long_real(std::string_view text);
-inline constexpr size_t kMostLongRealBytes = 5 * 1024 - 1;
+inline constexpr size_t kMaxLongRealBytes = 5 * 1024 - 1;
 
 // The laxer form of a score range's ends: the empty string is zero, and overflow is infinite.
 std::optional<double> parse_score_limit(std::string_view text);

@@ -28,7 +28,7 @@ void publish_command(Call& call) {
 
 void pubsub_channels(Call& call) {
   if (call.args.size() > 3) return call.refuse_subcommand();
-  const Roster& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  const ClientIndex& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
   std::vector<std::string_view> names;
   for (const auto& [name, members] : listeners.names()) {
     if (call.args.size() == 2 || glob_match(call.args[2], name)) names.push_back(name);
@@ -37,10 +37,10 @@ void pubsub_channels(Call& call) {
 }
 
 void pubsub_numsub(Call& call) {
-  const Roster& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  const ClientIndex& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
   call.reply.array(2 * (call.args.size() - 2));
   for (const std::string_view name : call.args.subspan(2)) {
-    const Roster::Members* members = listeners.members(name);
+    const ClientIndex::Members* members = listeners.members(name);
     call.reply.bulk(name);
     call.reply.integer(members != nullptr ? std::ssize(*members) : 0);
   }

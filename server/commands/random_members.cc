@@ -31,7 +31,7 @@ void write_pick(resp::Writer reply, const Pick& pick, bool paired) {
 // From a third of the members on, listing them all is quicker than picking one by one.
 template <typename T>
 auto list_if_worthwhile(const T& collection, size_t count) {
-  std::vector<decltype(collection.random(std::declval<index::Random&>()))> all;
+  std::vector<decltype(collection.random(std::declval<Random&>()))> all;
   if (count > collection.size() / 3) {
     all.reserve(collection.size());
     scan_all(collection, [&](auto member) { all.emplace_back(member); });
@@ -41,7 +41,7 @@ auto list_if_worthwhile(const T& collection, size_t count) {
 
 template <typename T>
 void write_distinct_picks(Call& call, const T& collection, size_t count, bool paired) {
-  index::Random& random = call.store.random();
+  Random& random = call.store.random();
   count = std::min(count, collection.size());
   begin_members(call.reply, count, paired);
   if (auto all = list_if_worthwhile(collection, count); !all.empty()) {
@@ -64,11 +64,11 @@ void write_repeating_picks(Call& call, const T& collection, size_t count, bool p
   constexpr size_t kShortestPickBytes = std::string_view("$0\r\n\r\n").size();
   constexpr std::string_view kError =
       "ERR value is out of range: the reply would exceed client-output-buffer-limit";
-  uint64_t most_bytes = call.engine.config().door.normal_output.hard_bytes;
-  if (most_bytes == 0) most_bytes = net::DoorConfig().normal_output.hard_bytes;
-  if (count > most_bytes / kShortestPickBytes) return call.reply.error(kError);
+  uint64_t max_bytes = call.engine.config().connections.normal_output.hard_bytes;
+  if (max_bytes == 0) max_bytes = connection::Config().normal_output.hard_bytes;
+  if (count > max_bytes / kShortestPickBytes) return call.reply.error(kError);
 
-  index::Random& random = call.store.random();
+  Random& random = call.store.random();
   const auto all = list_if_worthwhile(collection, count);
   resp::Output picks;
   const resp::Writer writer(picks, call.reply.protocol());
@@ -79,7 +79,7 @@ void write_repeating_picks(Call& call, const T& collection, size_t count, bool p
     } else {
       write_pick(writer, all[random.below(all.size())], paired);
     }
-    if (picks.size() > most_bytes) return call.reply.error(kError);
+    if (picks.size() > max_bytes) return call.reply.error(kError);
   }
   call.reply.output().splice(picks);
 }
@@ -101,7 +101,7 @@ void pick_members(Call& call, std::string_view pair_option) {
 
   const T* collection = find_to_read<T>(call);
   if (collection == nullptr) return;
-  if (collection->vacant()) return counted ? call.reply.array(0) : call.reply.null();
+  if (collection->empty()) return counted ? call.reply.array(0) : call.reply.null();
   if (!counted) return write_pick(call.reply, collection->random(call.store.random()), false);
   if (count < 0) return write_repeating_picks(call, *collection, -count, paired);
   write_distinct_picks(call, *collection, count, paired);

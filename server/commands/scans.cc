@@ -50,14 +50,14 @@ bool read_scan_options(Call& call, bool of_keys, ScanOptions& options) {
   return true;
 }
 
-void write_scan_reply(Call& call, uint64_t cursor, Gathered& found) {
+void write_scan_reply(Call& call, uint64_t cursor, BufferedElements& found) {
   call.reply.array(2);
   call.reply.bulk(Digits(static_cast<int64_t>(cursor)).view());
   found.write_array(call.reply);
 }
 
 void keys_command(Call& call) {
-  Gathered found;
+  BufferedElements found;
   call.store.database(call.db()).index.for_each([&](const Entry& entry) {
     if (!call.store.expired(entry) && fits_scan_pattern(call.args[1], entry.key())) {
       found.add(entry.key());
@@ -68,7 +68,7 @@ void keys_command(Call& call) {
 
 void scan_command(Call& call) {
   // Buckets may hold only expired keys, so the work of one call has a bound of its own.
-  constexpr int64_t kMostBucketsPerKey = 10;
+  constexpr int64_t kMaxBucketsPerKey = 10;
   uint64_t cursor = 0;
   ScanOptions options;
   if (!read_scan_cursor(call, 1, cursor) || !read_scan_options(call, true, options)) return;
@@ -77,9 +77,9 @@ void scan_command(Call& call) {
   do {
     cursor = call.store.scan(call.db(), cursor, entries);
   } while (cursor != 0 && std::ssize(entries) < options.count &&
-           ++buckets / kMostBucketsPerKey < options.count);
+           ++buckets / kMaxBucketsPerKey < options.count);
 
-  Gathered found;
+  BufferedElements found;
   for (const Entry* entry : entries) {
     if (!fits_scan_pattern(options.pattern, entry->key())) continue;
     // Redis looks each key up to learn its type, and counts that as a hit.
@@ -92,11 +92,11 @@ void scan_command(Call& call) {
 }
 
 void gather_scanned(const Set&, std::string_view member, std::string_view pattern,
-                    Gathered& found) {
+                    BufferedElements& found) {
   if (fits_scan_pattern(pattern, member)) found.add(member);
 }
 
-void gather_scanned(const Hash&, Field field, std::string_view pattern, Gathered& found) {
+void gather_scanned(const Hash&, Field field, std::string_view pattern, BufferedElements& found) {
   if (!fits_scan_pattern(pattern, field.name)) return;
   found.add(field.name);
   found.add(field.value);
@@ -104,7 +104,7 @@ void gather_scanned(const Hash&, Field field, std::string_view pattern, Gathered
 
 // A score is a string here even in RESP3, and in a small set a whole one never has an exponent.
 void gather_scanned(const SortedSet& set, Scored member, std::string_view pattern,
-                    Gathered& found) {
+                    BufferedElements& found) {
   if (!fits_scan_pattern(pattern, member.name)) return;
   found.add(member.name);
   if (set.small() && std::abs(member.score) <= 0x1p62 && member.score == std::trunc(member.score)) {
@@ -122,8 +122,8 @@ void scan_members(Call& call) {
   if (!read_scan_cursor(call, 2, cursor)) return;
   const T* collection = find_to_read<T>(call);
   if (collection == nullptr) return;
-  Gathered found;
-  if (collection->vacant()) return write_scan_reply(call, 0, found);
+  BufferedElements found;
+  if (collection->empty()) return write_scan_reply(call, 0, found);
   ScanOptions options;
   if (!read_scan_options(call, false, options)) return;
   int64_t seen = 0;

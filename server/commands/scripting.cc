@@ -10,7 +10,7 @@ namespace {
 std::string_view forbidden_by_flags(const Call& call, const ScriptFlags& flags) {
   if (!flags.declared || flags.no_writes) return {};
   if (call.engine.out_of_memory() && !flags.allow_oom) return kOutOfMemoryError;
-  if (call.command.has(resp::kReadOnly)) {
+  if (call.command.has(commands::kReadOnly)) {
     return "ERR Can not execute a script with write flag using *_ro command.";
   }
   return {};

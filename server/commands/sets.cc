@@ -21,7 +21,7 @@ template <bool (Set::*kChange)(std::string_view)>
 void change_set_members(Call& call) {
   const Set* held = find_to_write<Set>(call);
   if (held == nullptr) return;
-  if (held->vacant() && kChange == &Set::erase) return call.reply.integer(0);
+  if (held->empty() && kChange == &Set::erase) return call.reply.integer(0);
   auto set = call.store.edit<Set>(call.key(1));
   size_t changed = 0;
   for (const std::string_view member : call.args.subspan(2)) {
@@ -35,7 +35,7 @@ void smove_command(Call& call) {
   const std::string_view member = call.args[3];
   const Set* source = find_to_write<Set>(call);
   if (source == nullptr) return;
-  if (source->vacant()) return call.reply.integer(0);
+  if (source->empty()) return call.reply.integer(0);
   const Set* target = find_to_write<Set>(call, 2);
   if (target == nullptr) return;
   if (!source->contains(member)) return call.reply.integer(0);
@@ -53,7 +53,7 @@ void spop_command(Call& call) {
   if (counted && !read_at_least(call, 2, 0, errors::kNotPositive, count)) return;
   const Set* held = find_to_write<Set>(call);
   if (held == nullptr) return;
-  if (held->vacant() || count == 0) return counted ? call.reply.set(0) : call.reply.null();
+  if (held->empty() || count == 0) return counted ? call.reply.set(0) : call.reply.null();
   if (counted && static_cast<size_t>(count) >= held->size()) {
     ++call.store.stats().hits;  // Redis counts this case as a read too
     write_whole_set(call, *held);
@@ -94,20 +94,20 @@ bool find_set_operands(Call& call, size_t first, size_t end, SetOperands& sets) 
   return true;
 }
 
-// Calls `visit(std::string_view)` for up to `most` members that all the sets have.
+// Calls `visit(std::string_view)` for up to `limit` members that all the sets have.
 template <typename Visit>
-void intersect_sets(SetOperands& sets, size_t most, Visit visit) {
+void intersect_sets(SetOperands& sets, size_t limit, Visit visit) {
   std::sort(sets.begin(), sets.end(),
             [](const Set* a, const Set* b) { return a->size() < b->size(); });
   uint64_t cursor = 0;
   do {
     cursor = sets[0]->scan(cursor, [&](std::string_view member) {
       const auto has_it = [member](const Set* set) { return set->contains(member); };
-      if (most == 0 || !std::all_of(sets.begin() + 1, sets.end(), has_it)) return;
+      if (limit == 0 || !std::all_of(sets.begin() + 1, sets.end(), has_it)) return;
       visit(member);
-      --most;
+      --limit;
     });
-  } while (cursor != 0 && most > 0);
+  } while (cursor != 0 && limit > 0);
 }
 
 void set_intersection(SetOperands& sets, Set& result) {
@@ -129,14 +129,14 @@ void set_difference(SetOperands& sets, Set& result) {
     const auto has_it = [member](const Set* set) { return set->contains(member); };
     if (std::none_of(sets.begin() + 1, smaller, has_it)) result.insert(member);
   });
-  for (auto set = smaller; set != sets.end() && !result.vacant(); ++set) {
+  for (auto set = smaller; set != sets.end() && !result.empty(); ++set) {
     scan_all(**set, [&](std::string_view member) { result.erase(member); });
   }
 }
 
 template <void (*kCombine)(SetOperands&, Set&)>
 void combine_sets(Call& call) {
-  const bool stores = call.command.has(resp::kWrite);
+  const bool stores = call.command.has(commands::kWrite);
   SetOperands sets;
   if (!find_set_operands(call, stores ? 2 : 1, call.args.size(), sets)) return;
   auto result = std::make_unique<Set>();
@@ -147,7 +147,7 @@ void combine_sets(Call& call) {
 void sinter_command(Call& call) {
   SetOperands sets;
   if (!find_set_operands(call, 1, call.args.size(), sets)) return;
-  Gathered common;
+  BufferedElements common;
   intersect_sets(sets, SIZE_MAX, [&](std::string_view member) { common.add(member); });
   common.write_set(call.reply);
 }

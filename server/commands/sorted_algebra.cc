@@ -167,13 +167,13 @@ void subtract_sorted(std::vector<SortedOperand>& operands, SortedSet& result) {
     const auto has_it = [&](const auto& other) { return other.score(member.name).has_value(); };
     if (std::none_of(operands.begin() + 1, smaller, has_it)) result.set(member);
   });
-  for (auto other = smaller; other != operands.end() && !result.vacant(); ++other) {
+  for (auto other = smaller; other != operands.end() && !result.empty(); ++other) {
     scan_all(*other, [&](Scored member) { result.erase(member.name); });
   }
 }
 
 void combine_sorted(Call& call, SortedOperation operation) {
-  const bool stores = call.command.has(resp::kWrite);
+  const bool stores = call.command.has(commands::kWrite);
   SortedQuery query;
   if (!read_sorted_query(call, operation, stores, query)) return;
   auto result = std::make_unique<SortedSet>(/*small=*/false);

@@ -118,7 +118,7 @@ bool read_range_options(Call& call, size_t first, bool stores, RangeOptions& opt
 }
 
 void select_sorted_range(Call& call, RangeOptions options) {
-  const bool stores = call.command.has(resp::kWrite);
+  const bool stores = call.command.has(commands::kWrite);
   const size_t key_at = stores ? 2 : 1;
   if (!read_range_options(call, key_at + 3, stores, options)) return;
   const bool downwards = options.downwards.value_or(false);
@@ -131,7 +131,7 @@ void select_sorted_range(Call& call, RangeOptions options) {
   if (!stores) return write_sorted_members(call.reply, *set, ranks, downwards, options.with_scores);
   // Redis picks the result's form in advance only for a range of ranks.
   auto result = std::make_unique<SortedSet>(/*small=*/options.by.has_value() ||
-                                            ranks.count <= SortedSet::kMostSmallMembers);
+                                            ranks.count <= SortedSet::kMaxSmallMembers);
   set->order().visit(ranks, downwards, [&](Scored member) { result->set(member); });
   store_result(call, std::move(result));
 }

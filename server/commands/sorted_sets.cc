@@ -77,7 +77,7 @@ void zadd_command(Call& call) {
   const SortedSet* held = find_to_write<SortedSet>(call);
   if (held == nullptr) return;
   if (options.increment) return increment_score(call, *held, options, members[0]);
-  if (held->vacant() && options.only_existing) return call.reply.integer(0);
+  if (held->empty() && options.only_existing) return call.reply.integer(0);
 
   auto set = call.store.edit<SortedSet>(call.key(1));
   const size_t before = set->size();
@@ -95,7 +95,7 @@ void zadd_command(Call& call) {
 void zrem_command(Call& call) {
   const SortedSet* held = find_to_write<SortedSet>(call);
   if (held == nullptr) return;
-  if (held->vacant()) return call.reply.integer(0);
+  if (held->empty()) return call.reply.integer(0);
   auto set = call.store.edit<SortedSet>(call.key(1));
   size_t erased = 0;
   for (const std::string_view name : call.args.subspan(2)) erased += set->erase(name) ? 1 : 0;
@@ -130,9 +130,9 @@ void zrank_command(Call& call) {
 // How popped members are laid out: a flat array, an array of pairs, or in the caller's array.
 enum class PoppedLayout : uint8_t { kFlat, kPairs, kBare };
 
-void pop_sorted_members(Call& call, Key key, bool highest, size_t most, PoppedLayout layout) {
+void pop_sorted_members(Call& call, Key key, bool highest, size_t limit, PoppedLayout layout) {
   const auto set = call.store.edit<SortedSet>(key);
-  const size_t count = std::min(most, set->size());
+  const size_t count = std::min(limit, set->size());
   const Ranks ranks{highest ? set->size() - count : 0, count};
   if (layout == PoppedLayout::kFlat) call.reply.array(2 * count);
   if (layout == PoppedLayout::kPairs) call.reply.array(count);
@@ -152,7 +152,7 @@ void zpop_command(Call& call) {
   if (counted && !read_at_least(call, 2, 0, errors::kNotPositive, count)) return;
   const SortedSet* set = find_to_write<SortedSet>(call);
   if (set == nullptr) return;
-  if (set->vacant() || count == 0) return call.reply.array(0);
+  if (set->empty() || count == 0) return call.reply.array(0);
   pop_sorted_members(call, call.key(1), kHighest, count,
                      counted && call.reply.resp3() ? PoppedLayout::kPairs : PoppedLayout::kFlat);
 }

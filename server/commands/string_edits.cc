@@ -11,7 +11,7 @@ namespace stele::server {
 namespace {
 
 void write_into_text(Call& call, size_t offset, std::string_view bytes) {
-  if (offset + bytes.size() > most_string_bytes(call)) {
+  if (offset + bytes.size() > max_string_bytes(call)) {
     return call.reply.error("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
   const auto text = call.store.edit<Text>(call.key(1));
@@ -36,18 +36,18 @@ void setrange_command(Call& call) {
   write_count(call, entry != nullptr ? call.store.string(*entry).size() : 0);
 }
 
-// The text of the number at the key. A string too long to be one is cut to just over `most_bytes`.
-bool find_number_text(Call& call, size_t most_bytes, std::string& scratch, std::string_view& text) {
+// The text of the number at the key. A string too long to be one is cut to just over `max_bytes`.
+bool find_number_text(Call& call, size_t max_bytes, std::string& scratch, std::string_view& text) {
   const Entry* entry = nullptr;
   if (!find_string(call, 1, Lookup::kWrite, entry)) return false;
-  text = entry != nullptr ? call.store.string(*entry).flat(scratch, 0, most_bytes + 1) : "0";
+  text = entry != nullptr ? call.store.string(*entry).flat(scratch, 0, max_bytes + 1) : "0";
   return true;
 }
 
 void add_to_string(Call& call, int64_t increment) {
   std::string scratch;
   std::string_view text;
-  if (!find_number_text(call, Digits::kMostBytes, scratch, text)) return;
+  if (!find_number_text(call, Digits::kMaxBytes, scratch, text)) return;
   const auto value = resp::parse_integer(text);
   if (!value) return call.reply.error(errors::kNotInteger);
   const auto sum = checked_sum(*value, increment);
@@ -71,7 +71,7 @@ void decrby_command(Call& call) {
 void incrbyfloat_command(Call& call) {
   std::string scratch;
   std::string_view text;
-  if (!find_number_text(call, kMostLongRealBytes, scratch, text)) return;
+  if (!find_number_text(call, kMaxLongRealBytes, scratch, text)) return;
   const auto value = parse_long_real(text);
   const auto increment = parse_long_real(call.args[2]);
   if (!value || !increment) return call.reply.error(errors::kNotFloat);

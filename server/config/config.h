@@ -23,7 +23,7 @@ struct InertConfig {
 };
 
 struct Config {
-  net::DoorConfig door = {.port = 6380};
+  connection::Config connections = {.port = 6380};
   std::string loglevel = "notice";
 
   std::string fabric = "auto";
@@ -34,9 +34,9 @@ struct Config {
   MemoryConfig memory;
   uint64_t arena_bytes = 0;  // zero: maxmemory, or 1 GiB if that is unbounded
   uint64_t slab_bytes = 0;   // zero: chosen from the arena's size. Not a setting; tests shrink it.
-  uint64_t large_value_bytes = lease::kLargeValueBytes;  // likewise
+  uint64_t large_value_bytes = protocol::kLargeValueBytes;  // likewise
 
-  lease::SlotSet slots = lease::SlotSet().set();
+  protocol::SlotSet slots = protocol::SlotSet().set();
 
   int64_t slowlog_log_slower_than_us = 10'000;
   uint64_t slowlog_max_len = 128;

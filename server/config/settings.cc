@@ -19,17 +19,17 @@ settings::Value eviction_policy_value(EvictionPolicy& field) {
           [&field] { return std::string(kEvictionPolicyNames[static_cast<size_t>(field)]); }};
 }
 
-settings::Value slot_ranges_value(lease::SlotSet& field) {
+settings::Value slot_ranges_value(protocol::SlotSet& field) {
   const auto set = [&field](std::string_view given) {
     std::string ranges;
     for (const std::string_view range : settings::split_list(given)) {
       ranges.append(ranges.empty() ? "" : ",").append(range);
     }
-    const auto slots = lease::parse_slots(ranges);
+    const auto slots = protocol::parse_slots(ranges);
     if (!slots) throw settings::Error("expected ranges within 0-16383, such as 0-5460 or 0-99,200");
     field = *slots;
   };
-  const auto get = [&field] { return lease::format_slots(field); };
+  const auto get = [&field] { return protocol::format_slots(field); };
   return {.form = "RANGES", .set = set, .get = get, .several_words = true};
 }
 
@@ -73,7 +73,7 @@ settings::Table settings_of(Config& config) {
   using settings::size;
   MemoryConfig& memory = config.memory;
   settings::Table table = settings::with_common_settings(
-      config.door, config.loglevel,
+      config.connections, config.loglevel,
       {
           {"fabric", settings::fabric_choice(config.fabric), kAtStart,
            "auto, none, local, efa, srd, verbs, shm or tcp"},
@@ -114,7 +114,7 @@ std::optional<Config> load_config(int argc, char** argv) {
   constexpr settings::Program kProgram = {
       "stele-server", "A Redis-compatible cache whose values stele-proxy reads one-sided."};
   Config config;
-  const auto check = [&config] { settings::check_door(config.door); };
+  const auto check = [&config] { settings::check_listening(config.connections); };
   if (!settings::load(kProgram, settings_of(config), check, argc, argv)) return std::nullopt;
   return config;
 }

@@ -5,8 +5,8 @@
 
 namespace stele::server {
 
-void Blocking::block(Client& client, const resp::Command& command, resp::Args args, resp::Args keys,
-                     Type type, int64_t deadline_ns) {
+void Blocking::block(Client& client, const commands::Command& command, resp::Args args,
+                     resp::Args keys, Type type, int64_t deadline_ns) {
   client.blocked = true;
   if (waits_.contains(&client)) return;
   const auto first_key = static_cast<size_t>(keys.data() - args.data());
@@ -54,7 +54,7 @@ void Blocking::database_changing(int db) {
 }
 
 void Blocking::serve(Key key, Runner& runner) {
-  const Roster::Members* waiters = waiters_[key.db].members(key.name);
+  const ClientIndex::Members* waiters = waiters_[key.db].members(key.name);
   if (waiters == nullptr) return;
   std::vector<std::string_view> args;
   auto next = waiters->begin();

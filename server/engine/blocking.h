@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "common/protocol/databases.h"
 #include "server/engine/client.h"
 #include "server/engine/client_index.h"
 #include "server/store/store.h"
@@ -22,7 +23,7 @@ class Blocking {
   // Runs a waiting client's request again. It may call block() and release() for that client.
   class Runner {
    public:
-    virtual void retry(Client& client, const resp::Command& command, resp::Args args) = 0;
+    virtual void retry(Client& client, const commands::Command& command, resp::Args args) = 0;
 
    protected:
     ~Runner() = default;
@@ -31,7 +32,7 @@ class Blocking {
   explicit Blocking(Store& store) : store_(store) {}
 
   // `keys` is a part of `args`. A client that is waiting already keeps its place and deadline.
-  void block(Client& client, const resp::Command& command, resp::Args args, resp::Args keys,
+  void block(Client& client, const commands::Command& command, resp::Args args, resp::Args keys,
              Type type, int64_t deadline_ns);
   void release(Client& client);
 
@@ -64,7 +65,7 @@ class Blocking {
 
   Store& store_;
   std::unordered_map<const Client*, Wait> waits_;
-  std::array<Roster, door::kDatabases> waiters_;
+  std::array<ClientIndex, protocol::kDatabases> waiters_;
   Deadlines deadlines_;
   ReadyKeys ready_;
   std::deque<ReadyKeys::iterator> ready_in_order_;

@@ -24,9 +24,10 @@ class Broadcast {
  public:
   explicit Broadcast(std::string_view message) : message_(message) {}
 
-  size_t send(const Roster::Members& listeners, std::initializer_list<std::string_view> heading) {
+  size_t send(const ClientIndex::Members& listeners,
+              std::initializer_list<std::string_view> heading) {
     if (message_.size() >= resp::Output::kLendBytes && !copy_) {
-      copy_ = resp::Block::make(message_.size());
+      copy_ = Block::make(message_.size());
       message_ = {copy_->data(), message_.copy(copy_->data(), message_.size())};
     }
     for (Client* client : listeners) {
@@ -41,14 +42,14 @@ class Broadcast {
 
  private:
   std::string_view message_;
-  resp::Ref<resp::Block> copy_;
+  Ref<Block> copy_;
 };
 
 }  // namespace
 
 void Channels::subscribe(Client& client, Kind kind, resp::Args names) {
   for (const std::string_view name : names) {
-    if (roster(kind).join(client, name)) ++subscription_count(client, kind);
+    if (index(kind).join(client, name)) ++subscription_count(client, kind);
     confirm_subscription(client, kind == Kind::kChannel ? "subscribe" : "psubscribe", name);
   }
 }
@@ -57,7 +58,7 @@ void Channels::unsubscribe(Client& client, Kind kind, resp::Args names) {
   for (const std::string_view name : names) drop(client, kind, name);
   if (!names.empty()) return;
   if (subscription_count(client, kind) == 0) return drop(client, kind, std::nullopt);
-  for (const std::string& name : roster(kind).names_of(client)) drop(client, kind, name);
+  for (const std::string& name : index(kind).names_of(client)) drop(client, kind, name);
 }
 
 void Channels::forget(Client& client) {
@@ -69,7 +70,7 @@ void Channels::forget(Client& client) {
 size_t Channels::publish(std::string_view channel, std::string_view message) {
   Broadcast broadcast(message);
   size_t deliveries = 0;
-  if (const Roster::Members* members = channels_.members(channel)) {
+  if (const ClientIndex::Members* members = channels_.members(channel)) {
     deliveries += broadcast.send(*members, {"message", channel});
   }
   for (const auto& [pattern, members] : patterns_.names()) {
@@ -81,7 +82,7 @@ size_t Channels::publish(std::string_view channel, std::string_view message) {
 }
 
 void Channels::drop(Client& client, Kind kind, std::optional<std::string_view> name) {
-  if (name && roster(kind).leave(client, *name)) --subscription_count(client, kind);
+  if (name && index(kind).leave(client, *name)) --subscription_count(client, kind);
   confirm_subscription(client, kind == Kind::kChannel ? "unsubscribe" : "punsubscribe", name);
 }
 

@@ -22,16 +22,16 @@ class Channels {
   // Returns the number of deliveries.
   size_t publish(std::string_view channel, std::string_view message);
 
-  const Roster& listeners(Kind kind) const {
+  const ClientIndex& listeners(Kind kind) const {
     return kind == Kind::kChannel ? channels_ : patterns_;
   }
 
  private:
-  Roster& roster(Kind kind) { return kind == Kind::kChannel ? channels_ : patterns_; }
+  ClientIndex& index(Kind kind) { return kind == Kind::kChannel ? channels_ : patterns_; }
   void drop(Client& client, Kind kind, std::optional<std::string_view> name);
 
-  Roster channels_;
-  Roster patterns_;
+  ClientIndex channels_;
+  ClientIndex patterns_;
 };
 
 }  // namespace stele::server

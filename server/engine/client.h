@@ -39,7 +39,7 @@ class Client {
   resp::Writer writer() { return {output(), identity.protocol}; }
   bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
   bool subscribed() const { return channels + patterns > 0; }
-  door::Engagement engagement() const {
+  connection::Modes modes() const {
     return {.channels = channels,
             .patterns = patterns,
             .queued = transaction ? std::ssize(transaction->requests) : -1,
@@ -47,7 +47,7 @@ class Client {
             .muted = reply_mode != ReplyMode::kOn};
   }
 
-  door::Identity identity;
+  connection::Identity identity;
   ReplyMode reply_mode = ReplyMode::kOn;
   // While it is set, the connection runs none of this client's further commands.
   bool blocked = false;

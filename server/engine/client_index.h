@@ -14,7 +14,7 @@ namespace stele::server {
 
 class Client;
 
-class Roster {
+class ClientIndex {
  public:
   using Members = std::list<Client*>;
 
@@ -31,17 +31,17 @@ class Roster {
   std::vector<std::string> names_of(const Client& client) const;
 
  private:
-  struct Seat {
+  struct Membership {
     Members::iterator place;
     uint64_t serial;
   };
   // The views are of by_name_'s keys.
-  using Seats = std::unordered_map<std::string_view, Seat, StringHash>;
+  using Memberships = std::unordered_map<std::string_view, Membership, StringHash>;
 
-  void vacate(std::string_view name, Seat seat);
+  void remove_member(std::string_view name, Membership membership);
 
   StringMap<Members> by_name_;
-  std::unordered_map<const Client*, Seats> by_client_;
+  std::unordered_map<const Client*, Memberships> by_client_;
   uint64_t next_serial_ = 0;
 };
 

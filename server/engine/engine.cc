@@ -10,27 +10,27 @@
 namespace stele::server {
 namespace {
 
-bool is_one_of(const resp::Command& command, std::initializer_list<std::string_view> names) {
+bool is_one_of(const commands::Command& command, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), command.name) != names.end();
 }
 
-bool ends_transaction(const resp::Command& command) {
+bool ends_transaction(const commands::Command& command) {
   return is_one_of(command, {"exec", "discard", "quit", "reset"});
 }
 
-bool is_queued(const Client& client, const resp::Command& command) {
+bool is_queued(const Client& client, const commands::Command& command) {
   return client.transaction && !ends_transaction(command) &&
          !is_one_of(command, {"multi", "watch"});
 }
 
-bool needs_memory(const Client& client, const resp::Command& command) {
-  if (!client.transaction) return command.has(resp::kDenyOom);
+bool needs_memory(const Client& client, const commands::Command& command) {
+  if (!client.transaction) return command.has(commands::kDenyOom);
   // Queueing takes memory, whatever the command.
   return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
 }
 
 // Under RESP2 a subscriber could not tell other commands' replies from messages.
-bool suits_subscriber(const resp::Command& command) {
+bool suits_subscriber(const commands::Command& command) {
   return is_one_of(
       command, {"ping", "subscribe", "unsubscribe", "psubscribe", "punsubscribe", "quit", "reset"});
 }
@@ -58,16 +58,16 @@ Engine::Engine(Config& config, Store& store, Host& host)
 Engine::~Engine() { store_.set_observer(nullptr); }
 
 void Engine::connect(Client& client) {
-  door::Identity& identity = client.identity;
+  connection::Identity& identity = client.identity;
   identity.id = next_client_id_++;
-  identity.authenticated = config_.door.requirepass.empty();
+  identity.authenticated = config_.connections.requirepass.empty();
   identity.created_ns = identity.active_ns = host_.now_ns();
   client.position = clients_.size();
   clients_.push_back(&client);
 }
 
 void Engine::disconnect(Client& client) {
-  disengage(client);
+  reset_modes(client);
   gate_.forget(client);
   clients_.back()->position = client.position;
   clients_[client.position] = clients_.back();
@@ -75,7 +75,7 @@ void Engine::disconnect(Client& client) {
 }
 
 void Engine::begin_batch() {
-  unix_minus_now_ns_ = host_.unix_us() * net::kMicrosecond - read_clock();
+  unix_minus_now_ns_ = host_.unix_us() * kMicrosecond - read_clock();
   if (!in_script()) store_.set_time(unix_ms());
 }
 
@@ -85,7 +85,7 @@ bool Engine::execute(Client& client, resp::Args args) {
   } else if (!gate_.admits(client)) {
     return false;
   }
-  const resp::Resolution request = resp::resolve(args);
+  const commands::Resolution request = commands::resolve(args);
   client.identity.last_command = request.command;
   client.identity.active_ns = now_ns_;
 
@@ -115,7 +115,7 @@ void Engine::tick(int64_t now_ns) {
 }
 
 void Engine::count_gets(uint64_t calls) {
-  static const uint16_t get = resp::find_command("get")->id;
+  static const uint16_t get = commands::find_command("get")->id;
   stats_.commands[get].calls += calls;
   stats_.total_commands += calls;
 }
@@ -131,23 +131,23 @@ void Engine::follow(Followers::Link& link, Key key) {
   followers_.follow(link, key);
 }
 
-void Engine::run_nested(Client& client, const resp::Command& command, resp::Args args) {
+void Engine::run_nested(Client& client, const commands::Command& command, resp::Args args) {
   run(client, command, args, /*nested=*/true);
 }
 
-void Engine::count_refusal(const resp::Command* command, std::string_view error) {
+void Engine::count_refusal(const commands::Command* command, std::string_view error) {
   if (command != nullptr) ++stats_.commands[command->id].rejected;
   stats_.count_error(error);
   attributed_errors_ = stats_.total_errors;
 }
 
-std::string Engine::foreign_key_error(const resp::Command& command, resp::Args args) {
-  if (owns_all_slots_ || !resp::find_keys(command, args, key_positions_)) return {};
+std::string Engine::foreign_key_error(const commands::Command& command, resp::Args args) {
+  if (owns_all_slots_ || !commands::find_keys(command, args, key_positions_)) return {};
   for (const size_t position : key_positions_) {
-    const uint16_t slot = lease::slot_of(args[position]);
+    const uint16_t slot = protocol::slot_of(args[position]);
     if (config_.slots.test(slot)) continue;
     return fmt::format("ERR the key is in slot {}, and this server owns only slots {}", slot,
-                       lease::format_slots(config_.slots));
+                       protocol::format_slots(config_.slots));
   }
   return {};
 }
@@ -158,9 +158,8 @@ void Engine::watch(Client& client, Key key) {
 }
 
 void Engine::block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms) {
-  const bool endless =
-      timeout_ms == 0 || timeout_ms >= (Blocking::kNever - now_ns_) / net::kMillisecond;
-  const int64_t deadline_ns = endless ? Blocking::kNever : now_ns_ + timeout_ms * net::kMillisecond;
+  const bool endless = timeout_ms == 0 || timeout_ms >= (Blocking::kNever - now_ns_) / kMillisecond;
+  const int64_t deadline_ns = endless ? Blocking::kNever : now_ns_ + timeout_ms * kMillisecond;
   store_.set_observer(this);
   blocking_.block(call.client, call.command, call.args, keys, type, deadline_ns);
   if (!endless) host_.tick_by(blocking_.next_deadline_ns());
@@ -178,25 +177,26 @@ void Engine::end_transaction(Client& client) {
   watches_.unwatch_all(client);
 }
 
-void Engine::disengage(Client& client) {
+void Engine::reset_modes(Client& client) {
   end_transaction(client);
   blocking_.release(client);
   channels_.forget(client);
 }
 
 // The checks come in Redis's order, so a request with two faults gets the same error.
-bool Engine::admit(Client& client, resp::Resolution request, resp::Args args) {
-  const resp::Command* command = request.command;
+bool Engine::admit(Client& client, commands::Resolution request, resp::Args args) {
+  const commands::Command* command = request.command;
   if (!request.runnable) [[unlikely]] {
-    if (!door::is_http(args)) return refuse(client, command, resp::resolution_error(args));
+    if (!connection::is_http(args))
+      return refuse(client, command, commands::resolution_error(args));
     client.close(/*at_once=*/true);
     return false;
   }
-  if (!client.identity.authenticated && !config_.door.requirepass.empty() &&
-      !command->has(resp::kNoAuth)) [[unlikely]] {
-    return refuse(client, command, door::kNoAuthError);
+  if (!client.identity.authenticated && !config_.connections.requirepass.empty() &&
+      !command->has(commands::kNoAuth)) [[unlikely]] {
+    return refuse(client, command, connection::kNoAuthError);
   }
-  if (client.transaction && command->has(resp::kNoMulti)) [[unlikely]] {
+  if (client.transaction && command->has(commands::kNoMulti)) [[unlikely]] {
     return refuse(client, command, "ERR Command not allowed inside a transaction");
   }
   if (!owns_all_slots_) {
@@ -216,7 +216,7 @@ bool Engine::admit(Client& client, resp::Resolution request, resp::Args args) {
                               "PING / QUIT / RESET are allowed in this context",
                               command->name));
   }
-  if (in_script() && !command->has(resp::kAllowBusy)) [[unlikely]] {
+  if (in_script() && !command->has(commands::kAllowBusy)) [[unlikely]] {
     return refuse(
         client, command,
         "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
@@ -224,7 +224,7 @@ bool Engine::admit(Client& client, resp::Resolution request, resp::Args args) {
   return true;
 }
 
-bool Engine::refuse(Client& client, const resp::Command* command, std::string_view error) {
+bool Engine::refuse(Client& client, const commands::Command* command, std::string_view error) {
   std::string abort;
   if (command != nullptr && command->name == "exec") {
     end_transaction(client);
@@ -239,23 +239,23 @@ bool Engine::refuse(Client& client, const resp::Command* command, std::string_vi
   return false;
 }
 
-void Engine::enqueue(Client& client, const resp::Command& command, resp::Args args) {
+void Engine::enqueue(Client& client, const commands::Command& command, resp::Args args) {
   Transaction& transaction = *client.transaction;
   if (!transaction.doomed && client.watch != Client::Watch::kBroken) {
     const size_t bytes = transaction.memory_bytes + SavedRequest::memory_bytes(args);
-    if (bytes > config_.door.client_query_buffer_limit) {
+    if (bytes > config_.connections.client_query_buffer_limit) {
       transaction = {};
       refuse(client, &command, "ERR the transaction is larger than client-query-buffer-limit");
       return;
     }
     transaction.requests.emplace_back(command, args);
     transaction.memory_bytes = bytes;
-    transaction.needs_memory |= command.has(resp::kDenyOom);
+    transaction.needs_memory |= command.has(commands::kDenyOom);
   }
   reply_to(client).status("QUEUED");
 }
 
-void Engine::run(Client& client, const resp::Command& command, resp::Args args, bool nested) {
+void Engine::run(Client& client, const commands::Command& command, resp::Args args, bool nested) {
   const int64_t start_ns = now_ns_;
   Call call{*this, store_, client, command, args, reply_to(client), nested};
   registry_.find(command)(call);
@@ -267,15 +267,15 @@ void Engine::run(Client& client, const resp::Command& command, resp::Args args, 
   ++stats_.total_commands;
   note_failure(command);
 
-  const int64_t duration_us = duration_ns / net::kMicrosecond;
+  const int64_t duration_us = duration_ns / kMicrosecond;
   const int64_t slow_us = config_.slowlog_log_slower_than_us;
-  if (duration_us >= slow_us && slow_us >= 0 && !command.has(resp::kSkipSlowlog)) [[unlikely]] {
+  if (duration_us >= slow_us && slow_us >= 0 && !command.has(commands::kSkipSlowlog)) [[unlikely]] {
     slowlog_.add(client.identity, command, args, unix_ms() / 1000, duration_us);
     slowlog_.trim(config_.slowlog_max_len);
   }
 }
 
-void Engine::note_failure(const resp::Command& command) {
+void Engine::note_failure(const commands::Command& command) {
   if (stats_.total_errors == attributed_errors_) return;
   attributed_errors_ = stats_.total_errors;
   ++stats_.commands[command.id].failed;
@@ -302,7 +302,7 @@ void Engine::resume(Client& client) {
   client.wake();
 }
 
-int64_t Engine::unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / net::kMillisecond; }
+int64_t Engine::unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / kMillisecond; }
 
 void Engine::key_changed(Key key) {
   watches_.key_changed(key);
@@ -316,7 +316,7 @@ void Engine::database_changing(int db) {
 }
 
 // The call was counted when it blocked.
-void Engine::retry(Client& client, const resp::Command& command, resp::Args args) {
+void Engine::retry(Client& client, const commands::Command& command, resp::Args args) {
   client.blocked = false;
   Call call{*this, store_, client, command, args, reply_to(client), /*nested=*/false};
   registry_.find(command)(call);

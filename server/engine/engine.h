@@ -72,11 +72,11 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   // The rest is for commands.
 
   // Runs a command of a transaction or a script. It has passed its checks, and cannot block.
-  void run_nested(Client& client, const resp::Command& command, resp::Args args);
+  void run_nested(Client& client, const commands::Command& command, resp::Args args);
   // Counts a request that was refused before it ran. `command` is null if it is unknown.
-  void count_refusal(const resp::Command* command, std::string_view error);
+  void count_refusal(const commands::Command* command, std::string_view error);
   // The error for a request with a key outside this server's slots; otherwise empty.
-  std::string foreign_key_error(const resp::Command& command, resp::Args args);
+  std::string foreign_key_error(const commands::Command& command, resp::Args args);
   // Whether eviction failed to make room before the outermost command that is running.
   bool out_of_memory() const { return out_of_memory_; }
 
@@ -86,7 +86,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   void interrupt(Client& client, std::string_view error);
   void end_transaction(Client& client);
   // Drops the client's transaction, watches, wait and subscriptions.
-  void disengage(Client& client);
+  void reset_modes(Client& client);
 
   // As of the end of the last command, or of the last read_clock().
   int64_t now_ns() const { return now_ns_; }
@@ -107,11 +107,11 @@ class Engine final : private Store::Observer, private Blocking::Runner {
 
  private:
   // Writes the error if it returns false.
-  bool admit(Client& client, resp::Resolution request, resp::Args args);
-  bool refuse(Client& client, const resp::Command* command, std::string_view error);
-  void enqueue(Client& client, const resp::Command& command, resp::Args args);
-  void run(Client& client, const resp::Command& command, resp::Args args, bool nested);
-  void note_failure(const resp::Command& command);
+  bool admit(Client& client, commands::Resolution request, resp::Args args);
+  bool refuse(Client& client, const commands::Command* command, std::string_view error);
+  void enqueue(Client& client, const commands::Command& command, resp::Args args);
+  void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
+  void note_failure(const commands::Command& command);
   Reply reply_to(Client& client);
   void finish(Client& client);
   void resume(Client& client);
@@ -119,7 +119,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
 
   void key_changed(Key key) override;
   void database_changing(int db) override;
-  void retry(Client& client, const resp::Command& command, resp::Args args) override;
+  void retry(Client& client, const commands::Command& command, resp::Args args) override;
 
   Config& config_;
   Store& store_;

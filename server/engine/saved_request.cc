@@ -13,7 +13,7 @@ size_t total_argument_bytes(resp::Args args) {
 
 }  // namespace
 
-SavedRequest::SavedRequest(const resp::Command& command, resp::Args args) : command_(&command) {
+SavedRequest::SavedRequest(const commands::Command& command, resp::Args args) : command_(&command) {
   // Never empty, so that no argument is a null pointer.
   bytes_.reserve(total_argument_bytes(args) + 1);
   args_.reserve(args.size());

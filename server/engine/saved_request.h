@@ -10,18 +10,18 @@ namespace stele::server {
 
 class SavedRequest {
  public:
-  SavedRequest(const resp::Command& command, resp::Args args);
+  SavedRequest(const commands::Command& command, resp::Args args);
   // A copy's arguments would point into the original.
   SavedRequest(SavedRequest&&) = default;
   SavedRequest& operator=(SavedRequest&&) = default;
 
   static size_t memory_bytes(resp::Args args);
 
-  const resp::Command& command() const { return *command_; }
+  const commands::Command& command() const { return *command_; }
   resp::Args args() const { return args_; }
 
  private:
-  const resp::Command* command_;
+  const commands::Command* command_;
   std::vector<char> bytes_;
   std::vector<std::string_view> args_;
 };

@@ -9,8 +9,8 @@
 namespace stele::server {
 namespace {
 
-constexpr int64_t kFirstPauseNs = 50 * net::kMillisecond;
-constexpr int64_t kPauseIntervalNs = 2 * net::kMillisecond;
+constexpr int64_t kFirstPauseNs = 50 * kMillisecond;
+constexpr int64_t kPauseIntervalNs = 2 * kMillisecond;
 // A year. A threshold of zero means never, too.
 constexpr uint64_t kNeverBusyMs = 365ULL * 24 * 3600 * 1000;
 
@@ -20,7 +20,7 @@ void ScriptGate::begin(Client& caller, int64_t now_ns) {
   const uint64_t threshold_ms = config_.busy_reply_threshold_ms;
   const uint64_t wait_ms = threshold_ms == 0 ? kNeverBusyMs : std::min(threshold_ms, kNeverBusyMs);
   caller_ = &caller;
-  busy_at_ns_ = now_ns + static_cast<int64_t>(wait_ms) * net::kMillisecond;
+  busy_at_ns_ = now_ns + static_cast<int64_t>(wait_ms) * kMillisecond;
   pause_at_ns_ = std::min(busy_at_ns_, now_ns + kFirstPauseNs);
 }
 

@@ -7,11 +7,11 @@
 namespace stele::server {
 namespace {
 
-constexpr size_t kMostLoggedArgs = 32;
-constexpr size_t kMostLoggedArgBytes = 128;
+constexpr size_t kMaxLoggedArgs = 32;
+constexpr size_t kMaxLoggedArgBytes = 128;
 
 // Goes by the words before it, so that a malformed request hides its password too.
-bool is_secret_argument(const resp::Command& command, resp::Args args, size_t position) {
+bool is_secret_argument(const commands::Command& command, resp::Args args, size_t position) {
   const auto follows = [&](size_t distance, std::string_view word) {
     return position >= distance && resp::is_word(args[position - distance], word);
   };
@@ -20,34 +20,34 @@ bool is_secret_argument(const resp::Command& command, resp::Args args, size_t po
   return command.name == "config|set" && (follows(1, "requirepass") || follows(1, "masterauth"));
 }
 
-std::string logged_argument(const resp::Command& command, resp::Args args, size_t position) {
-  if (position + 1 == kMostLoggedArgs && args.size() > kMostLoggedArgs) {
+std::string logged_argument(const commands::Command& command, resp::Args args, size_t position) {
+  if (position + 1 == kMaxLoggedArgs && args.size() > kMaxLoggedArgs) {
     return fmt::format("... ({} more arguments)", args.size() - position);
   }
   if (is_secret_argument(command, args, position)) return "(redacted)";
   const std::string_view arg = args[position];
-  if (arg.size() <= kMostLoggedArgBytes) return std::string(arg);
-  return fmt::format("{}... ({} more bytes)", arg.substr(0, kMostLoggedArgBytes),
-                     arg.size() - kMostLoggedArgBytes);
+  if (arg.size() <= kMaxLoggedArgBytes) return std::string(arg);
+  return fmt::format("{}... ({} more bytes)", arg.substr(0, kMaxLoggedArgBytes),
+                     arg.size() - kMaxLoggedArgBytes);
 }
 
 }  // namespace
 
-void Slowlog::add(const door::Identity& client, const resp::Command& command, resp::Args args,
-                  int64_t unix_seconds, int64_t duration_us) {
+void Slowlog::add(const connection::Identity& client, const commands::Command& command,
+                  resp::Args args, int64_t unix_seconds, int64_t duration_us) {
   Item item{next_id_++, unix_seconds, duration_us, {}, client.address, client.name};
-  for (size_t i = 0; i < std::min(args.size(), kMostLoggedArgs); ++i) {
+  for (size_t i = 0; i < std::min(args.size(), kMaxLoggedArgs); ++i) {
     item.args.push_back(logged_argument(command, args, i));
   }
   entries_.push_front(std::move(item));
 }
 
-void Slowlog::trim(size_t most_entries) {
-  while (entries_.size() > most_entries) entries_.pop_back();
+void Slowlog::trim(size_t max_entries) {
+  while (entries_.size() > max_entries) entries_.pop_back();
 }
 
-void Slowlog::write(resp::Writer reply, size_t most_entries) const {
-  const size_t count = std::min(most_entries, entries_.size());
+void Slowlog::write(resp::Writer reply, size_t max_entries) const {
+  const size_t count = std::min(max_entries, entries_.size());
   reply.array(count);
   for (size_t i = 0; i < count; ++i) {
     const Item& item = entries_[i];

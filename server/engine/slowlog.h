@@ -11,13 +11,13 @@ namespace stele::server {
 
 class Slowlog {
  public:
-  void add(const door::Identity& client, const resp::Command& command, resp::Args args,
+  void add(const connection::Identity& client, const commands::Command& command, resp::Args args,
            int64_t unix_seconds, int64_t duration_us);
-  void trim(size_t most_entries);
+  void trim(size_t max_entries);
 
   size_t size() const { return entries_.size(); }
   // The reply to SLOWLOG GET.
-  void write(resp::Writer reply, size_t most_entries) const;
+  void write(resp::Writer reply, size_t max_entries) const;
 
  private:
   struct Item {

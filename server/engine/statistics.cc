@@ -8,13 +8,13 @@ namespace stele::server {
 namespace {
 
 // Ticks also come early, for timeouts, and those must not shorten the window.
-constexpr int64_t kLeastSampleGapNs = 50'000'000;
-constexpr size_t kMostErrorCodeBytes = 30;
+constexpr int64_t kMinSampleGapNs = 50'000'000;
+constexpr size_t kMaxErrorCodeBytes = 30;
 
 }  // namespace
 
 void Rate::sample(int64_t now_ns, uint64_t total) {
-  if (taken_ > 0 && now_ns - samples_.back().at_ns < kLeastSampleGapNs) return;
+  if (taken_ > 0 && now_ns - samples_.back().at_ns < kMinSampleGapNs) return;
   std::copy(samples_.begin() + 1, samples_.end(), samples_.begin());
   samples_.back() = {now_ns, total};
   taken_ = std::min(taken_ + 1, samples_.size());
@@ -31,12 +31,12 @@ double Rate::per_second() const {
 void Statistics::count_error(std::string_view text) {
   ++total_errors;
   const size_t space = text.find(' ');
-  std::string code(space <= kMostErrorCodeBytes ? text.substr(0, space) : "ERR");
+  std::string code(space <= kMaxErrorCodeBytes ? text.substr(0, space) : "ERR");
   // It becomes part of an INFO field's name.
   std::replace_if(
-      code.begin(), code.end(), [](char c) { return !door::is_visible(c) || c == ':' || c == '#'; },
-      '_');
-  if (errors.size() < kMostErrorCodes || errors.contains(code)) ++errors[code];
+      code.begin(), code.end(),
+      [](char c) { return !connection::is_visible(c) || c == ':' || c == '#'; }, '_');
+  if (errors.size() < kMaxErrorCodes || errors.contains(code)) ++errors[code];
 }
 
 void Statistics::sample(int64_t now_ns, size_t used_bytes) {

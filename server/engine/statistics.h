@@ -44,7 +44,7 @@ class Rate {
 
 struct Statistics {
   // Scripts can make up error codes, so only this many are told apart.
-  static constexpr size_t kMostErrorCodes = 128;
+  static constexpr size_t kMaxErrorCodes = 128;
 
   // `text` is an error reply, which starts with its code.
   void count_error(std::string_view text);
@@ -52,7 +52,7 @@ struct Statistics {
 
   TrafficStats traffic;
   uint64_t total_commands = 0;
-  std::vector<CommandStats> commands = std::vector<CommandStats>(resp::all_commands().size());
+  std::vector<CommandStats> commands = std::vector<CommandStats>(commands::all_commands().size());
   uint64_t total_errors = 0;
   std::map<std::string, uint64_t, std::less<>> errors;
 

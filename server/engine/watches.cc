@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/protocol/databases.h"
+
 namespace stele::server {
 
 void Watches::watch(Client& client, Key key) {
@@ -18,7 +20,7 @@ void Watches::unwatch_all(Client& client) {
 }
 
 bool Watches::intact(Client& client) {
-  for (int db = 0; db < door::kDatabases && client.watch == Client::Watch::kIntact; ++db) {
+  for (int db = 0; db < protocol::kDatabases && client.watch == Client::Watch::kIntact; ++db) {
     // Looking at an expired key deletes it, which comes back through key_changed().
     for (const std::string& name : watchers_[db].names_of(client)) {
       store_.find({db, name}, Lookup::kPeek);
@@ -29,12 +31,12 @@ bool Watches::intact(Client& client) {
 
 bool Watches::empty() const {
   return std::all_of(watchers_.begin(), watchers_.end(),
-                     [](const Roster& roster) { return roster.empty(); });
+                     [](const ClientIndex& index) { return index.empty(); });
 }
 
 void Watches::key_changed(Key key) {
   // A broken watch leaves the rosters, so a hot key's later writes do not pay for it again.
-  while (const Roster::Members* watchers = watchers_[key.db].members(key.name)) {
+  while (const ClientIndex::Members* watchers = watchers_[key.db].members(key.name)) {
     Client& client = *watchers->front();
     client.watch = Client::Watch::kBroken;
     forget(client);
@@ -50,7 +52,7 @@ void Watches::database_changing(int db) {
 }
 
 void Watches::forget(Client& client) {
-  for (Roster& roster : watchers_) roster.leave_all(client);
+  for (ClientIndex& index : watchers_) index.leave_all(client);
 }
 
 }  // namespace stele::server

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "common/protocol/databases.h"
 #include "server/engine/client.h"
 #include "server/engine/client_index.h"
 #include "server/store/store.h"
@@ -27,7 +28,7 @@ class Watches {
   void forget(Client& client);
 
   Store& store_;
-  std::array<Roster, door::kDatabases> watchers_;
+  std::array<ClientIndex, protocol::kDatabases> watchers_;
 };
 
 }  // namespace stele::server

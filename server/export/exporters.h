@@ -11,17 +11,17 @@
 
 namespace stele::server {
 
-class Offers {
+class Exporters {
  public:
   // The exporters must outlive it.
-  Offers(net::Loop& loop, std::span<const std::unique_ptr<rdma::Exporter>> exporters);
+  Exporters(net::Loop& loop, std::span<const std::unique_ptr<rdma::Exporter>> exporters);
 
   std::vector<std::string> names() const;
   // Throws rdma::Error.
-  std::unique_ptr<rdma::Admission> admit(std::string_view fabric, std::string_view reader_address);
+  std::unique_ptr<rdma::Admission> admit(std::string_view name, std::string_view reader_address);
 
  private:
-  struct Offer {
+  struct Fabric {
     void progress() const;
 
     rdma::Exporter* exporter;
@@ -29,7 +29,7 @@ class Offers {
     std::unique_ptr<net::Operation> watch;
   };
 
-  std::vector<Offer> offers_;  // never resized, since callbacks point into it
+  std::vector<Fabric> fabrics_;  // never resized, since callbacks point into it
 };
 
 }  // namespace stele::server

@@ -12,12 +12,12 @@ constexpr size_t kFollowerSlots = 4096;
 }  // namespace
 
 void Followers::follow(Link& link, Key key) {
-  if (key.name.size() > lease::kMostFollowedKeyBytes) return;
+  if (key.name.size() > protocol::kMaxFollowedKeyBytes) return;
   slots_.resize(kFollowerSlots);
   Slot& slot = slot_for(key);
   const bool displaces = !slot.holds(key);
   drop_followers(slot, [&](const Follower& other) { return displaces || other.link == &link; });
-  if (slot.followers.size() == kMostFollowersOfKey) return;
+  if (slot.followers.size() == kMaxFollowersOfKey) return;
   if (slot.followers.empty()) ++followed_keys_;
   slot.db = key.db;
   slot.name = key.name;
@@ -61,7 +61,7 @@ void Followers::push_changes() {
 }
 
 Followers::Slot& Followers::slot_for(Key key) {
-  return slots_[(index::hash(key.name) + key.db) % kFollowerSlots];
+  return slots_[(hash_bytes(key.name) + key.db) % kFollowerSlots];
 }
 
 template <typename Test>

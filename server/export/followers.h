@@ -18,7 +18,7 @@ class Followers {
   // The way to a session's proxy. The call may not use the Followers or the store.
   class Link {
    public:
-    virtual void push(Key key, const lease::Grant& grant) = 0;
+    virtual void push(Key key, const protocol::Grant& grant) = 0;
 
    protected:
     ~Link() = default;
@@ -27,7 +27,7 @@ class Followers {
   // How many descriptors one request brings, which bounds the waste once a key's readers are gone.
   static constexpr uint32_t kPushesPerRequest = 32;
   // And this bounds the work that one write can cause.
-  static constexpr size_t kMostFollowersOfKey = 32;
+  static constexpr size_t kMaxFollowersOfKey = 32;
 
   explicit Followers(Store& store) : store_(store) {}
 
@@ -65,7 +65,7 @@ class Followers {
   std::vector<Slot*> changed_;
   size_t followed_keys_ = 0;
   uint64_t pushes_ = 0;
-  lease::Grant grant_{};
+  protocol::Grant grant_{};
 };
 
 }  // namespace stele::server

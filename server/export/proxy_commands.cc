@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/connection/client_state.h"
 #include "common/connection/handshake.h"
+#include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
 #include "server/server.h"
 
@@ -12,7 +13,7 @@ namespace {
 // Renewals and retirements share the connection, and must not queue behind many values.
 constexpr size_t kFetchReplyBytes = size_t{1} << 20;
 // A proxy that is this far behind is sent no more descriptors.
-constexpr size_t kMostPushBacklogBytes = size_t{256} << 10;
+constexpr size_t kMaxPushBacklogBytes = size_t{256} << 10;
 constexpr std::string_view kNoSession = "ERR this connection has no session";
 
 }  // namespace
@@ -20,7 +21,7 @@ constexpr std::string_view kNoSession = "ERR this connection has no session";
 void ProxyCommands::execute(resp::Args args) {
   struct Subcommand {
     std::string_view name;
-    size_t least_args;
+    size_t min_args;
     void (ProxyCommands::*run)(resp::Args);
   };
   static constexpr Subcommand kSubcommands[] = {
@@ -31,9 +32,9 @@ void ProxyCommands::execute(resp::Args args) {
       {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
       {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
   };
-  if (!client_.identity.authenticated) return client_.writer().error(door::kNoAuthError);
+  if (!client_.identity.authenticated) return client_.writer().error(connection::kNoAuthError);
   for (const Subcommand& subcommand : kSubcommands) {
-    if (args.size() >= 2 + subcommand.least_args && resp::is_word(args[1], subcommand.name)) {
+    if (args.size() >= 2 + subcommand.min_args && resp::is_word(args[1], subcommand.name)) {
       return (this->*subcommand.run)(args.subspan(2));
     }
   }
@@ -42,21 +43,21 @@ void ProxyCommands::execute(resp::Args args) {
 
 void ProxyCommands::hello(resp::Args /*args*/) {
   client_.multiplexed = true;
-  lease::write_greeting(client_.output(), server_.greeting());
+  protocol::write_greeting(client_.output(), server_.greeting());
 }
 
 void ProxyCommands::attach(resp::Args args) {
   resp::Writer reply = client_.writer();
-  if (resp::parse_integer(args[0]) != lease::kProtocolVersion) {
+  if (resp::parse_integer(args[0]) != protocol::kProtocolVersion) {
     return reply.error(
-        fmt::format("ERR this server speaks protocol version {}", lease::kProtocolVersion));
+        fmt::format("ERR this server speaks protocol version {}", protocol::kProtocolVersion));
   }
   detach();
   if (server_.sessions().size() >= server_.config().max_sessions) {
     return reply.error("ERR max number of sessions reached");
   }
   try {
-    admission_ = server_.offers().admit(args[1], args[2]);
+    admission_ = server_.exporters().admit(args[1], args[2]);
   } catch (const rdma::Error& error) {
     return reply.error(fmt::format("ERR {}", error.what()));
   }
@@ -67,12 +68,11 @@ void ProxyCommands::attach(resp::Args args) {
 
 void ProxyCommands::renew(resp::Args args) {
   if (session_ == nullptr) return client_.writer().error(kNoSession);
-  client_.writer().integer(server_.sessions().renew(*session_, server_.now_ns()) /
-                           net::kMicrosecond);
+  client_.writer().integer(server_.sessions().renew(*session_, server_.now_ns()) / kMicrosecond);
   if (server_.engine().in_script()) return;
-  std::string_view sample = args[0].substr(0, lease::kMostSampleBytes);
-  while (const auto hit = lease::HitSample::take(sample)) {
-    if (door::to_database(hit->db)) server_.store().find({hit->db, hit->key}, Lookup::kWrite);
+  std::string_view sample = args[0].substr(0, protocol::kMaxSampleBytes);
+  while (const auto hit = protocol::HitSample::take(sample)) {
+    if (protocol::to_database(hit->db)) server_.store().find({hit->db, hit->key}, Lookup::kWrite);
   }
 }
 
@@ -82,10 +82,11 @@ void ProxyCommands::acknowledge(resp::Args args) {
 }
 
 void ProxyCommands::fetch(resp::Args args) {
-  const std::optional<int> db = door::to_database(resp::parse_integer(args[0]));
+  const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
   const resp::Args keys = args.subspan(1);
   if (session_ == nullptr || !session_->leased) return client_.writer().error(kNoSession);
-  if (!db || keys.size() > lease::kMostFetchKeys) return client_.writer().error("ERR syntax error");
+  if (!db || keys.size() > protocol::kMaxFetchKeys)
+    return client_.writer().error("ERR syntax error");
 
   client_.writer().array(keys.size());
   size_t budget_bytes = kFetchReplyBytes;
@@ -95,16 +96,16 @@ void ProxyCommands::fetch(resp::Args args) {
 }
 
 bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes) {
-  using Kind = lease::Fetched::Kind;
+  using Kind = protocol::Fetched::Kind;
   resp::Output& output = client_.output();
   Store& store = server_.store();
   if (server_.engine().in_script() || !server_.owns(key)) {
-    lease::write_fetched(output, Kind::kAskPlainly);
+    protocol::write_fetched(output, Kind::kAskPlainly);
     return false;
   }
   const Entry* entry = store.find({db, key}, Lookup::kWrite);
   if (entry == nullptr || entry->type() != Type::kString) {
-    lease::write_fetched(output, entry == nullptr ? Kind::kMissing : Kind::kOtherType);
+    protocol::write_fetched(output, entry == nullptr ? Kind::kMissing : Kind::kOtherType);
     ++(entry == nullptr ? store.stats().misses : store.stats().hits);
     return true;
   }
@@ -114,10 +115,10 @@ bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes
   const bool with_value =
       value.size() < server_.config().large_value_bytes && value.size() <= budget_bytes;
   if (!published && !with_value) {
-    lease::write_fetched(output, Kind::kAskPlainly);
+    protocol::write_fetched(output, Kind::kAskPlainly);
     return false;
   }
-  lease::begin_fetched_string(output, published ? &grant_ : nullptr);
+  protocol::begin_fetched_string(output, published ? &grant_ : nullptr);
   if (with_value) {
     budget_bytes -= value.size();
     value.write(client_.writer());
@@ -134,14 +135,14 @@ void ProxyCommands::describe(resp::Args args) {
   const Entry* entry =
       server_.engine().in_script() ? nullptr : store.find({db, args[0]}, Lookup::kPeek);
   if (entry == nullptr || entry->type() != Type::kString || !store.publish(db, entry, grant_)) {
-    return lease::write_fetched(client_.output(), lease::Fetched::Kind::kAskPlainly);
+    return protocol::write_fetched(client_.output(), protocol::Fetched::Kind::kAskPlainly);
   }
-  lease::begin_fetched_string(client_.output(), &grant_);
+  protocol::begin_fetched_string(client_.output(), &grant_);
   client_.writer().null();
 }
 
 void ProxyCommands::follow(resp::Args args) {
-  const std::optional<int> db = door::to_database(resp::parse_integer(args[0]));
+  const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
   if (session_ == nullptr || !session_->leased || !db) return;
   follows_ = true;
   server_.engine().follow(*this, {*db, args[1]});
@@ -169,16 +170,16 @@ void ProxyCommands::adopt(resp::Args args) {
 }
 
 void ProxyCommands::sync(resp::Args /*args*/) {
-  const door::Identity& identity = client_.identity;
-  door::write_client_state(client_.output(),
-                           {identity.db, identity.protocol, identity.name, client_.engagement()});
+  const connection::Identity& identity = client_.identity;
+  connection::write_client_state(client_.output(),
+                                 {identity.db, identity.protocol, identity.name, client_.modes()});
 }
 
 void ProxyCommands::refuse(resp::Args args) { server_.engine().reject(client_, args[0]); }
 
 bool ProxyCommands::take_on(std::string_view db, std::string_view protocol) {
-  const auto new_db = door::to_database(resp::parse_integer(db));
-  const auto new_protocol = door::to_protocol(resp::parse_integer(protocol));
+  const auto new_db = protocol::to_database(resp::parse_integer(db));
+  const auto new_protocol = connection::to_protocol(resp::parse_integer(protocol));
   if (!new_db || !new_protocol) {
     // Commands are pipelined behind this one, and must not run in the wrong database.
     client_.writer().error("ERR syntax error");
@@ -196,8 +197,8 @@ void ProxyCommands::detach() {
   admission_.reset();
 }
 
-void ProxyCommands::announce(std::span<const lease::Retirement> retirements) {
-  lease::write_retirements(client_.output(), retirements);
+void ProxyCommands::announce(std::span<const protocol::Retirement> retirements) {
+  protocol::write_retirements(client_.output(), retirements);
   client_.wake();
 }
 
@@ -208,9 +209,9 @@ void ProxyCommands::ended() {
   client_.close(/*at_once=*/true);
 }
 
-void ProxyCommands::push(Key key, const lease::Grant& grant) {
-  if (session_ == nullptr || client_.output().size() > kMostPushBacklogBytes) return;
-  lease::write_change(client_.output(), key.db, key.name, grant);
+void ProxyCommands::push(Key key, const protocol::Grant& grant) {
+  if (session_ == nullptr || client_.output().size() > kMaxPushBacklogBytes) return;
+  protocol::write_change(client_.output(), key.db, key.name, grant);
   client_.wake();
 }
 

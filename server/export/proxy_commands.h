@@ -43,16 +43,16 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   bool take_on(std::string_view db, std::string_view protocol);
   void detach();
 
-  void announce(std::span<const lease::Retirement> retirements) override;
+  void announce(std::span<const protocol::Retirement> retirements) override;
   void ended() override;
-  void push(Key key, const lease::Grant& grant) override;
+  void push(Key key, const protocol::Grant& grant) override;
 
   Server& server_;
   Client& client_;
   Sessions::Session* session_ = nullptr;
   std::unique_ptr<rdma::Admission> admission_;
   bool follows_ = false;
-  lease::Grant grant_{};
+  protocol::Grant grant_{};
 };
 
 }  // namespace stele::server

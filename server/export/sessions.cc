@@ -7,7 +7,7 @@
 
 namespace stele::server {
 
-using lease::Safeguard;
+using protocol::Safeguard;
 
 int64_t Sessions::renew(Session& session, int64_t now_ns) {
   if (!std::exchange(session.leased, true)) session.acknowledged = last_sequence_;
@@ -15,12 +15,12 @@ int64_t Sessions::renew(Session& session, int64_t now_ns) {
   const auto owed = std::partition_point(
       waiting_.begin(), waiting_.end(),
       [&](const Waiting& slab) { return slab.sequence <= session.acknowledged; });
-  if (owed != waiting_.end() && lease::enforced(Safeguard::kNoRenewalPastRetirement)) {
+  if (owed != waiting_.end() && protocol::enforced(Safeguard::kNoRenewalPastRetirement)) {
     granted_ns = owed->announced_ns + lease_ns_ - now_ns;
     if (granted_ns <= 0) return 0;
   }
   session.lapses_ns =
-      std::max(session.lapses_ns, now_ns + granted_ns + lease::margin_ns(lease_ns_));
+      std::max(session.lapses_ns, now_ns + granted_ns + protocol::margin_ns(lease_ns_));
   return granted_ns;
 }
 
@@ -34,18 +34,18 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
   uint64_t reusable = last_sequence_;
   std::optional<int64_t> next_ns;
   sessions_.remove_if([&](Session& session) {
-    if (session.link == nullptr && !lease::enforced(Safeguard::kClosingIsNoAcknowledgement)) {
+    if (session.link == nullptr && !protocol::enforced(Safeguard::kClosingIsNoAcknowledgement)) {
       return true;
     }
     if (now_ns < session.lapses_ns) {
-      if (behind(session) && lease::enforced(Safeguard::kReuseAwaitsSessions)) {
+      if (behind(session) && protocol::enforced(Safeguard::kReuseAwaitsSessions)) {
         reusable = std::min(reusable, session.acknowledged);
         next_ns = std::min(next_ns.value_or(session.lapses_ns), session.lapses_ns);
       }
       return false;
     }
     if (session.link == nullptr) return true;
-    if (!behind(session) || !lease::enforced(Safeguard::kUnacknowledgedReuseEndsSession)) {
+    if (!behind(session) || !protocol::enforced(Safeguard::kUnacknowledgedReuseEndsSession)) {
       return false;
     }
     session.link->ended();
@@ -57,7 +57,7 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
 
 void Sessions::announce_retired(int64_t now_ns) {
   if (arena_.retired().empty()) return;
-  std::vector<lease::Retirement> retirements;
+  std::vector<protocol::Retirement> retirements;
   for (Arena::Retired& retired : arena_.retired()) {
     retirements.push_back({++last_sequence_, retired.slab, retired.generation});
     waiting_.push_back({std::move(retired.hold), last_sequence_, now_ns});

@@ -20,7 +20,7 @@ class Sessions {
   // The way to a session's proxy. Neither call may use the Sessions.
   class Link {
    public:
-    virtual void announce(std::span<const lease::Retirement> retirements) = 0;
+    virtual void announce(std::span<const protocol::Retirement> retirements) = 0;
     // The session is gone, and its handle with it.
     virtual void ended() = 0;
 
@@ -54,7 +54,7 @@ class Sessions {
 
  private:
   struct Waiting {
-    resp::Ref<Slab> hold;
+    Ref<Slab> hold;
     uint64_t sequence;
     int64_t announced_ns;
   };

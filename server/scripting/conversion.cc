@@ -9,7 +9,7 @@
 namespace stele::server {
 namespace {
 
-constexpr int kMostResultDepth = 1000;
+constexpr int kMaxResultDepth = 1000;
 constexpr uint32_t kValuesPerCheckpoint = 4096;
 
 // Replaces the value on top with {name = value}.
@@ -43,11 +43,11 @@ class ResultWriter {
 
   // These take the value on top.
   void write(int depth) {
-    if (depth > kMostResultDepth || lua_checkstack(lua_, 6) == 0) {
+    if (depth > kMaxResultDepth || lua_checkstack(lua_, 6) == 0) {
       raise_error(lua_, "ERR reached lua stack limit");
     }
     // A table or string that occurs many times is written each time.
-    if (reply_.output().size() > LuaState::of(lua_).most_bytes()) {
+    if (reply_.output().size() > LuaState::of(lua_).max_bytes()) {
       raise_error(lua_, "ERR the script's result is larger than script-max-memory");
     }
     if (++values_ % kValuesPerCheckpoint == 0) ScriptRun::checkpoint(lua_);
@@ -86,7 +86,7 @@ class ResultWriter {
 
   void write_table(int depth) {
     if (field("err", LUA_TSTRING)) return write_error();
-    if (field("ok", LUA_TSTRING)) return reply_.status(door::quotable(to_text(lua_, -1)));
+    if (field("ok", LUA_TSTRING)) return reply_.status(connection::quotable(to_text(lua_, -1)));
     if (field("double", LUA_TNUMBER)) return reply_.real(lua_tonumber(lua_, -1));
     if (field("big_number", LUA_TSTRING)) return write_big_number(to_text(lua_, -1));
     if (field("verbatim_string", LUA_TTABLE) && write_verbatim()) return;
@@ -96,7 +96,7 @@ class ResultWriter {
   }
 
   void write_error() {
-    const std::string_view text = door::quotable(to_text(lua_, -1));
+    const std::string_view text = connection::quotable(to_text(lua_, -1));
     lua_pop(lua_, 1);
     is_counted_error(lua_) ? reply_.Writer::error(text) : reply_.error(text);
   }
@@ -115,7 +115,7 @@ class ResultWriter {
   bool write_verbatim() {
     if (field("format", LUA_TSTRING)) {
       char format[] = "   ";
-      door::quotable(to_text(lua_, -1)).copy(format, 3);
+      connection::quotable(to_text(lua_, -1)).copy(format, 3);
       lua_pop(lua_, 1);
       if (field("string", LUA_TSTRING)) {
         reply_.verbatim(to_text(lua_, -1), format);

@@ -9,9 +9,9 @@ extern "C" {
 namespace stele::server {
 namespace {
 
-constexpr int kMostJsonDepth = 1000;
+constexpr int kMaxJsonDepth = 1000;
 // cjson counts bytes in an int, and escaping can make a string six times as long.
-constexpr size_t kMostJsonBytes = size_t{128} << 20;
+constexpr size_t kMaxJsonBytes = size_t{128} << 20;
 // Allowances for one value: as text, and in Lua.
 constexpr size_t kEncodedValueBytes = 8;
 constexpr size_t kDecodedValueBytes = 64;
@@ -20,7 +20,7 @@ constexpr int kJsonFunction = lua_upvalueindex(1);
 constexpr int kSparseSetting = lua_upvalueindex(2);
 
 size_t json_budget(lua_State* lua) {
-  return std::min(LuaState::of(lua).free_bytes(), kMostJsonBytes);
+  return std::min(LuaState::of(lua).free_bytes(), kMaxJsonBytes);
 }
 
 void spend_on_json(lua_State* lua, size_t& budget, double bytes) {
@@ -45,7 +45,7 @@ void spend_on_encoding(lua_State* lua, size_t& budget, int depth) {
   const size_t text_bytes = lua_type(lua, -1) == LUA_TSTRING ? lua_objlen(lua, -1) : 0;
   spend_on_json(lua, budget, static_cast<double>(kEncodedValueBytes + text_bytes));
   if (lua_istable(lua, -1)) {
-    if (depth > kMostJsonDepth || lua_checkstack(lua, 5) == 0) {
+    if (depth > kMaxJsonDepth || lua_checkstack(lua, 5) == 0) {
       luaL_error(lua, "Cannot serialise, excessive nesting (%d)", depth);
     }
     double items = 0;

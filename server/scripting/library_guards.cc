@@ -12,7 +12,7 @@ namespace {
 
 // Lua 5.1's matcher recurses, unchecked, once for each of these in a pattern.
 constexpr std::string_view kRecursingPatternItems = "?*+-()";
-constexpr ptrdiff_t kMostRecursingPatternItems = 2000;
+constexpr ptrdiff_t kMaxRecursingPatternItems = 2000;
 
 int load_text(lua_State* lua, std::string_view source, const char* name) {
   if (load_source(lua, source, name) == 0) return 1;
@@ -92,8 +92,8 @@ int guarded_unpack(lua_State* lua) {
 int guarded_pattern(lua_State* lua) {
   const std::string_view pattern = to_text(lua, 2);
   const auto recurses = [](char c) { return kRecursingPatternItems.find(c) != std::string::npos; };
-  if (std::ssize(pattern) > kMostRecursingPatternItems &&
-      std::count_if(pattern.begin(), pattern.end(), recurses) > kMostRecursingPatternItems) {
+  if (std::ssize(pattern) > kMaxRecursingPatternItems &&
+      std::count_if(pattern.begin(), pattern.end(), recurses) > kMaxRecursingPatternItems) {
     return luaL_error(lua, "pattern too complex");
   }
   return call_guarded(lua);

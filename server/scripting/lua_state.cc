@@ -43,7 +43,7 @@ bool find_failing_frame(lua_State* lua, lua_Debug& frame) {
 
 }  // namespace
 
-LuaState::LuaState(const uint64_t& most_bytes) : most_bytes_(most_bytes) {
+LuaState::LuaState(const uint64_t& max_bytes) : max_bytes_(max_bytes) {
   bounded = false;
   lua_ = lua_newstate(allocate, this);
   if (lua_ == nullptr) throw std::bad_alloc();
@@ -63,15 +63,15 @@ LuaState& LuaState::of(lua_State* lua) {
   return *static_cast<LuaState*>(self);
 }
 
-void LuaState::collect_if_pressed(lua_State* lua) {
-  if (pressed()) collect(lua);
+void LuaState::collect_if_low(lua_State* lua) {
+  if (low_on_memory()) collect(lua);
 }
 
 void LuaState::collect_between_scripts() {
   // What a collection found alive during a script is garbage now.
   collected_bytes_ = idle_bytes_;
-  const bool over = used_bytes_ > most_bytes_;
-  if (!over && !pressed() && used_bytes_ <= 2 * idle_bytes_ + kIdleGarbageBytes) return;
+  const bool over = used_bytes_ > max_bytes_;
+  if (!over && !low_on_memory() && used_bytes_ <= 2 * idle_bytes_ + kIdleGarbageBytes) return;
   maintain([this](lua_State* lua) { collect(lua); });
   idle_bytes_ = used_bytes_;
 }
@@ -94,7 +94,8 @@ void* LuaState::allocate(void* self, void* block, size_t old_bytes, size_t new_b
     state.collected_bytes_ = 0;
   }
   // Nothing can be collected from in here, but the next instruction can be made to do it.
-  if (state.run != nullptr && state.pressed()) ScriptRun::hasten_checkpoint(state.lua_);
+  if (state.run != nullptr && state.low_on_memory())
+    ScriptRun::checkpoint_at_next_instruction(state.lua_);
   return moved;
 }
 
@@ -120,7 +121,7 @@ std::optional<LuaState::Failure> LuaState::protect(Task task) {
   if (status == LUA_ERRRUN) failure = {std::string(to_text(lua_, -1)), error_counted_};
   if (status == LUA_ERRMEM) {
     failure.reply =
-        fmt::format("ERR the script needs more than script-max-memory ({} bytes)", most_bytes_);
+        fmt::format("ERR the script needs more than script-max-memory ({} bytes)", max_bytes_);
   }
   lua_settop(lua_, kTrampolineIndex);
   return failure;
@@ -128,9 +129,9 @@ std::optional<LuaState::Failure> LuaState::protect(Task task) {
 
 // Half of the room that the last collection left is gone. The least step keeps a script that is
 // near its bound from collecting all the time.
-bool LuaState::pressed() const {
-  const uint64_t room = most_bytes_ - std::min<uint64_t>(most_bytes_, collected_bytes_);
-  return used_bytes_ > collected_bytes_ + std::max(room / 2, most_bytes_ / 32);
+bool LuaState::low_on_memory() const {
+  const uint64_t room = max_bytes_ - std::min<uint64_t>(max_bytes_, collected_bytes_);
+  return used_bytes_ > collected_bytes_ + std::max(room / 2, max_bytes_ / 32);
 }
 
 void LuaState::collect(lua_State* lua) {

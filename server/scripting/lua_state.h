@@ -22,8 +22,8 @@ class LuaState {
     bool counted = false;  // it is a command's error, which is in the statistics already
   };
 
-  // `most_bytes` is read at every allocation, so it can be changed at any time.
-  explicit LuaState(const uint64_t& most_bytes);
+  // `max_bytes` is read at every allocation, so it can be changed at any time.
+  explicit LuaState(const uint64_t& max_bytes);
   LuaState(const LuaState&) = delete;
   LuaState& operator=(const LuaState&) = delete;
   ~LuaState() { lua_close(lua_); }
@@ -45,12 +45,12 @@ class LuaState {
   }
 
   size_t used_bytes() const { return used_bytes_; }
-  size_t free_bytes() const { return most_bytes_ > used_bytes_ ? most_bytes_ - used_bytes_ : 0; }
-  uint64_t most_bytes() const { return most_bytes_; }
+  size_t free_bytes() const { return max_bytes_ > used_bytes_ ? max_bytes_ - used_bytes_ : 0; }
+  uint64_t max_bytes() const { return max_bytes_; }
   // All that was ever allocated.
   uint64_t allocated_bytes() const { return allocated_bytes_; }
   // Lua 5.1 fails an allocation without collecting first, so garbage has to go ahead of need.
-  void collect_if_pressed(lua_State* lua);
+  void collect_if_low(lua_State* lua);
   // Gives back what a large script left behind.
   void collect_between_scripts();
 
@@ -67,10 +67,10 @@ class LuaState {
   static void* allocate(void* self, void* block, size_t old_bytes, size_t new_bytes);
   static int describe_error(lua_State* lua);
   std::optional<Failure> protect(Task task);
-  bool pressed() const;
+  bool low_on_memory() const;
   void collect(lua_State* lua);
 
-  const uint64_t& most_bytes_;
+  const uint64_t& max_bytes_;
   size_t used_bytes_ = 0;
   size_t collected_bytes_ = 0;  // in use after the last full collection
   size_t idle_bytes_ = 0;       // and after the last one between scripts

@@ -68,7 +68,7 @@ int redis_acl_check_cmd(lua_State* lua) {
   ScriptRun& run = *LuaState::of(lua).run;
   const std::string_view error = gather_request(lua, run);
   if (!error.empty()) return raise_error(lua, error);
-  if (resp::resolve(run.request).command == nullptr) {
+  if (commands::resolve(run.request).command == nullptr) {
     return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
   }
   lua_pushboolean(lua, 1);
@@ -92,7 +92,7 @@ bool has_one_string(lua_State* lua) {
 
 int redis_error_reply(lua_State* lua) {
   if (!has_one_string(lua)) return 1;
-  std::string_view text = door::quotable(to_text(lua, 1));
+  std::string_view text = connection::quotable(to_text(lua, 1));
   if (text.starts_with('-')) text.remove_prefix(1);
   // A lone word is a message, not a code.
   const size_t space = text.find(' ');

@@ -21,8 +21,8 @@ const Script& ScriptCache::add(Script script, size_t bytes, bool wanted) {
   return cached->script;
 }
 
-std::optional<Script> ScriptCache::evict(size_t most_bytes, const Script* in_use) {
-  if (size() <= kMostScripts && bytes_ <= most_bytes) return std::nullopt;
+std::optional<Script> ScriptCache::evict(size_t max_bytes, const Script* in_use) {
+  if (size() <= kMaxScripts && bytes_ <= max_bytes) return std::nullopt;
   const auto can_give = [in_use](const Queue& from) {
     return !from.empty() && &from.front().script != in_use;
   };

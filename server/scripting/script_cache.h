@@ -16,7 +16,7 @@ namespace stele::server {
 
 class ScriptCache {
  public:
-  static constexpr size_t kMostScripts = 10'000;
+  static constexpr size_t kMaxScripts = 10'000;
 
   // `wanted` says that a client relies on the script's being here: it loaded it or asked by SHA-1.
   // A script stays where it is until evict() returns it.
@@ -26,7 +26,7 @@ class ScriptCache {
 
   // Removes a script if there are too many or they are too large. It spares `in_use`, which is null
   // or the one last found or added.
-  std::optional<Script> evict(size_t most_bytes, const Script* in_use);
+  std::optional<Script> evict(size_t max_bytes, const Script* in_use);
 
   size_t size() const { return by_sha_.size(); }
 

@@ -29,27 +29,27 @@ void ScriptRun::start_checkpoints(lua_State* lua) {
   lua_sethook(lua, checkpoint_hook, LUA_MASKCOUNT, kInstructionsPerCheckpoint);
 }
 
-void ScriptRun::hasten_checkpoint(lua_State* lua) {
+void ScriptRun::checkpoint_at_next_instruction(lua_State* lua) {
   lua_sethook(lua, checkpoint_hook, LUA_MASKCOUNT, 1);
 }
 
 void ScriptRun::checkpoint(lua_State* lua) {
   LuaState& state = LuaState::of(lua);
   Engine& engine = state.run->engine_;
-  state.collect_if_pressed(lua);
+  state.collect_if_low(lua);
   engine.gate().pause_if_due(engine.read_clock());
   if (!state.run->must_stop()) return;
   // A pcall catches the error, but the instruction after it raises it again.
-  hasten_checkpoint(lua);
+  checkpoint_at_next_instruction(lua);
   raise_error(lua, "ERR Script killed by user with SCRIPT KILL...");
 }
 
 std::string_view ScriptRun::call() {
   output_.clear();
-  const resp::Resolution resolved = resp::resolve(request);
+  const commands::Resolution resolved = commands::resolve(request);
   const std::string error = refusal(resolved);
   if (error.empty()) {
-    has_written_ |= resolved.command->has(resp::kWrite);
+    has_written_ |= resolved.command->has(commands::kWrite);
     engine_.run_nested(*this, *resolved.command, request);
   } else {
     engine_.count_refusal(resolved.command, error);
@@ -69,16 +69,16 @@ std::string_view ScriptRun::call() {
 
 bool ScriptRun::must_stop() const { return killed_ || engine_.gate().stopping(); }
 
-std::string ScriptRun::refusal(resp::Resolution resolved) {
+std::string ScriptRun::refusal(commands::Resolution resolved) {
   if (resolved.command == nullptr) return "ERR Unknown Redis command called from script";
   if (!resolved.runnable) return "ERR Wrong number of args calling Redis command from script";
-  const resp::Command& command = *resolved.command;
-  if (command.has(resp::kNoScript)) return "ERR This Redis command is not allowed from script";
-  if (read_only_ && command.has(resp::kWrite | resp::kMayReplicate)) {
+  const commands::Command& command = *resolved.command;
+  if (command.has(commands::kNoScript)) return "ERR This Redis command is not allowed from script";
+  if (read_only_ && command.has(commands::kWrite | commands::kMayReplicate)) {
     return "ERR Write commands are not allowed from read-only scripts.";
   }
   // Once it has written it goes on, or it would be left half done.
-  if (engine_.out_of_memory() && command.has(resp::kDenyOom) && !has_written_ &&
+  if (engine_.out_of_memory() && command.has(commands::kDenyOom) && !has_written_ &&
       !script_.flags.allow_oom) {
     return std::string(kOutOfMemoryError);
   }

@@ -21,7 +21,7 @@ class ScriptRun final : private Client {
 
   // Has checkpoint() called every so many instructions, in coroutines too.
   static void start_checkpoints(lua_State* lua);
-  static void hasten_checkpoint(lua_State* lua);
+  static void checkpoint_at_next_instruction(lua_State* lua);
   // Lets other clients be served if that is due, and raises an error if the script must stop.
   static void checkpoint(lua_State* lua);
 
@@ -38,7 +38,7 @@ class ScriptRun final : private Client {
   std::array<unsigned short, 3> random_state{};  // for nrand48()
 
  private:
-  std::string refusal(resp::Resolution resolved);
+  std::string refusal(commands::Resolution resolved);
 
   resp::Output& output() override { return output_; }
   void wake() override {}

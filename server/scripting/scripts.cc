@@ -26,7 +26,7 @@ std::string_view lower_case_sha(std::string_view sha, ShaDigits& digits) {
 
 }  // namespace
 
-Scripts::Scripts(const uint64_t& most_bytes) : most_bytes_(most_bytes) {}
+Scripts::Scripts(const uint64_t& max_bytes) : max_bytes_(max_bytes) {}
 Scripts::~Scripts() = default;
 
 const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
@@ -40,7 +40,7 @@ const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
     return nullptr;
   }
   if (!lua_) {
-    lua_ = std::make_unique<LuaState>(most_bytes_);
+    lua_ = std::make_unique<LuaState>(max_bytes_);
     lua_->maintain(open_sandbox);
   }
   make_room(nullptr);
@@ -79,7 +79,7 @@ void Scripts::flush() {
 
 void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args arguments) {
   Engine& engine = call.engine;
-  ScriptRun run(engine, script, call.db(), call.command.has(resp::kReadOnly));
+  ScriptRun run(engine, script, call.db(), call.command.has(commands::kReadOnly));
   // Kept apart until it is whole, since writing it can fail.
   resp::Output result;
   bool result_is_counted_error = false;
@@ -119,7 +119,7 @@ ScriptRun* Scripts::running() { return lua_ ? lua_->run : nullptr; }
 size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }
 
 void Scripts::make_room(const Script* in_use) {
-  while (const std::optional<Script> old = cache_.evict(most_bytes_ / kCacheShareDivisor, in_use)) {
+  while (const std::optional<Script> old = cache_.evict(max_bytes_ / kCacheShareDivisor, in_use)) {
     lua_->maintain([&](lua_State* lua) { luaL_unref(lua, LUA_REGISTRYINDEX, old->function); });
   }
   lua_->collect_between_scripts();

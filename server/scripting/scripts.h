@@ -14,8 +14,8 @@ class ScriptRun;
 
 class Scripts {
  public:
-  // `most_bytes` must outlive it. It bounds the cache and the running script together.
-  explicit Scripts(const uint64_t& most_bytes);
+  // `max_bytes` must outlive it. It bounds the cache and the running script together.
+  explicit Scripts(const uint64_t& max_bytes);
   ~Scripts();
 
   // A script is valid until the next load(), run() or flush(). `wanted` is as in ScriptCache. If
@@ -37,7 +37,7 @@ class Scripts {
  private:
   void make_room(const Script* in_use);
 
-  const uint64_t& most_bytes_;
+  const uint64_t& max_bytes_;
   std::unique_ptr<LuaState> lua_;
   ScriptCache cache_;
 };

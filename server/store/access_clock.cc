@@ -10,7 +10,7 @@ constexpr int64_t kAccessTickMs = 16;
 constexpr uint32_t kAccessMask = (1U << Entry::kAccessBits) - 1;
 
 // Under LFU the low byte is the count, and the rest is the minute of the last use.
-constexpr uint32_t kMostFrequency = 255;
+constexpr uint32_t kMaxFrequency = 255;
 // New keys start above zero, so that they get a chance to be used.
 constexpr uint32_t kFirstFrequency = 5;
 
@@ -28,7 +28,7 @@ void AccessClock::touch(Entry& entry, int64_t unix_ms) {
   if (!is_lfu(config_.policy)) return entry.set_access(access_tick(unix_ms));
   uint32_t count = frequency(entry, unix_ms);
   const uint64_t above_first = std::max(count, kFirstFrequency) - kFirstFrequency;
-  if (count < kMostFrequency && random_.below(above_first * config_.lfu_log_factor + 1) == 0) {
+  if (count < kMaxFrequency && random_.below(above_first * config_.lfu_log_factor + 1) == 0) {
     ++count;
   }
   entry.set_access(access_minute(unix_ms) << 8 | count);
@@ -40,7 +40,7 @@ int64_t AccessClock::used_at_ms(const Entry& entry, int64_t unix_ms) {
 }
 
 uint32_t AccessClock::frequency(const Entry& entry, int64_t unix_ms) const {
-  const uint32_t count = entry.access() & kMostFrequency;
+  const uint32_t count = entry.access() & kMaxFrequency;
   if (config_.lfu_decay_minutes == 0) return count;
   const uint32_t minutes = (access_minute(unix_ms) - (entry.access() >> 8)) & (kAccessMask >> 8);
   return count -

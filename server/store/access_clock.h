@@ -12,8 +12,7 @@ namespace stele::server {
 
 class AccessClock {
  public:
-  AccessClock(const MemoryConfig& config, index::Random& random)
-      : config_(config), random_(random) {}
+  AccessClock(const MemoryConfig& config, Random& random) : config_(config), random_(random) {}
 
   void start(Entry& entry, int64_t unix_ms) const;
   void touch(Entry& entry, int64_t unix_ms);
@@ -23,7 +22,7 @@ class AccessClock {
 
  private:
   const MemoryConfig& config_;
-  index::Random& random_;
+  Random& random_;
 };
 
 }  // namespace stele::server

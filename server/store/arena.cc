@@ -9,13 +9,13 @@
 namespace stele::server {
 namespace {
 
-constexpr size_t kLeastSlabBytes = size_t{4} << 10;
-constexpr size_t kMostSlabBytes = size_t{1} << 20;
+constexpr size_t kMinSlabBytes = size_t{4} << 10;
+constexpr size_t kMaxSlabBytes = size_t{1} << 20;
 // Enough that the few open and reserved slabs are a small share.
 constexpr size_t kWantedSlabs = 128;
 
 size_t suitable_slab_bytes(size_t arena_bytes) {
-  return std::clamp(std::bit_floor(arena_bytes / kWantedSlabs), kLeastSlabBytes, kMostSlabBytes);
+  return std::clamp(std::bit_floor(arena_bytes / kWantedSlabs), kMinSlabBytes, kMaxSlabBytes);
 }
 
 }  // namespace
@@ -48,15 +48,15 @@ char* Arena::allocate_record(size_t bytes, Claim claim) {
 
 std::span<char> Arena::allocate_extent(size_t bytes, Claim claim) {
   // A sliver would cost its reader a whole read.
-  const size_t least_bytes = lease::padded(std::min(bytes, slab_bytes() / 32));
-  Slab* slab = slab_with_room(open_extents_[claim == Claim::kWrite ? 0 : 1], least_bytes, claim);
+  const size_t min_bytes = protocol::padded(std::min(bytes, slab_bytes() / 32));
+  Slab* slab = slab_with_room(open_extents_[claim == Claim::kWrite ? 0 : 1], min_bytes, claim);
   if (slab == nullptr) return {};
   bytes = std::min(bytes, slab_bytes() - slab->used_bytes);
-  return {take(*slab, lease::padded(bytes)), bytes};
+  return {take(*slab, protocol::padded(bytes)), bytes};
 }
 
 void Arena::release(const char* at, size_t bytes) {
-  bytes = lease::padded(bytes);
+  bytes = protocol::padded(bytes);
   Slab& slab = slab_of(at);
   slab.live_bytes -= bytes;
   live_bytes_ -= bytes;
@@ -69,20 +69,20 @@ bool Arena::has_room(size_t bytes, Claim claim) const {
   return free_.size() >= reserve_for(claim) + slabs;
 }
 
-lease::Extent Arena::publish(const void* at, size_t bytes) {
+protocol::Extent Arena::publish(const void* at, size_t bytes) {
   Slab& slab = slab_of(at);
   slab.published = true;
   return {offset_of(at), static_cast<uint32_t>(bytes), slab.generation};
 }
 
-Slab* Arena::emptiest(size_t most_live_bytes) {
+Slab* Arena::emptiest(size_t max_live_bytes) {
   Slab* best = nullptr;
   for (Slab& slab : slabs_) {
-    if (!slab.sealed || slab.live_bytes > most_live_bytes) continue;
+    if (!slab.sealed || slab.live_bytes > max_live_bytes) continue;
     const auto being_received = [](const Blob* blob) { return blob->owner == nullptr; };
     if (std::any_of(slab.blobs.begin(), slab.blobs.end(), being_received)) continue;
     best = &slab;
-    most_live_bytes = slab.live_bytes - 1;
+    max_live_bytes = slab.live_bytes - 1;
   }
   return best;
 }
@@ -126,7 +126,7 @@ void Arena::let_go_if_dead(Slab& slab) {
   --held_slabs_;
   if (slab.published) {
     const auto index = static_cast<uint32_t>(&slab - slabs_.data());
-    retired_.push_back({resp::Ref<Slab>(&slab), index, slab.generation++});
+    retired_.push_back({Ref<Slab>(&slab), index, slab.generation++});
   }
   slab.release();
 }

@@ -19,7 +19,7 @@ namespace stele::server {
 class Arena;
 class Blob;
 
-struct Slab final : resp::Shared {
+struct Slab final : Shared {
   void on_unreferenced() override;
 
   Arena* arena = nullptr;
@@ -40,7 +40,7 @@ enum class Claim : uint8_t { kWrite, kPublish, kCompact };
 class Arena {
  public:
   struct Retired {
-    resp::Ref<Slab> hold;
+    Ref<Slab> hold;
     uint32_t slab;
     uint32_t generation;
   };
@@ -63,14 +63,14 @@ class Arena {
   }
   Slab& slab_of(const void* at) { return slabs_[offset_of(at) >> slab_shift_]; }
   // Describes a range for a reader. From now on its slab must be retired before it is reused.
-  lease::Extent publish(const void* at, size_t bytes);
+  protocol::Extent publish(const void* at, size_t bytes);
 
   // Published slabs that have emptied. The caller takes them over.
   std::vector<Retired>& retired() { return retired_; }
 
   // The sealed slab with the fewest live bytes that can be moved, if it has at most
-  // `most_live_bytes`.
-  Slab* emptiest(size_t most_live_bytes);
+  // `max_live_bytes`.
+  Slab* emptiest(size_t max_live_bytes);
   // Counting slabs that only wait to be reused, which need no more work.
   bool short_of_slabs() const { return slabs_.size() - held_slabs_ < 2 * write_reserve_; }
   bool mostly_dead() const;

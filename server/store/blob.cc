@@ -6,7 +6,7 @@
 namespace stele::server {
 
 Blob::Blob(Arena& arena, size_t bytes, Claim claim)
-    : arena_(arena), size_(bytes), claim_(claim), running_(new lease::RunningChecksum) {
+    : arena_(arena), size_(bytes), claim_(claim), running_(new protocol::RunningChecksum) {
   commit(0);
 }
 
@@ -39,7 +39,7 @@ void Blob::append(std::string_view bytes) {
   }
 }
 
-resp::Shared& Blob::keeper(const Piece& piece) const {
+Shared& Blob::keeper(const Piece& piece) const {
   if (piece.heap) return *piece.heap;
   return arena_.slab_of(piece.bytes.data());
 }
@@ -69,7 +69,7 @@ Blob::Piece Blob::allocate(size_t bytes, Claim claim) {
   }
   bytes = std::min(bytes, arena_.slab_bytes());
   heap_bytes_ += bytes;
-  resp::Ref<resp::Block> block = resp::Block::make(bytes);
+  Ref<Block> block = Block::make(bytes);
   return {{block->data(), bytes}, std::move(block)};
 }
 

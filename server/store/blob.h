@@ -19,7 +19,7 @@ class Blob {
  public:
   struct Piece {
     std::span<char> bytes;
-    resp::Ref<resp::Block> heap;  // null for an extent
+    Ref<Block> heap;  // null for an extent
   };
 
   // Takes memory only as it is filled.
@@ -40,7 +40,7 @@ class Blob {
   bool wholly_in_arena() const { return heap_bytes_ == 0; }
   size_t heap_bytes() const { return heap_bytes_; }
   // What keeps the piece's bytes in place while a reply points at them.
-  resp::Shared& keeper(const Piece& piece) const;
+  Shared& keeper(const Piece& piece) const;
 
   // Copies elsewhere the pieces that lie in `slab`, or on the heap if that is null. Returns the
   // bytes moved. The owner's stamp must have changed first.
@@ -58,8 +58,8 @@ class Blob {
   size_t heap_bytes_ = 0;
   Claim claim_;
   std::vector<Piece> pieces_;
-  std::span<char> unfilled_;                         // the end of the last piece
-  std::unique_ptr<lease::RunningChecksum> running_;  // until it is full
+  std::span<char> unfilled_;                            // the end of the last piece
+  std::unique_ptr<protocol::RunningChecksum> running_;  // until it is full
   uint64_t checksum_ = 0;
 };
 

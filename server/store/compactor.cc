@@ -10,7 +10,7 @@ bool Compactor::has_work() {
 
   // Emptying a fuller slab would copy more than three bytes for each byte won.
   const size_t quarter = arena_.slab_bytes() / 4;
-  victim_ = resp::Ref<Slab>(arena_.emptiest(urgent ? 3 * quarter : 2 * quarter));
+  victim_ = Ref<Slab>(arena_.emptiest(urgent ? 3 * quarter : 2 * quarter));
   cursor_ = 0;
   if (!victim_) search_at_released_bytes_ = arena_.released_bytes() + quarter;
   return static_cast<bool>(victim_);
@@ -27,7 +27,7 @@ void Compactor::step(size_t budget_bytes) {
       auto& entry = *reinterpret_cast<Entry*>(slab.base + cursor_);
       bytes = entry.footprint();
       cursor_ += bytes;
-      if (entry.stamp() != lease::kDeadStamp) {
+      if (entry.stamp() != protocol::kDeadStamp) {
         store_.relocate(entry, Claim::kCompact);
         moved_bytes_ += bytes;
       }

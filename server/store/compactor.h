@@ -22,7 +22,7 @@ class Compactor {
  private:
   Store& store_;
   Arena& arena_;
-  resp::Ref<Slab> victim_;
+  Ref<Slab> victim_;
   size_t cursor_ = 0;
   // After a search that found nothing, the next waits until this many bytes have been released.
   uint64_t search_at_released_bytes_ = 0;

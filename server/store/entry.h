@@ -26,19 +26,19 @@ class Entry {
   // The first five hold an Object of the Type with the same value.
   enum class Kind : uint8_t { kText, kHash, kList, kSet, kSortedSet, kInline, kBlob };
 
-  static constexpr size_t kMostInlineValueBytes = (size_t{1} << 18) - 1;
+  static constexpr size_t kMaxInlineValueBytes = (size_t{1} << 18) - 1;
   static constexpr int kAccessBits = 28;
 
   static constexpr size_t footprint_of(size_t key_bytes, size_t payload_bytes) {
-    return lease::padded(sizeof(Entry) + key_bytes + payload_bytes);
+    return protocol::padded(sizeof(Entry) + key_bytes + payload_bytes);
   }
 
   Kind kind() const { return static_cast<Kind>(kind_); }
   Type type() const { return kind() < Kind::kInline ? static_cast<Type>(kind_) : Type::kString; }
   std::string_view key() const {
-    return {tail(), kind() == Kind::kInline ? sizes_ & lease::kMostKeyBytes : sizes_};
+    return {tail(), kind() == Kind::kInline ? sizes_ & protocol::kMaxKeyBytes : sizes_};
   }
-  uint64_t hash() const { return index::hash(key()); }
+  uint64_t hash() const { return hash_bytes(key()); }
   int64_t expires_at_ms() const { return expires_at_ms_; }
   bool expires() const { return expires_at_ms_ != kNoExpiry; }
 
@@ -83,6 +83,6 @@ class Entry {
   uint32_t published_ : 1;
 };
 
-static_assert(sizeof(Entry) == lease::kRecordHeaderBytes);
+static_assert(sizeof(Entry) == protocol::kRecordHeaderBytes);
 
 }  // namespace stele::server

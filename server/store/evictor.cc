@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/protocol/databases.h"
+
 namespace stele::server {
 namespace {
 
@@ -26,7 +28,7 @@ bool Evictor::evict_until_within() {
 bool Evictor::sample() {
   const bool expiring_only = is_volatile(config_.policy);
   bool any = false;
-  for (int db = 0; db < door::kDatabases; ++db) {
+  for (int db = 0; db < protocol::kDatabases; ++db) {
     const Store::Database& database = store_.database(db);
     const size_t eligible = expiring_only ? database.expiring : database.index.size();
     if (eligible == 0) continue;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/protocol/databases.h"
+
 namespace stele::server {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr size_t kSweepBuckets = 4096;
 
 bool Expirer::step() {
   bool more = false;
-  for (int db = 0; db < door::kDatabases; ++db) more |= sweep(db);
+  for (int db = 0; db < protocol::kDatabases; ++db) more |= sweep(db);
   return more;
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "common/protocol/databases.h"
 #include "server/store/store.h"
 
 namespace stele::server {
@@ -28,7 +29,7 @@ class Expirer {
   bool sweep(int db);
 
   Store& store_;
-  std::array<Sweep, door::kDatabases> sweeps_{};
+  std::array<Sweep, protocol::kDatabases> sweeps_{};
   std::vector<Entry*> seen_;
 };
 

@@ -18,7 +18,7 @@ class Object {
   // In constant time: the store asks around every edit.
   virtual size_t memory_bytes() const = 0;
   // Whether its key should go, as a collection's does with its last element.
-  virtual bool vacant() const = 0;
+  virtual bool empty() const = 0;
   virtual std::unique_ptr<Object> clone() const = 0;
   // For OBJECT ENCODING.
   virtual std::string_view encoding() const = 0;
@@ -31,7 +31,7 @@ class Text final : public Object {
   static constexpr Type kType = Type::kString;
 
   size_t memory_bytes() const override { return sizeof(Text) + bytes.capacity(); }
-  bool vacant() const override { return false; }
+  bool empty() const override { return false; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Text>(*this); }
   std::string_view encoding() const override { return "raw"; }
 

@@ -9,15 +9,15 @@
 
 namespace stele::server {
 
-using lease::Safeguard;
+using protocol::Safeguard;
 
 Records::Records(std::span<char> memory, size_t slab_bytes, uint64_t first_stamp)
     : arena_(memory, slab_bytes),
-      most_inline_bytes_(std::min(arena_.slab_bytes() / 8, Entry::kMostInlineValueBytes)),
+      max_inline_bytes_(std::min(arena_.slab_bytes() / 8, Entry::kMaxInlineValueBytes)),
       next_stamp_(first_stamp) {}
 
 Entry* Records::make(std::string_view key, std::string_view value, Claim claim) {
-  if (key.size() <= lease::kMostKeyBytes && key.size() + value.size() <= most_inline_bytes_) {
+  if (key.size() <= protocol::kMaxKeyBytes && key.size() + value.size() <= max_inline_bytes_) {
     return place(key, Entry::Kind::kInline, value, claim);
   }
   auto blob = std::make_unique<Blob>(arena_, value.size(), claim);
@@ -37,7 +37,7 @@ bool Records::overwrite(Entry& entry, std::string_view value) {
   const size_t key_bytes = entry.key().size();
   if (entry.kind() != Entry::Kind::kInline) return false;
   if (Entry::footprint_of(key_bytes, value.size()) != entry.footprint()) return false;
-  if (entry.published() && lease::enforced(Safeguard::kImmutableRecords)) return false;
+  if (entry.published() && protocol::enforced(Safeguard::kImmutableRecords)) return false;
   // A reply that is still being sent may point at the old bytes.
   if (arena_.contains(&entry) && arena_.slab_of(&entry).references() > 1) return false;
   restamp(entry);
@@ -57,9 +57,9 @@ Entry* Records::move(Entry& entry, std::string_view key, Claim claim) {
 
 size_t Records::move_pieces(Entry& entry, const Slab* slab, Claim claim) {
   restamp(entry);
-  heap_string_bytes_ -= stranded_bytes(entry);
+  heap_string_bytes_ -= heap_string_bytes_of(entry);
   const size_t moved = entry.blob()->move_out_of(slab, claim);
-  heap_string_bytes_ += stranded_bytes(entry);
+  heap_string_bytes_ += heap_string_bytes_of(entry);
   return moved;
 }
 
@@ -70,12 +70,12 @@ void Records::destroy(Entry& entry) {
 }
 
 bool Records::publishable(const Entry& entry) const {
-  return arena_.contains(&entry) && stranded_bytes(entry) == 0;
+  return arena_.contains(&entry) && heap_string_bytes_of(entry) == 0;
 }
 
-void Records::publish(Entry& entry, lease::Grant& grant) {
+void Records::publish(Entry& entry, protocol::Grant& grant) {
   entry.published_ = 1;
-  lease::Descriptor& descriptor = grant.descriptor;
+  protocol::Descriptor& descriptor = grant.descriptor;
   size_t head_bytes = sizeof(Entry) + entry.key().size();
   grant.extents.clear();
   if (const Blob* blob = entry.blob()) {
@@ -86,7 +86,7 @@ void Records::publish(Entry& entry, lease::Grant& grant) {
     descriptor.value_bytes = static_cast<uint32_t>(blob->size());
   } else {
     // An inline value is short, so summing it now is cheap, and values never read are never summed.
-    descriptor.checksum = lease::checksum(entry.payload());
+    descriptor.checksum = protocol::checksum(entry.payload());
     descriptor.value_bytes = static_cast<uint32_t>(entry.payload().size());
     head_bytes += entry.payload().size();
   }
@@ -96,7 +96,7 @@ void Records::publish(Entry& entry, lease::Grant& grant) {
 }
 
 bool Records::fits_arena(std::string_view key) const {
-  return key.size() <= std::min(lease::kMostKeyBytes, most_inline_bytes_);
+  return key.size() <= std::min(protocol::kMaxKeyBytes, max_inline_bytes_);
 }
 
 size_t Records::memory_bytes(const Entry& entry) {
@@ -122,7 +122,7 @@ Entry* Records::place(std::string_view key, Entry::Kind kind, std::string_view p
   if (Blob* blob = entry->blob()) blob->owner = entry;
 
   live_bytes_ += memory_bytes(*entry);
-  heap_string_bytes_ += stranded_bytes(*entry);
+  heap_string_bytes_ += heap_string_bytes_of(*entry);
   return entry;
 }
 
@@ -133,13 +133,13 @@ Entry* Records::place_pointer(std::string_view key, Entry::Kind kind, const void
 
 void Records::unplace(Entry& entry) {
   live_bytes_ -= memory_bytes(entry);
-  heap_string_bytes_ -= stranded_bytes(entry);
+  heap_string_bytes_ -= heap_string_bytes_of(entry);
   if (!arena_.contains(&entry)) return ::operator delete(&entry);
-  set_stamp(entry, lease::kDeadStamp);
+  set_stamp(entry, protocol::kDeadStamp);
   arena_.release(reinterpret_cast<const char*>(&entry), entry.footprint());
 }
 
-size_t Records::stranded_bytes(const Entry& entry) const {
+size_t Records::heap_string_bytes_of(const Entry& entry) const {
   if (entry.kind() < Entry::Kind::kInline) return 0;
   const Blob* blob = entry.blob();
   return (arena_.contains(&entry) ? 0 : entry.footprint()) +
@@ -155,7 +155,7 @@ void Records::fill(Entry& entry, size_t key_bytes, std::string_view payload) {
 void Records::set_stamp(Entry& entry, uint64_t stamp) {
   if (!entry.published()) {
     entry.stamp_ = stamp;
-  } else if (lease::enforced(Safeguard::kStampChanges)) {
+  } else if (protocol::enforced(Safeguard::kStampChanges)) {
     // Sequentially consistent, so that readers see it before any later store or reply, on Arm too.
     std::atomic_ref<uint64_t>(entry.stamp_).exchange(stamp);
   }

@@ -37,10 +37,10 @@ class Records {
   void restamp(Entry& entry) { set_stamp(entry, next_stamp_++); }
   bool publishable(const Entry& entry) const;
   // Fills in all but the time to live.
-  void publish(Entry& entry, lease::Grant& grant);
+  void publish(Entry& entry, protocol::Grant& grant);
 
   // The longest key and value that a record holds together. It bounds the waste at a slab's end.
-  size_t most_inline_bytes() const { return most_inline_bytes_; }
+  size_t max_inline_bytes() const { return max_inline_bytes_; }
   bool fits_arena(std::string_view key) const;
 
   static size_t memory_bytes(const Entry& entry);
@@ -58,12 +58,12 @@ class Records {
   Entry* place(std::string_view key, Entry::Kind kind, std::string_view payload, Claim claim);
   Entry* place_pointer(std::string_view key, Entry::Kind kind, const void* pointer, Claim claim);
   void unplace(Entry& entry);
-  size_t stranded_bytes(const Entry& entry) const;
+  size_t heap_string_bytes_of(const Entry& entry) const;
   static void fill(Entry& entry, size_t key_bytes, std::string_view payload);
   static void set_stamp(Entry& entry, uint64_t stamp);
 
   Arena arena_;
-  size_t most_inline_bytes_;
+  size_t max_inline_bytes_;
   uint64_t next_stamp_;
   size_t live_bytes_ = 0;
   size_t heap_string_bytes_ = 0;

@@ -28,7 +28,7 @@ Store::~Store() {
 }
 
 void Store::set(Key key, std::string_view value, int64_t expires_at_ms) {
-  const uint64_t hash = index::hash(key.name);
+  const uint64_t hash = hash_bytes(key.name);
   Entry* old = unexpired(key, hash);
   const bool in_place = old != nullptr && records_.overwrite(*old, value);
   install(key.db, hash, old, in_place ? old : records_.make(key.name, value, Claim::kWrite),
@@ -40,7 +40,7 @@ void Store::set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms) {
 }
 
 void Store::set(Key key, Type type, std::unique_ptr<Object> value) {
-  if (value->vacant()) {
+  if (value->empty()) {
     erase(key);
   } else {
     put(key, records_.make(key.name, type, std::move(value)), kNoExpiry);
@@ -54,21 +54,21 @@ bool Store::erase(Key key) {
 }
 
 void Store::set_expiry(Key key, int64_t at_ms) {
-  const uint64_t hash = index::hash(key.name);
+  const uint64_t hash = hash_bytes(key.name);
   Entry* entry = slot(key, hash);
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
 }
 
 void Store::rename(Key from, Key to) {
-  Entry& source = *slot(from, index::hash(from.name));
+  Entry& source = *slot(from, hash_bytes(from.name));
   const int64_t expires_at_ms = source.expires_at_ms();
   unlink(from.db, source);
   put(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
 }
 
 void Store::copy(Key from, Key to) {
-  const Entry& source = *slot(from, index::hash(from.name));
+  const Entry& source = *slot(from, hash_bytes(from.name));
   Entry* made = nullptr;
   if (const Object* object = source.object()) {
     made = records_.make(to.name, source.type(), object->clone());
@@ -125,7 +125,7 @@ const Entry* Store::random_entry(int db) {
   return nullptr;
 }
 
-bool Store::publish(int db, const Entry*& entry, lease::Grant& grant) {
+bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
   // Entries are const only towards commands.
   auto* record = const_cast<Entry*>(entry);
   if (!records_.publishable(*record)) {
@@ -133,7 +133,8 @@ bool Store::publish(int db, const Entry*& entry, lease::Grant& grant) {
     if (!records_.publishable(*record)) return false;
   }
   records_.publish(*record, grant);
-  grant.descriptor.ttl_ms = record->expires() ? record->expires_at_ms() - now_ms_ : lease::kNoTtl;
+  grant.descriptor.ttl_ms =
+      record->expires() ? record->expires_at_ms() - now_ms_ : protocol::kNoTtl;
   return true;
 }
 
@@ -171,7 +172,7 @@ Entry* Store::unexpired(Key key, uint64_t hash) {
 }
 
 Entry* Store::locate(Key key, Lookup lookup) {
-  Entry* entry = unexpired(key, index::hash(key.name));
+  Entry* entry = unexpired(key, hash_bytes(key.name));
   if (lookup == Lookup::kRead || lookup == Lookup::kInspect) {
     ++(entry != nullptr ? stats_.hits : stats_.misses);
   }
@@ -202,7 +203,7 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
 }
 
 void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
-  const uint64_t hash = index::hash(key.name);
+  const uint64_t hash = hash_bytes(key.name);
   install(key.db, hash, unexpired(key, hash), entry, expires_at_ms);
 }
 
@@ -256,7 +257,7 @@ Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) 
 
 void Store::close(int db, Entry& entry, size_t bytes_before, bool changed) {
   records_.account_edit(bytes_before, entry.object()->memory_bytes());
-  if (entry.object()->vacant()) {
+  if (entry.object()->empty()) {
     Observer* observer = std::exchange(observer_, changed ? observer_ : nullptr);
     remove(db, entry);
     observer_ = observer;

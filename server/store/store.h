@@ -12,7 +12,7 @@
 #include <string_view>
 
 #include "common/base/hash_index.h"
-#include "common/connection/identity.h"
+#include "common/protocol/databases.h"
 #include "server/store/access_clock.h"
 #include "server/store/records.h"
 #include "server/store/string_value.h"
@@ -61,7 +61,7 @@ class Store {
 
   // An index's marked entries are those that expire.
   struct Database {
-    index::HashIndex<Entry> index;
+    HashIndex<Entry> index;
     size_t expiring = 0;
   };
 
@@ -77,13 +77,13 @@ class Store {
 
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
   // Expired or not, and with no side effect.
-  bool holds(Key key) const { return slot(key, index::hash(key.name)) != nullptr; }
+  bool holds(Key key) const { return slot(key, hash_bytes(key.name)) != nullptr; }
   StringValue string(const Entry& entry) { return {entry, records_.arena()}; }
 
   // These replace whatever the key held. `expires_at_ms` may be kNoExpiry or kKeepExpiry.
   void set(Key key, std::string_view value, int64_t expires_at_ms = kNoExpiry);
   void set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms = kNoExpiry);
-  // A vacant object deletes the key.
+  // An empty object deletes the key.
   void set(Key key, Type type, std::unique_ptr<Object> value);
 
   // Opens a value for change, making an empty one if the key is missing. The caller has checked
@@ -110,7 +110,7 @@ class Store {
 
   // Fills `grant` if the entry can be read one-sided. That may first move it into the arena, so
   // the entry to use afterwards is returned through `entry`.
-  bool publish(int db, const Entry*& entry, lease::Grant& grant);
+  bool publish(int db, const Entry*& entry, protocol::Grant& grant);
 
   // For expiry, eviction and compaction, which choose entries by walking.
   bool expired(const Entry& entry) const {
@@ -126,7 +126,7 @@ class Store {
   const AccessClock& access() const { return access_; }
   Records& records() { return records_; }
   const Records& records() const { return records_; }
-  index::Random& random() { return random_; }
+  Random& random() { return random_; }
   StoreStats& stats() { return stats_; }
 
  private:
@@ -148,17 +148,17 @@ class Store {
   Entry* settle(int db, Entry& entry);
 
   Records records_;
-  index::Random random_;
+  Random random_;
   AccessClock access_;
-  std::array<std::unique_ptr<Database>, door::kDatabases> databases_;
-  size_t index_bytes_ = door::kDatabases * sizeof(Database);
+  std::array<std::unique_ptr<Database>, protocol::kDatabases> databases_;
+  size_t index_bytes_ = protocol::kDatabases * sizeof(Database);
   Observer* observer_ = nullptr;
   int64_t now_ms_;
   StoreStats stats_;
 };
 
 // Access to one value for changing it. When it ends, the store counts the value's new size and
-// deletes the key if the value is vacant. Until then the key must not be used in any other way.
+// deletes the key if the value is empty. Until then the key must not be used in any other way.
 template <typename T>
 class Edit {
  public:

@@ -17,14 +17,14 @@ std::string_view StringValue::flat(std::string& scratch, size_t offset, size_t b
   if (blob_ == nullptr) return whole_.substr(offset, bytes);
   scratch.clear();
   scratch.reserve(std::min(bytes, size() - offset));
-  for_each_piece(offset, bytes, [&](std::string_view piece, resp::Shared*) { scratch += piece; });
+  for_each_piece(offset, bytes, [&](std::string_view piece, Shared*) { scratch += piece; });
   return scratch;
 }
 
 void StringValue::write(resp::Writer reply, size_t offset, size_t bytes) const {
   if (blob_ == nullptr) return reply.bulk(whole_.substr(offset, bytes), keeper_);
   reply.begin_bulk(std::min(bytes, size() - offset));
-  for_each_piece(offset, bytes, [&](std::string_view piece, resp::Shared* keeper) {
+  for_each_piece(offset, bytes, [&](std::string_view piece, Shared* keeper) {
     reply.output().lend(piece, keeper);
   });
   reply.end_bulk();

@@ -18,7 +18,7 @@ class StringValue {
 
   size_t size() const { return blob_ != nullptr ? blob_->size() : whole_.size(); }
 
-  // Calls `visit(std::string_view, resp::Shared* keeper)` for the pieces of a range, in order.
+  // Calls `visit(std::string_view, Shared* keeper)` for the pieces of a range, in order.
   template <typename Visit>
   void for_each_piece(size_t offset, size_t bytes, Visit&& visit) const {
     if (blob_ == nullptr) return visit(whole_.substr(offset, bytes), keeper_);
@@ -43,7 +43,7 @@ class StringValue {
  private:
   const Blob* blob_;
   std::string_view whole_;
-  resp::Shared* keeper_ = nullptr;
+  Shared* keeper_ = nullptr;
 };
 
 }  // namespace stele::server

@@ -10,7 +10,7 @@ namespace stele::server {
 
 class Digits {
  public:
-  static constexpr size_t kMostBytes = 20;
+  static constexpr size_t kMaxBytes = 20;
 
   explicit Digits(int64_t value)
       : size_(std::to_chars(text_, std::end(text_), value).ptr - text_) {}
@@ -18,7 +18,7 @@ class Digits {
   std::string_view view() const { return {text_, size_}; }
 
  private:
-  char text_[kMostBytes];
+  char text_[kMaxBytes];
   size_t size_;
 };
 

@@ -10,7 +10,7 @@ namespace stele::server {
 FieldMap::FieldMap(const FieldMap& other)
     : packed_(other.packed_),
       table_(other.packed() ? nullptr : other.copy_to_table()),
-      most_packed_fields_(other.most_packed_fields_) {}
+      max_packed_fields_(other.max_packed_fields_) {}
 
 size_t FieldMap::heap_bytes() const {
   if (packed()) return packed_.heap_bytes();
@@ -21,20 +21,20 @@ std::optional<std::string_view> FieldMap::find(std::string_view name) const {
   if (packed()) {
     const size_t at = position_of(name);
     if (at < packed_.end()) return field_at(at).value;
-  } else if (const Node* node = table_->find(index::hash(name), name)) {
+  } else if (const Node* node = table_->find(hash_bytes(name), name)) {
     return node->field().value;
   }
   return std::nullopt;
 }
 
 bool FieldMap::set(std::string_view name, std::string_view value) {
-  if (packed() && std::max(name.size(), value.size()) <= kMostPackedStringBytes) {
+  if (packed() && std::max(name.size(), value.size()) <= kMaxPackedStringBytes) {
     const size_t at = position_of(name);
     if (at < packed_.end()) {
       packed_.replace(packed_.next(at), value);
       return false;
     }
-    if (size() < most_packed_fields_) {
+    if (size() < max_packed_fields_) {
       packed_.insert(packed_.end(), name);
       packed_.insert(packed_.end(), value);
       return true;
@@ -55,7 +55,7 @@ bool FieldMap::erase(std::string_view name) {
     packed_.erase(at, 2);
     return true;
   }
-  const uint64_t hash = index::hash(name);
+  const uint64_t hash = hash_bytes(name);
   Node* node = table_->find(hash, name);
   if (node == nullptr) return false;
   table_->index.erase(hash, node);
@@ -63,7 +63,7 @@ bool FieldMap::erase(std::string_view name) {
   return true;
 }
 
-Field FieldMap::random(index::Random& random) const {
+Field FieldMap::random(Random& random) const {
   if (packed()) return field_at(packed_.position_of(2 * random.below(size())));
   return table_->index.random(random).field();
 }
@@ -94,7 +94,7 @@ FieldMap::Node* FieldMap::Table::find(uint64_t hash, std::string_view name) cons
 }
 
 bool FieldMap::Table::set(Field field) {
-  const uint64_t hash = index::hash(field.name);
+  const uint64_t hash = hash_bytes(field.name);
   Node* old = find(hash, field.name);
   if (old == nullptr) {
     index.insert(hash, make(field));

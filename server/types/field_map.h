@@ -20,7 +20,7 @@ struct Field {
 
 class FieldMap {
  public:
-  explicit FieldMap(size_t most_packed_fields) : most_packed_fields_(most_packed_fields) {}
+  explicit FieldMap(size_t max_packed_fields) : max_packed_fields_(max_packed_fields) {}
   FieldMap(const FieldMap& other);
   FieldMap& operator=(const FieldMap&) = delete;
 
@@ -34,7 +34,7 @@ class FieldMap {
   bool erase(std::string_view name);
 
   // The map must not be empty.
-  Field random(index::Random& random) const;
+  Field random(Random& random) const;
 
   // Calls `visit(Field)` for some fields and returns the next cursor, as HashIndex::scan() does.
   // A packed map is visited whole.
@@ -48,7 +48,7 @@ class FieldMap {
   }
 
  private:
-  static constexpr size_t kMostPackedStringBytes = 64;
+  static constexpr size_t kMaxPackedStringBytes = 64;
 
   // The name and then the value follow it in memory.
   struct Node {
@@ -60,7 +60,7 @@ class FieldMap {
       const auto* name = reinterpret_cast<const char*>(this + 1);
       return {{name, name_bytes}, {name + name_bytes, value_bytes}};
     }
-    uint64_t hash() const { return index::hash(field().name); }
+    uint64_t hash() const { return hash_bytes(field().name); }
   };
 
   struct Table {
@@ -70,7 +70,7 @@ class FieldMap {
     Node* make(Field field);
     void destroy(Node* node);
 
-    index::HashIndex<Node> index;
+    HashIndex<Node> index;
     size_t node_bytes = 0;
   };
 
@@ -82,7 +82,7 @@ class FieldMap {
 
   Packed packed_;  // names and values in turn
   std::unique_ptr<Table> table_;
-  size_t most_packed_fields_;
+  size_t max_packed_fields_;
 };
 
 // Visits all of anything that has scan().

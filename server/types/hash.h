@@ -10,12 +10,12 @@ namespace stele::server {
 class Hash final : public Object, public FieldMap {
  public:
   static constexpr Type kType = Type::kHash;
-  static constexpr size_t kMostPackedFields = 512;
+  static constexpr size_t kMaxPackedFields = 512;
 
-  Hash() : FieldMap(kMostPackedFields) {}
+  Hash() : FieldMap(kMaxPackedFields) {}
 
   size_t memory_bytes() const override { return allocation_bytes(sizeof(Hash)) + heap_bytes(); }
-  bool vacant() const override { return size() == 0; }
+  bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Hash>(*this); }
   std::string_view encoding() const override { return packed() ? "listpack" : "hashtable"; }
 };

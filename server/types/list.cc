@@ -66,11 +66,11 @@ void List::replace(size_t index, std::string_view element) {
   split_if_long(place.chunk);
 }
 
-size_t List::remove(End from, std::string_view element, size_t most) {
+size_t List::remove(End from, std::string_view element, size_t limit) {
   size_t removed = 0;
   const auto sift = [&](Packed& chunk) {
     size_t position = from == End::kHead ? 0 : chunk.end();
-    for (size_t left = chunk.size(); left > 0 && removed < most; --left) {
+    for (size_t left = chunk.size(); left > 0 && removed < limit; --left) {
       if (from == End::kTail) position = chunk.previous(position);
       if (chunk.at(position) == element) {
         chunk.erase(position, 1);
@@ -84,7 +84,7 @@ size_t List::remove(End from, std::string_view element, size_t most) {
   // Chunks on the side of `from` of this boundary are done.
   Chunk boundary = from == End::kHead ? chunks_.begin() : chunks_.end();
   Chunk done = chunks_.end();
-  for (size_t left = chunks_.size(); left > 0 && removed < most; --left) {
+  for (size_t left = chunks_.size(); left > 0 && removed < limit; --left) {
     const Chunk chunk = from == End::kHead ? boundary++ : std::prev(boundary);
     change(chunk, sift);
     // Thinned chunks are joined, or a few elements could hold on to many chunks.

@@ -19,7 +19,7 @@ class List final : public Object {
   enum class End : uint8_t { kHead, kTail };
 
   size_t memory_bytes() const override;
-  bool vacant() const override { return size_ == 0; }
+  bool empty() const override { return size_ == 0; }
   std::unique_ptr<Object> clone() const override;
   std::string_view encoding() const override { return "quicklist"; }
 
@@ -50,8 +50,8 @@ class List final : public Object {
   // In these two `index` counts from the head. The new element gets it.
   void insert(size_t index, std::string_view element);
   void replace(size_t index, std::string_view element);
-  // Removes up to `most` copies of `element`, starting at `from`, and returns how many.
-  size_t remove(End from, std::string_view element, size_t most);
+  // Removes up to `limit` copies of `element`, starting at `from`, and returns how many.
+  size_t remove(End from, std::string_view element, size_t limit);
 
  private:
   static constexpr size_t kChunkBytes = 4096;

@@ -8,7 +8,7 @@ namespace {
 using Subtree = RankTree::Subtree;
 
 // The one pair of whole numbers for which one rotation always restores the balance.
-constexpr uint64_t kMostImbalance = 3;
+constexpr uint64_t kMaxImbalance = 3;
 constexpr uint64_t kDoubleRotationRatio = 2;
 
 Subtree branch(const RankNode* node, int side) { return {node->children[side], node->sizes[side]}; }
@@ -29,7 +29,7 @@ Subtree graft_balanced(RankNode* node, int side, Subtree child) {
   const Subtree whole = graft(node, side, child);
   const int heavy = node->sizes[1] > node->sizes[0] ? 1 : 0;
   const int light = 1 - heavy;
-  if (whole.size <= 2 || node->sizes[heavy] <= kMostImbalance * node->sizes[light]) return whole;
+  if (whole.size <= 2 || node->sizes[heavy] <= kMaxImbalance * node->sizes[light]) return whole;
   RankNode* raised = node->children[heavy];
   if (raised->sizes[light] >= kDoubleRotationRatio * raised->sizes[heavy]) {
     graft(node, heavy, rotate_up(raised, light));
@@ -39,10 +39,10 @@ Subtree graft_balanced(RankNode* node, int side, Subtree child) {
 
 // Makes one tree of two and the node between them, whatever their sizes.
 Subtree join_subtrees(Subtree low, RankNode* middle, Subtree high) {
-  if (high.size > kMostImbalance * low.size) {
+  if (high.size > kMaxImbalance * low.size) {
     return graft_balanced(high.top, 0, join_subtrees(low, middle, branch(high.top, 0)));
   }
-  if (low.size > kMostImbalance * high.size) {
+  if (low.size > kMaxImbalance * high.size) {
     return graft_balanced(low.top, 1, join_subtrees(branch(low.top, 1), middle, high));
   }
   graft(middle, 0, low);

@@ -33,7 +33,7 @@ struct RankNode {
   uint32_t name_bytes;
 
   Scored scored() const { return {{reinterpret_cast<const char*>(this + 1), name_bytes}, score}; }
-  uint64_t hash() const { return index::hash(scored().name); }
+  uint64_t hash() const { return hash_bytes(scored().name); }
 };
 
 class RankTree {

@@ -21,7 +21,7 @@ bool Set::insert(std::string_view member) {
     if (const auto integer = resp::parse_integer(member)) {
       const auto place = std::lower_bound(integers_.begin(), integers_.end(), *integer);
       if (place != integers_.end() && *place == *integer) return false;
-      if (integers_.size() < kMostSortedIntegers) {
+      if (integers_.size() < kMaxSortedIntegers) {
         integers_.insert(place, *integer);
         return true;
       }
@@ -42,7 +42,7 @@ bool Set::erase(std::string_view member) {
   return true;
 }
 
-std::string Set::random(index::Random& random) const {
+std::string Set::random(Random& random) const {
   if (!integral_) return std::string(strings_.random(random).name);
   return std::string(Digits(integers_[random.below(integers_.size())]).view());
 }

@@ -15,10 +15,10 @@ namespace stele::server {
 class Set final : public Object {
  public:
   static constexpr Type kType = Type::kSet;
-  static constexpr size_t kMostSortedIntegers = 512;
+  static constexpr size_t kMaxSortedIntegers = 512;
 
   size_t memory_bytes() const override;
-  bool vacant() const override { return size() == 0; }
+  bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Set>(*this); }
   std::string_view encoding() const override { return integral_ ? "intset" : "hashtable"; }
 
@@ -29,7 +29,7 @@ class Set final : public Object {
   bool erase(std::string_view member);
 
   // The set must not be empty.
-  std::string random(index::Random& random) const;
+  std::string random(Random& random) const;
 
   // Calls `visit(std::string_view)` for some members and returns the next cursor. A small set is
   // visited whole.
@@ -42,14 +42,14 @@ class Set final : public Object {
 
  private:
   // Intersections probe a set once for each member of another, so the linear form stays short.
-  static constexpr size_t kMostPackedMembers = 32;
+  static constexpr size_t kMaxPackedMembers = 32;
 
   // Where the member is in integers_, or the end.
   std::vector<int64_t>::const_iterator find_integer(std::string_view member) const;
 
   bool integral_ = true;  // which of the two holds the members
   std::vector<int64_t> integers_;
-  FieldMap strings_{kMostPackedMembers};  // with empty values
+  FieldMap strings_{kMaxPackedMembers};  // with empty values
 };
 
 }  // namespace stele::server

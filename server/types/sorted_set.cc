@@ -8,7 +8,7 @@
 namespace stele::server {
 namespace {
 
-constexpr size_t kMostSmallSortedNameBytes = 64;
+constexpr size_t kMaxSmallSortedNameBytes = 64;
 
 }  // namespace
 
@@ -27,26 +27,26 @@ std::unique_ptr<Object> SortedSet::clone() const {
 }
 
 void SortedSet::become_small_if_it_fits() {
-  if (size() > kMostSmallMembers) return;
+  if (size() > kMaxSmallMembers) return;
   small_ = true;
-  names_.for_each([&](RankNode& node) { small_ &= node.name_bytes <= kMostSmallSortedNameBytes; });
+  names_.for_each([&](RankNode& node) { small_ &= node.name_bytes <= kMaxSmallSortedNameBytes; });
   names_.for_each([&](RankNode& node) {
     if (small_ && node.score == 0) node.score = 0;
   });
 }
 
 std::optional<double> SortedSet::score(std::string_view name) const {
-  const RankNode* node = find(index::hash(name), name);
+  const RankNode* node = find(hash_bytes(name), name);
   return node != nullptr ? std::optional(node->score) : std::nullopt;
 }
 
 std::optional<size_t> SortedSet::rank(std::string_view name) const {
-  const RankNode* node = find(index::hash(name), name);
+  const RankNode* node = find(hash_bytes(name), name);
   return node != nullptr ? std::optional(rank_of(*node)) : std::nullopt;
 }
 
 void SortedSet::set(Scored member) {
-  const uint64_t hash = index::hash(member.name);
+  const uint64_t hash = hash_bytes(member.name);
   RankNode* node = find(hash, member.name);
   if (node != nullptr) {
     order_.extract({rank_of(*node), 1});
@@ -57,7 +57,7 @@ void SortedSet::set(Scored member) {
     std::copy(member.name.begin(), member.name.end(), reinterpret_cast<char*>(node + 1));
     node_bytes_ += allocation_bytes(bytes);
     names_.insert(hash, node);
-    small_ &= size() < kMostSmallMembers && member.name.size() <= kMostSmallSortedNameBytes;
+    small_ &= size() < kMaxSmallMembers && member.name.size() <= kMaxSmallSortedNameBytes;
   }
   node->score = small_ && member.score == 0 ? 0 : member.score;
   order_.insert(node);
@@ -77,7 +77,7 @@ void SortedSet::erase(Ranks ranks) {
   }
 }
 
-Scored SortedSet::random(index::Random& random) const { return names_.random(random).scored(); }
+Scored SortedSet::random(Random& random) const { return names_.random(random).scored(); }
 
 RankNode* SortedSet::find(uint64_t hash, std::string_view name) const {
   return names_.find(hash, [name](const RankNode& node) { return node.scored().name == name; });

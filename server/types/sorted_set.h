@@ -15,13 +15,13 @@ namespace stele::server {
 class SortedSet final : public Object {
  public:
   static constexpr Type kType = Type::kSortedSet;
-  static constexpr size_t kMostSmallMembers = 128;
+  static constexpr size_t kMaxSmallMembers = 128;
 
   explicit SortedSet(bool small = true) : small_(small) {}
   ~SortedSet() override;
 
   size_t memory_bytes() const override;
-  bool vacant() const override { return size() == 0; }
+  bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override;
   std::string_view encoding() const override { return small_ ? "listpack" : "skiplist"; }
 
@@ -41,7 +41,7 @@ class SortedSet final : public Object {
   void erase(Ranks ranks);
 
   // The set must not be empty.
-  Scored random(index::Random& random) const;
+  Scored random(Random& random) const;
 
   // Calls `visit(Scored)` for some members and returns the next cursor. A small set is visited
   // whole, and in order.
@@ -56,7 +56,7 @@ class SortedSet final : public Object {
   RankNode* find(uint64_t hash, std::string_view name) const;
   size_t rank_of(const RankNode& node) const;
 
-  index::HashIndex<RankNode> names_;
+  HashIndex<RankNode> names_;
   RankTree order_;
   size_t node_bytes_ = 0;
   bool small_;

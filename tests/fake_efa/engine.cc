@@ -13,7 +13,7 @@
 namespace stele::fake_efa {
 namespace {
 
-constexpr uint32_t kMostPieces = 4;
+constexpr uint32_t kMaxPieces = 4;
 constexpr int64_t kGiveUpNs = 100'000'000;  // on a silent peer
 constexpr int64_t kIdleSleepNs = 3'600'000'000'000;
 
@@ -131,7 +131,7 @@ void Engine::plan_read(const std::shared_ptr<Flight>& flight, int64_t now_ns) {
   };
 
   const auto bytes = static_cast<uint32_t>(flight->request.bytes());
-  uint64_t pieces = settings.seed ? 1 + draw_below(queue_pair, kMostPieces) : 1;
+  uint64_t pieces = settings.seed ? 1 + draw_below(queue_pair, kMaxPieces) : 1;
   uint32_t offset = 0;
   do {
     const uint32_t left = bytes - offset;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "common/connection/client_state.h"
+#include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/record.h"
 #include "tests/fuzz/fuzzing.h"
@@ -14,41 +15,42 @@ namespace {
 constexpr size_t kFuzzedKeyBytes = 3;
 
 void fuzz_greeting(std::string_view input) {
-  const std::optional<lease::Greeting> greeting = lease::parse_greeting(input);
-  if (!greeting || greeting->version != lease::kProtocolVersion) return;
+  const std::optional<protocol::Greeting> greeting = protocol::parse_greeting(input);
+  if (!greeting || greeting->version != protocol::kProtocolVersion) return;
   require(greeting->lease_ms > 0 && std::has_single_bit(greeting->slab_bytes) &&
               greeting->arena_bytes % greeting->slab_bytes == 0,
           "a greeting describes a lease and whole slabs");
   resp::Output output;
-  lease::write_greeting(output, *greeting);
-  const std::optional<lease::Greeting> again = lease::parse_greeting(output.take_string());
+  protocol::write_greeting(output, *greeting);
+  const std::optional<protocol::Greeting> again = protocol::parse_greeting(output.take_string());
   require(again && again->slots == greeting->slots && again->fabrics == greeting->fabrics &&
               again->lease_ms == greeting->lease_ms && again->arena_bytes == greeting->arena_bytes,
           "a greeting's round trip");
 }
 
 void fuzz_grant(std::string_view input) {
-  static const lease::Greeting server{.arena_bytes = 1 << 16, .slab_bytes = 1 << 10};
-  lease::Grant grant{};
-  if (!lease::parse_grant(input, kFuzzedKeyBytes, server, grant)) return;
+  static const protocol::Greeting server{.arena_bytes = 1 << 16, .slab_bytes = 1 << 10};
+  protocol::Grant grant{};
+  if (!protocol::parse_grant(input, kFuzzedKeyBytes, server, grant)) return;
   grant.extents.push_back(grant.descriptor.head);
   uint64_t total_bytes = 0;
-  for (const lease::Extent& extent : grant.extents) {
-    const uint64_t last = extent.offset + lease::padded(extent.bytes) - 1;
+  for (const protocol::Extent& extent : grant.extents) {
+    const uint64_t last = extent.offset + protocol::padded(extent.bytes) - 1;
     require(extent.offset <= last && last < server.arena_bytes &&
                 extent.offset / server.slab_bytes == last / server.slab_bytes,
             "a read lies in one slab of the arena");
     total_bytes += extent.bytes;
   }
-  require(total_bytes == lease::kRecordHeaderBytes + kFuzzedKeyBytes + grant.descriptor.value_bytes,
-          "the reads fill the record's buffer exactly");
+  require(
+      total_bytes == protocol::kRecordHeaderBytes + kFuzzedKeyBytes + grant.descriptor.value_bytes,
+      "the reads fill the record's buffer exactly");
 }
 
 void fuzz_fetched(std::string_view input) {
   resp::ReplyReader reader(input);
-  while (const std::optional<lease::Fetched> fetched = lease::parse_fetched(reader)) {
+  while (const std::optional<protocol::Fetched> fetched = protocol::parse_fetched(reader)) {
     const bool has_something = fetched->value || !fetched->grant.empty();
-    require(has_something == (fetched->kind == lease::Fetched::Kind::kString),
+    require(has_something == (fetched->kind == protocol::Fetched::Kind::kString),
             "a string, and only a string, has a value or a grant");
     require(lies_within(fetched->value.value_or(""), input), "a value lies in the reply");
     fuzz_grant(fetched->grant);
@@ -56,30 +58,30 @@ void fuzz_fetched(std::string_view input) {
 }
 
 void fuzz_retirements(std::string_view input) {
-  const auto retirements = lease::parse_retirements(input);
+  const auto retirements = protocol::parse_retirements(input);
   if (!retirements) return;
   require(!retirements->empty(), "there is a last retirement to acknowledge");
   resp::Output output;
-  lease::write_retirements(output, *retirements);
-  const auto again = lease::parse_retirements(output.take_string());
+  protocol::write_retirements(output, *retirements);
+  const auto again = protocol::parse_retirements(output.take_string());
   require(again && again->size() == retirements->size() &&
               std::memcmp(again->data(), retirements->data(),
-                          again->size() * sizeof(lease::Retirement)) == 0,
+                          again->size() * sizeof(protocol::Retirement)) == 0,
           "the retirements' round trip");
 }
 
 void fuzz_change(std::string_view input) {
-  const std::optional<lease::Change> change = lease::parse_change(input);
+  const std::optional<protocol::Change> change = protocol::parse_change(input);
   if (!change) return;
   require(lies_within(change->key, input), "a key lies in the push");
   fuzz_grant(change->grant);
 }
 
 void fuzz_hit_sample(std::string_view input) {
-  static lease::HitSample sample;
+  static protocol::HitSample sample;
   sample.clear();
   std::string_view rest = input;
-  while (const auto hit = lease::HitSample::take(rest)) {
+  while (const auto hit = protocol::HitSample::take(rest)) {
     require(lies_within(hit->key, input), "a key lies in the sample");
     if (!sample.add(hit->db, hit->key)) return;
   }
@@ -87,14 +89,15 @@ void fuzz_hit_sample(std::string_view input) {
 }
 
 void fuzz_client_state(std::string_view input) {
-  const std::optional<door::ClientState> state = door::parse_client_state(input);
+  const std::optional<connection::ClientState> state = connection::parse_client_state(input);
   if (!state) return;
-  require(state->db >= 0 && state->db < door::kDatabases, "the database exists");
+  require(state->db >= 0 && state->db < protocol::kDatabases, "the database exists");
   resp::Output output;
-  door::write_client_state(output, *state);
-  const std::optional<door::ClientState> again = door::parse_client_state(output.take_string());
+  connection::write_client_state(output, *state);
+  const std::optional<connection::ClientState> again =
+      connection::parse_client_state(output.take_string());
   require(again && again->db == state->db && again->protocol == state->protocol &&
-              again->name == state->name && again->engagement.none() == state->engagement.none(),
+              again->name == state->name && again->modes.none() == state->modes.none(),
           "a client state's round trip");
 }
 

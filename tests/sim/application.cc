@@ -28,7 +28,7 @@ void Application::on_reply(std::string reply) {
   workload_.end(unanswered_.front(), std::exchange(replies_, {}));
   unanswered_.pop_front();
   // An outage must not use up the run's commands.
-  if (!waiting()) act_in(world_.dice().delay(refused ? 40 * net::kMillisecond : plan_.think_ns));
+  if (!waiting()) act_in(world_.dice().delay(refused ? 40 * kMillisecond : plan_.think_ns));
 }
 
 void Application::on_lost() {
@@ -39,7 +39,7 @@ void Application::on_lost() {
 void Application::act() {
   Dice& dice = world_.dice();
   std::vector<Command> batch;
-  for (size_t left = 1 + dice.below(plan_.most_pipelined); left > 0 && may_send_(); --left) {
+  for (size_t left = 1 + dice.below(plan_.max_pipelined); left > 0 && may_send_(); --left) {
     batch.push_back(workload_.begin(connection_, db_, server_));
   }
   if (batch.size() >= 2 && swaps(batch[0], batch[1])) std::swap(batch[0], batch[1]);
@@ -50,7 +50,7 @@ void Application::act() {
   }
   send(bytes);
   // Now and then more follows while the proxy is at work on this.
-  if (!batch.empty() && unanswered_.size() < plan_.most_pipelined && dice.one_in(4)) {
+  if (!batch.empty() && unanswered_.size() < plan_.max_pipelined && dice.one_in(4)) {
     act_in(dice.delay(plan_.latency_ns));
   }
 }

@@ -35,7 +35,7 @@ void Caller::on_input_end(std::string_view /*error*/) {
 }
 
 void Caller::dial() {
-  dialing_ = host_.connect({callee_}, net::kSecond,
+  dialing_ = host_.connect({callee_}, kSecond,
                            [this](std::unique_ptr<net::Stream> stream, std::string_view) {
                              if (!stream) return act_in(plan_.lease_ns / 2);
                              channel_.open(std::move(stream));

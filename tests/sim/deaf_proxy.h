@@ -15,7 +15,7 @@ class DeafProxy final : public Caller {
  private:
   void on_connected() override {
     retired_ns_ = kNever;
-    send("STELE ATTACH " + std::to_string(lease::kProtocolVersion) + " simulated deaf\r\n");
+    send("STELE ATTACH " + std::to_string(protocol::kProtocolVersion) + " simulated deaf\r\n");
   }
 
   void on_reply(std::string reply) override {
@@ -23,9 +23,9 @@ class DeafProxy final : public Caller {
       retired_ns_ = std::min(retired_ns_, world_.now_ns());
       return;
     }
-    const int64_t granted_ns = resp::ReplyReader(reply).integer().value_or(0) * net::kMicrosecond;
-    const int64_t most_ns = plan_.lease_ns + lease::margin_ns(plan_.lease_ns);
-    if (granted_ns > 0 && asked_ns_ + granted_ns - most_ns > retired_ns_) {
+    const int64_t granted_ns = resp::ReplyReader(reply).integer().value_or(0) * kMicrosecond;
+    const int64_t max_ns = plan_.lease_ns + protocol::margin_ns(plan_.lease_ns);
+    if (granted_ns > 0 && asked_ns_ + granted_ns - max_ns > retired_ns_) {
       world_.fail("a lease was renewed past a retirement that was not acknowledged");
     }
     act_in(plan_.lease_ns / 3);

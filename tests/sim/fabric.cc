@@ -14,7 +14,7 @@ namespace stele::sim {
 namespace {
 
 constexpr std::string_view kFabricName = "simulated";
-constexpr size_t kHeadBytes = lease::kRecordHeaderBytes + kKeyBytes;
+constexpr size_t kHeadBytes = protocol::kRecordHeaderBytes + kKeyBytes;
 constexpr size_t kRememberedHeads = 4;
 
 struct FabricAdmission final : rdma::Admission {
@@ -129,7 +129,7 @@ class FabricEndpoint final : public rdma::Endpoint {
     }
     const char* from = arena.data() + read.offset;
     fabric_.note_read({from, read.bytes});
-    std::array<size_t, 3> ends = {dice_.pick<size_t>({0, lease::kStampBytes, kHeadBytes}),
+    std::array<size_t, 3> ends = {dice_.pick<size_t>({0, protocol::kStampBytes, kHeadBytes}),
                                   dice_.below(read.bytes) & ~size_t{7}, read.bytes};
     std::sort(ends.begin(), ends.end());
     size_t done = 0;
@@ -211,10 +211,10 @@ std::string_view Fabric::a_record_head(Dice& dice) const {
 void Fabric::note_read(std::string_view bytes) {
   if (!plan_.forges_records || bytes.size() < kHeadBytes) return;
   std::string head(bytes.substr(0, kHeadBytes));
-  const bool dead = head.find_first_not_of('\0') >= lease::kStampBytes;
-  if (dead || !bytes.substr(lease::kRecordHeaderBytes).starts_with(kKeyPrefix)) return;
+  const bool dead = head.find_first_not_of('\0') >= protocol::kStampBytes;
+  if (dead || !bytes.substr(protocol::kRecordHeaderBytes).starts_with(kKeyPrefix)) return;
   // Readers ignore the server's own fields.
-  std::fill(head.begin() + lease::kStampBytes, head.begin() + lease::kRecordHeaderBytes, '-');
+  std::fill(head.begin() + protocol::kStampBytes, head.begin() + protocol::kRecordHeaderBytes, '-');
   std::erase(heads_, head);
   if (heads_.size() == kRememberedHeads) heads_.erase(heads_.begin());
   heads_.push_back(std::move(head));

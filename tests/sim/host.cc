@@ -35,7 +35,7 @@ Host::Host(World& world, Network& network, const Plan& plan, std::string name, d
       plan_(plan),
       name_(std::move(name)),
       clock_rate_(clock_rate),
-      boot_ns_(world.dice().between(net::kSecond, 1000 * net::kSecond)),
+      boot_ns_(world.dice().between(kSecond, 1000 * kSecond)),
       wall_origin_ns_(boot_ns_) {
   network.add(*this);
 }
@@ -47,7 +47,7 @@ int64_t Host::now_ns() {
   return before_ns % 2 == 0 ? before_ns : own_ns();
 }
 
-int64_t Host::unix_us() { return kFirstUnixUs + (own_ns() - wall_origin_ns_) / net::kMicrosecond; }
+int64_t Host::unix_us() { return kFirstUnixUs + (own_ns() - wall_origin_ns_) / kMicrosecond; }
 
 std::unique_ptr<net::Timer> Host::timer(std::function<void()> fired) {
   return std::make_unique<HostHandle>(world_, *this, std::move(fired));

@@ -12,7 +12,7 @@ class ServerMachine final : public Machine {
   ServerMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index)
       : world_(world), plan_(plan), fabric_(fabric), host_(host) {
     using server::EvictionPolicy;
-    config_.lease_ms = plan.lease_ns / net::kMillisecond;
+    config_.lease_ms = plan.lease_ns / kMillisecond;
     config_.slab_bytes = plan.slab_bytes;
     config_.large_value_bytes = plan.large_value_bytes;
     config_.memory.maxmemory = plan.maxmemory;
@@ -23,7 +23,7 @@ class ServerMachine final : public Machine {
     }
     if (plan.servers == 1) return;
     for (uint32_t name = 1; name < plan.names; name += 2) {
-      config_.slots.reset(lease::slot_of(key_name(name)));
+      config_.slots.reset(protocol::slot_of(key_name(name)));
     }
     if (index == 1) config_.slots.flip();
   }
@@ -76,7 +76,7 @@ class ProxyMachine final : public Machine {
   void start() override {
     std::vector<std::unique_ptr<rdma::Endpoint>> endpoints;
     endpoints.push_back(fabric_.make_endpoint(host_));
-    fleet_ = std::make_unique<proxy::Fleet>(config_, world_.dice().next());
+    fleet_ = std::make_unique<proxy::WorkerGroup>(config_, world_.dice().next());
     worker_ = std::make_unique<proxy::Worker>(host_, *fleet_, std::move(endpoints));
     host_.accept = [this](auto stream) { worker_->accept(std::move(stream)); };
   }
@@ -100,7 +100,7 @@ class ProxyMachine final : public Machine {
   Fabric& fabric_;
   Host& host_;
   proxy::Config config_;
-  std::unique_ptr<proxy::Fleet> fleet_;
+  std::unique_ptr<proxy::WorkerGroup> fleet_;
   std::unique_ptr<proxy::Worker> worker_;
 };
 

@@ -20,7 +20,7 @@ constexpr std::string_view kUsage =
     "       stele-sim mutants [NAME]          break each rule in turn, and expect to notice\n"
     "       stele-sim replay SEED [MUTANT]    run one seed, with its log and histories\n";
 
-constexpr uint64_t kMostRunsPerMutant = 5000;
+constexpr uint64_t kMaxRunsPerMutant = 5000;
 // The name for a seed that runs with checksums on, over a fabric that damages bytes.
 constexpr std::string_view kBackstop = "backstop";
 // After a mutant's name: its plan, with nothing broken.
@@ -116,7 +116,7 @@ bool run_seeds(uint64_t count, uint64_t first) {
 
 bool is_caught(const Mutant& mutant) {
   Tally unused;
-  for (uint64_t seed = 1; seed <= kMostRunsPerMutant; ++seed) {
+  for (uint64_t seed = 1; seed <= kMaxRunsPerMutant; ++seed) {
     const Outcome outcome = run_seed(seed, mutant.name, unused);
     if (mutant.failure.empty() ? outcome.kind != Outcome::Kind::kWrongAnswer
                                : outcome.explanation.find(mutant.failure) == std::string::npos) {
@@ -127,7 +127,7 @@ bool is_caught(const Mutant& mutant) {
     // The mutation must be what made the difference.
     return passes(run_seed(seed, std::string(mutant.name).append(kControl), unused));
   }
-  fmt::print(stderr, "{} was not caught in {} runs\n", mutant.name, kMostRunsPerMutant);
+  fmt::print(stderr, "{} was not caught in {} runs\n", mutant.name, kMaxRunsPerMutant);
   return false;
 }
 

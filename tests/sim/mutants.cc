@@ -5,7 +5,7 @@
 namespace stele::sim {
 namespace {
 
-using lease::Safeguard;
+using protocol::Safeguard;
 using Tuning = void (*)(Plan&);
 
 void as_it_is(Plan& /*plan*/) {}
@@ -14,14 +14,14 @@ void as_it_is(Plan& /*plan*/) {}
 void only(Plan& plan, Fault fault, uint64_t odds) {
   plan.faults = {fault};
   plan.odds = {.fault = odds};
-  plan.servers = plan.databases = plan.most_pipelined = 1;
+  plan.servers = plan.databases = plan.max_pipelined = 1;
   plan.proxies = 2;
   plan.clients = 6;
   plan.names = 3;
   plan.write_percent = 25;
   plan.uses_ttls = plan.uses_rare_commands = plan.has_deaf_proxy = plan.evicts = false;
   plan.maxmemory = plan.near_cache_bytes = 0;
-  plan.lease_ns = 40 * net::kMillisecond;
+  plan.lease_ns = 40 * kMillisecond;
   plan.latency_ns = plan.lease_ns / 30;
   plan.think_ns = plan.lease_ns / 10;
   plan.server_timeout_ms = plan.read_timeout_ms = 1000;
@@ -88,7 +88,7 @@ constexpr Mutant kMutants[] = {
     without("no-stamp-check", Safeguard::kStampCheck),
     without("no-ttl-check", Safeguard::kTtlCheck),
     without("checks-before-completion", Safeguard::kChecksAfterCompletion, slow_reads),
-    without("landing-not-spoiled", Safeguard::kSpoiledLanding),
+    without("landing-not-spoiled", Safeguard::kPoisonedLanding),
     without("lease-from-reply", Safeguard::kLeaseCountsFromRequest, restarts_behind_pauses),
     without("ttl-from-reply", Safeguard::kTtlCountsFromRequest, late_grants),
     without("ttl-from-push", Safeguard::kPushedTtlCountsFromRequest, late_pushes),

@@ -10,7 +10,7 @@ namespace stele::sim {
 
 struct Mutant {
   std::string_view name;
-  std::optional<lease::Safeguard> dropped;
+  std::optional<protocol::Safeguard> dropped;
   Sabotage sabotage;
   // Bends a seed's plan towards what it takes to go wrong.
   void (*tune)(Plan& plan);

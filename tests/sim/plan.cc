@@ -18,7 +18,7 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   commands = 400;
   databases = dice.one_in(4) ? 2 : 1;
   names = static_cast<uint32_t>(dice.between(2, 4) * servers);
-  most_pipelined = dice.pick({1, 3, 6});
+  max_pipelined = dice.pick({1, 3, 6});
   write_percent = dice.pick({10, 25, 50});
   uses_ttls = dice.one_in(2);
   uses_rare_commands = dice.one_in(2);
@@ -26,10 +26,10 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   has_deaf_proxy = dice.one_in(10);
 
   const int64_t lease_ms = dice.pick({4, 10, 40});
-  lease_ns = lease_ms * net::kMillisecond;
+  lease_ns = lease_ms * kMillisecond;
   latency_ns = lease_ns / dice.pick({400, 100, 30});
   think_ns = lease_ns / dice.pick({100, 10, 3});
-  read_ns = dice.pick({10, 50, 200}) * net::kMicrosecond;
+  read_ns = dice.pick({10, 50, 200}) * kMicrosecond;
   server_timeout_ms = lease_ms * dice.pick({3, 10, 50});
   read_timeout_ms = lease_ms * dice.pick({1, 8, 20}) / 2;
   socket_bytes = dice.pick({512, 1 << 16, 1 << 16});
@@ -37,9 +37,9 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   slab_bytes = dice.pick({256, 512, 1024});
   slabs = dice.pick({8, 16, 48});
   // A value lies in extents once it and its key are over an eighth of a slab.
-  const size_t most_inline = slab_bytes / 8 - 8;
+  const size_t max_inline = slab_bytes / 8 - 8;
   for (size_t& bytes : value_bytes) {
-    bytes = dice.pick<size_t>({12, most_inline, most_inline, slab_bytes / 3, slab_bytes + 13});
+    bytes = dice.pick<size_t>({12, max_inline, max_inline, slab_bytes / 3, slab_bytes + 13});
   }
   if (slabs == 48 && dice.one_in(3)) value_bytes[0] = 1500;
   large_value_bytes = dice.pick<size_t>({slab_bytes / 8, slab_bytes, 32 << 10});
@@ -70,7 +70,7 @@ std::string Plan::text() const {
       "of "
       "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric",
       servers, proxies, clients, databases, names, slabs, slab_bytes, value_bytes[0],
-      value_bytes[1], value_bytes[2], maxmemory, lease_ns / net::kMillisecond,
+      value_bytes[1], value_bytes[2], maxmemory, lease_ns / kMillisecond,
       fabric.synchronous ? "a synchronous" : "an asynchronous");
 }
 

@@ -54,13 +54,13 @@ struct Plan {
   std::string text() const;
 
   uint64_t seed;
-  std::optional<lease::Safeguard> dropped;
+  std::optional<protocol::Safeguard> dropped;
   Sabotage sabotage = Sabotage::kNone;
   bool verify_checksums = false;
 
   size_t servers, proxies, clients, commands;
   uint32_t databases, names;
-  size_t most_pipelined;
+  size_t max_pipelined;
   uint64_t write_percent;
   bool uses_ttls, uses_rare_commands;
   std::array<size_t, 3> value_bytes;

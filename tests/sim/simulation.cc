@@ -11,12 +11,12 @@
 namespace stele::sim {
 namespace {
 
-constexpr int64_t kServiceReturnsNs = 3 * net::kSecond;
+constexpr int64_t kServiceReturnsNs = 3 * kSecond;
 // For anything that only has to happen in the end.
-constexpr int64_t kPatienceNs = 60 * net::kSecond;
-// The two ends of this range differ by just under lease::kClockTolerance.
-constexpr double kMostDrift = 0.047;
-static_assert((1 + kMostDrift) / (1 - kMostDrift) < 1 + 1.0 / lease::kClockTolerance);
+constexpr int64_t kPatienceNs = 60 * kSecond;
+// The two ends of this range differ by just under protocol::kClockTolerance.
+constexpr double kMaxDrift = 0.047;
+static_assert((1 + kMaxDrift) / (1 - kMaxDrift) < 1 + 1.0 / protocol::kClockTolerance);
 
 class Simulation {
  public:
@@ -24,7 +24,7 @@ class Simulation {
   ~Simulation();
 
   Outcome run();
-  bool enforces(lease::Safeguard safeguard);
+  bool enforces(protocol::Safeguard safeguard);
 
  private:
   struct Node {
@@ -34,7 +34,7 @@ class Simulation {
   };
 
   Host& add_host(const std::string& name, double clock_rate);
-  double any_clock_rate() { return 1 + kMostDrift * dice_.pick({-1.0, -1.0, 0.0, 1.0, 1.0}); }
+  double any_clock_rate() { return 1 + kMaxDrift * dice_.pick({-1.0, -1.0, 0.0, 1.0, 1.0}); }
   bool may_send();
   void inject(Fault fault);
   void restart(Node& node, std::optional<size_t> server);
@@ -129,7 +129,7 @@ Outcome Simulation::run() {
 }
 
 // The places that ask are also good ones to be stopped at, such as between two stamps of an MSET.
-bool Simulation::enforces(lease::Safeguard safeguard) {
+bool Simulation::enforces(protocol::Safeguard safeguard) {
   if (Host* host = world_.current_host()) host->maybe_preempt();
   return plan_.dropped != safeguard;
 }
@@ -189,7 +189,8 @@ void Simulation::restart(Node& node, std::optional<size_t> server) {
   node.machine->kill(tally_);
   const int64_t down_ns = dice_.one_in(3) ? plan_.outage_ns(dice_) : 1;
   if (server) {
-    const int64_t quiet_ns = node.host->true_ns(plan_.lease_ns + lease::margin_ns(plan_.lease_ns));
+    const int64_t quiet_ns =
+        node.host->true_ns(plan_.lease_ns + protocol::margin_ns(plan_.lease_ns));
     workload_.note_restart(*server, world_.now_ns() + down_ns + quiet_ns);
   }
   world_.after(down_ns, [this, &node] {
@@ -203,7 +204,7 @@ void Simulation::recover() {
   const bool attaches_failed = std::exchange(plan_.odds, {}).failed_attach != 0;
   deaf_proxy_.reset();
   // Otherwise the clients that are served make a long history while the others wait.
-  plan_.think_ns = std::max(plan_.think_ns, 10 * net::kMillisecond);
+  plan_.think_ns = std::max(plan_.think_ns, 10 * kMillisecond);
   const int64_t calmed_ns = world_.now_ns();
   await("service is back", kServiceReturnsNs, [&] {
     return std::all_of(applications_.begin(), applications_.end(), [&](const auto& application) {
@@ -231,13 +232,13 @@ void Simulation::await(const char* what, int64_t within_ns, const std::function<
 
 Outcome simulate(const Plan& plan, Tally& tally) {
   // Which buffers are pooled decides how much a read takes, so each run starts with none.
-  resp::Block::trim_pool();
-  resp::Block::trim_pool();
+  Block::trim_pool();
+  Block::trim_pool();
   return Simulation(plan, tally).run();
 }
 
 }  // namespace stele::sim
 
-bool stele::lease::enforced(Safeguard safeguard) {
+bool stele::protocol::enforced(Safeguard safeguard) {
   return sim::current_simulation->enforces(safeguard);
 }

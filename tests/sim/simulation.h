@@ -16,7 +16,7 @@ struct Outcome {
   std::vector<History> histories;
 };
 
-// One at a time in a process, since lease::enforced() asks the current one.
+// One at a time in a process, since protocol::enforced() asks the current one.
 Outcome simulate(const Plan& plan, Tally& tally);
 
 }  // namespace stele::sim

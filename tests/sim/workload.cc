@@ -81,7 +81,7 @@ Action Workload::make_action(Verb verb, uint32_t db, std::optional<size_t> only_
     action.values.push_back(values_.make(bytes, fabric_.a_record_head(dice_), dice_));
   }
   if (verb == Verb::kPexpire || (verb == Verb::kSet && plan_.uses_ttls && dice_.one_in(2))) {
-    action.ttl_ms = 1 + plan_.outage_ns(dice_) / net::kMillisecond;
+    action.ttl_ms = 1 + plan_.outage_ns(dice_) / kMillisecond;
   }
   return action;
 }

@@ -7,9 +7,9 @@
 namespace stele::sim {
 namespace {
 
-constexpr int64_t kMostJitterNs = 10'000;
+constexpr int64_t kMaxJitterNs = 10'000;
 // Far more than any sound run takes.
-constexpr uint64_t kMostEvents = 20'000'000;
+constexpr uint64_t kMaxEvents = 20'000'000;
 
 }  // namespace
 
@@ -18,7 +18,7 @@ std::shared_ptr<Task> World::make_task(Host* host, std::function<void()> run) {
 }
 
 void World::schedule(std::shared_ptr<Task> task, int64_t at_ns) {
-  if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, kMostJitterNs);
+  if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, kMaxJitterNs);
   const uint64_t version = task->version;
   events_.push({at_ns, std::move(task), version});
 }
@@ -41,7 +41,7 @@ bool World::step(int64_t limit_ns) {
     schedule(std::move(event.task), host->paused_until_ns());
     return true;
   }
-  if (++events_run_ == kMostEvents) fail("something spins without getting anywhere");
+  if (++events_run_ == kMaxEvents) fail("something spins without getting anywhere");
   Host* interrupted = std::exchange(current_host_, host);
   event.task->run();
   current_host_ = interrupted;

@@ -21,8 +21,8 @@ class Dice {
 
   uint64_t next() { return random_.next(); }
   size_t below(size_t bound) { return random_.below(bound); }
-  int64_t between(int64_t least, int64_t most) {
-    return least + static_cast<int64_t>(below(most - least + 1));
+  int64_t between(int64_t min, int64_t max) {
+    return min + static_cast<int64_t>(below(max - min + 1));
   }
   // Never, for zero.
   bool one_in(uint64_t odds) { return odds != 0 && below(odds) == 0; }
@@ -34,7 +34,7 @@ class Dice {
   int64_t delay(int64_t typical_ns) { return between(1, typical_ns * (one_in(16) ? 8 : 1)); }
 
  private:
-  index::Random random_;
+  Random random_;
 };
 
 class Host;

@@ -12,18 +12,17 @@
 namespace stele::doctor {
 namespace {
 
-using rdma::kMillisecondNs;
 using rdma::monotonic_ns;
 
-constexpr size_t kMostInFlight = 64;
-constexpr int64_t kPhaseNs = 50 * kMillisecondNs;
-constexpr size_t kMostLatencySamples = 10'000;
+constexpr size_t kMaxInFlight = 64;
+constexpr int64_t kPhaseNs = 50 * kMillisecond;
+constexpr size_t kMaxLatencySamples = 10'000;
 
 }  // namespace
 
 Prober::Prober(rdma::Endpoint& endpoint, int64_t timeout_ms)
     : endpoint_(endpoint),
-      timeout_ns_(timeout_ms * kMillisecondNs),
+      timeout_ns_(timeout_ms * kMillisecond),
       own_landing_(endpoint.limits().synchronous ? kLargestReadBytes : 0),
       landing_(own_landing_.empty() ? endpoint.landing() : own_landing_) {}
 
@@ -49,7 +48,7 @@ std::string_view Prober::read(uint32_t bytes, const Serve& serve) {
 }
 
 bool Prober::reads_unaided(int64_t patience_ms, const Serve& serve) {
-  const int64_t help_ns = monotonic_ns() + std::min(patience_ms * kMillisecondNs, timeout_ns_ / 2);
+  const int64_t help_ns = monotonic_ns() + std::min(patience_ms * kMillisecond, timeout_ns_ / 2);
   bool aided = false;
   read(1, [&] {
     aided = monotonic_ns() > help_ns;
@@ -61,9 +60,9 @@ bool Prober::reads_unaided(int64_t patience_ms, const Serve& serve) {
 Measurement Prober::measure(uint32_t bytes) {
   read(bytes);  // so that no page fault is timed
   std::vector<int64_t> latencies_ns;
-  latencies_ns.reserve(kMostLatencySamples);
+  latencies_ns.reserve(kMaxLatencySamples);
   const int64_t end_ns = monotonic_ns() + kPhaseNs;
-  for (int64_t now_ns = 0; now_ns < end_ns && latencies_ns.size() < kMostLatencySamples;) {
+  for (int64_t now_ns = 0; now_ns < end_ns && latencies_ns.size() < kMaxLatencySamples;) {
     const int64_t posted_ns = monotonic_ns();
     read(bytes);
     now_ns = monotonic_ns();
@@ -76,7 +75,7 @@ Measurement Prober::measure(uint32_t bytes) {
   };
 
   const size_t in_flight =
-      std::min({kMostInFlight, landing_.size() / bytes, size_t{endpoint_.limits().queue_depth}});
+      std::min({kMaxInFlight, landing_.size() / bytes, size_t{endpoint_.limits().queue_depth}});
   const int64_t start_ns = monotonic_ns();
   int64_t elapsed_ns = 0;
   size_t done = 0;
@@ -91,7 +90,7 @@ Measurement Prober::measure(uint32_t bytes) {
 
 // Every read is of the arena's start: on `local`, reading a page makes the server's memory grow.
 size_t Prober::round(uint32_t bytes, size_t count, const Serve& serve) {
-  std::array<rdma::Read, kMostInFlight> reads;
+  std::array<rdma::Read, kMaxInFlight> reads;
   for (uint32_t tag = 0; tag < count; ++tag) {
     reads[tag] = {peer_.get(), 0, &landing_[size_t{tag} * bytes], bytes, tag};
   }
@@ -100,7 +99,7 @@ size_t Prober::round(uint32_t bytes, size_t count, const Serve& serve) {
   if (!own_landing_.empty()) return endpoint_.post(unposted);
 
   const int64_t deadline_ns = monotonic_ns() + timeout_ns_;
-  std::array<rdma::Completion, kMostInFlight> completions;
+  std::array<rdma::Completion, kMaxInFlight> completions;
   size_t succeeded = 0;
   for (size_t finished = 0; finished < count;) {
     if (!unposted.empty()) unposted = unposted.subspan(endpoint_.post(unposted));
@@ -119,7 +118,7 @@ void Prober::throw_unanswered(const std::string& cause) const {
   const std::string_view fabric = endpoint_.name();
   const bool efa = fabric.starts_with("efa") || fabric == "srd";
   throw rdma::Error(fmt::format(
-      "{} was not answered in {} ms; {}", cause, timeout_ns_ / kMillisecondNs,
+      "{} was not answered in {} ms; {}", cause, timeout_ns_ / kMillisecond,
       efa ? "the security group needs self-referencing rules for all traffic, inbound and "
             "outbound, and both instances must be in one Availability Zone and VPC"
           : "check that the server is running, and that no firewall lies between"));

@@ -72,7 +72,7 @@ void Session::authenticate(const std::string& password) {
 }
 
 void Session::greet() {
-  const Reply reply = ask({lease::kCommand, "HELLO"});
+  const Reply reply = ask({protocol::kCommand, "HELLO"});
   const std::string error = reply->type == REDIS_REPLY_ERROR ? text_of(*reply) : "";
   if (error.starts_with("NOAUTH")) {
     throw std::runtime_error("the server wants a password; give it with --server-password-file");
@@ -85,10 +85,10 @@ void Session::greet() {
 
   enum Field { kVersion, kSlots, kLeaseMs, kArenaBytes, kSlabBytes, kFabrics, kFields };
   const std::span<redisReply*> fields = elements_of(*reply);
-  if (!fields.empty() && fields[kVersion]->integer != lease::kProtocolVersion) {
+  if (!fields.empty() && fields[kVersion]->integer != protocol::kProtocolVersion) {
     throw std::runtime_error(
         fmt::format("the server speaks protocol version {} and this doctor {}; use one release",
-                    fields[kVersion]->integer, lease::kProtocolVersion));
+                    fields[kVersion]->integer, protocol::kProtocolVersion));
   }
   if (fields.size() < kFields || fields[kArenaBytes]->integer <= 0) {
     throw std::runtime_error("the server's greeting is malformed; check that it is stele-server");
@@ -98,8 +98,8 @@ void Session::greet() {
 }
 
 std::string Session::attach(std::string_view fabric, std::string_view address) {
-  const Reply reply =
-      ask({lease::kCommand, "ATTACH", std::to_string(lease::kProtocolVersion), fabric, address});
+  const Reply reply = ask(
+      {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion), fabric, address});
   if (reply->type != REDIS_REPLY_STRING) {
     throw std::runtime_error("the server refused to attach: " + text_of(*reply));
   }

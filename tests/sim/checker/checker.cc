@@ -26,7 +26,7 @@ struct Cell {
 
   bool operator==(const Cell&) const = default;
 };
-using Cells = std::array<Cell, kMostKeys>;
+using Cells = std::array<Cell, kMaxKeys>;
 
 uint64_t mixed(uint64_t x) {
   x = (x ^ (x >> 30) ^ 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
@@ -44,10 +44,10 @@ void set_ttl(Cell& cell, const Operation& operation, int64_t ttl_ms) {
 
 class Search {
  public:
-  // It places at most `most_options` optional operations close together. With kEveryOption it also
+  // It places at most `max_options` optional operations close together. With kEveryOption it also
   // takes no other short cut, and only then is a violation certain.
-  Search(const History& history, size_t most_options);
-  Verdict run(size_t most_effort);
+  Search(const History& history, size_t max_options);
+  Verdict run(size_t max_effort);
 
  private:
   struct Node {
@@ -88,7 +88,7 @@ class Search {
   std::string describe_position() const;
 
   bool evicting_;
-  size_t most_options_;
+  size_t max_options_;
   bool thorough_;
   size_t effort_ = 0;
   std::deque<Operation> option_parts_;
@@ -105,10 +105,10 @@ class Search {
   std::unordered_multimap<uint64_t, std::vector<uint32_t>> dead_ends_;
 };
 
-Search::Search(const History& history, size_t most_options)
+Search::Search(const History& history, size_t max_options)
     : evicting_(history.evicting),
-      most_options_(most_options),
-      thorough_(most_options == kEveryOption) {
+      max_options_(max_options),
+      thorough_(max_options == kEveryOption) {
   for (const Operation& operation : history.operations) {
     for (const Step& step : operation.steps) {
       if (!reads_a_value(step)) continue;
@@ -143,7 +143,7 @@ Search::Search(const History& history, size_t most_options)
 // It is taken key by key, unless it moves values between keys.
 void Search::add_option(const Operation& operation) {
   const bool whole = has_swap(operation);
-  for (uint32_t key = 0; key < (whole ? 1 : kMostKeys); ++key) {
+  for (uint32_t key = 0; key < (whole ? 1 : kMaxKeys); ++key) {
     Operation part = operation;
     std::erase_if(part.steps, [&](const Step& step) { return !whole && step.key != key; });
     if (part.steps.empty()) continue;
@@ -152,7 +152,7 @@ void Search::add_option(const Operation& operation) {
   }
 }
 
-Verdict Search::run(size_t most_effort) {
+Verdict Search::run(size_t max_effort) {
   std::vector<Frame> path = {make_frame()};
   std::optional<size_t> furthest;
   std::string explanation;
@@ -173,7 +173,7 @@ Verdict Search::run(size_t most_effort) {
     if (!frame.choices.empty()) dead_ends_.emplace(frame.state, sorted_options_used());
     path.pop_back();
     if (path.empty()) return {Verdict::Kind::kViolation, explanation};
-    if (++effort_ > most_effort) return {Verdict::Kind::kUndecided, explanation};
+    if (++effort_ > max_effort) return {Verdict::Kind::kUndecided, explanation};
     take_back(path.back().choices[path.back().tried - 1]);
     cells_ = path.back().before;
   }
@@ -208,8 +208,8 @@ std::vector<uint32_t> Search::candidates() const {
   std::sort(found.begin(), found.end(), [this](uint32_t a, uint32_t b) {
     return nodes_[a].operation->end_ns < nodes_[b].operation->end_ns;
   });
-  if (options_used_.size() >= most_options_ &&
-      nodes_[options_used_[options_used_.size() - most_options_]].position + kCloseTogether >
+  if (options_used_.size() >= max_options_ &&
+      nodes_[options_used_[options_used_.size() - max_options_]].position + kCloseTogether >
           placed_) {
     return found;
   }
@@ -391,7 +391,7 @@ bool Search::is_dead_end(uint64_t state) {
 std::string Search::describe_position() const {
   std::string text = "no order fits. The longest leaves these values:";
   std::unordered_set<uint32_t> held;
-  for (uint32_t key = 0; key < kMostKeys; ++key) {
+  for (uint32_t key = 0; key < kMaxKeys; ++key) {
     if (cells_[key].value == kMissing) continue;
     text.append(" ").append(std::to_string(key)).append(":") += std::to_string(cells_[key].value);
     held.insert(cells_[key].value);
@@ -414,7 +414,7 @@ std::string Search::describe_position() const {
 
 }  // namespace
 
-Verdict check(const History& history, size_t most_effort) {
+Verdict check(const History& history, size_t max_effort) {
   std::unordered_set<uint32_t> written;
   for (const Operation& operation : history.operations) {
     for (const Step& step : operation.steps) {
@@ -431,12 +431,11 @@ Verdict check(const History& history, size_t most_effort) {
     }
   }
   // Most histories need few optional operations, and trying them all makes each wrong turn dear.
-  for (const size_t most_options : {1, 2, 4, 8}) {
-    Verdict quick =
-        Search(history, most_options).run(most_effort / 256 * most_options * most_options);
+  for (const size_t max_options : {1, 2, 4, 8}) {
+    Verdict quick = Search(history, max_options).run(max_effort / 256 * max_options * max_options);
     if (quick.kind == Verdict::Kind::kLinearizable) return quick;
   }
-  return Search(history, kEveryOption).run(most_effort);
+  return Search(history, kEveryOption).run(max_effort);
 }
 
 }  // namespace stele::sim

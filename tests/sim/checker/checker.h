@@ -21,7 +21,7 @@ struct Verdict {
   std::string explanation;
 };
 
-// It is undecided after turning back about `most_effort` times, which bounds its time and memory.
-Verdict check(const History& history, size_t most_effort = 5'000'000);
+// It is undecided after turning back about `max_effort` times, which bounds its time and memory.
+Verdict check(const History& history, size_t max_effort = 5'000'000);
 
 }  // namespace stele::sim

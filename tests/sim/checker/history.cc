@@ -29,7 +29,7 @@ bool parse_step(std::string_view text, Step& step) {
   step.kind = static_cast<Step::Kind>(name - kStepNames.begin());
   return name != kStepNames.end() && parse_whole(take_until(':', text), step.key) &&
          parse_whole(take_until(':', text), step.value) && parse_whole(text, step.ttl_ms) &&
-         step.key < kMostKeys && (step.kind != Step::Kind::kSwap || step.value < kMostKeys);
+         step.key < kMaxKeys && (step.kind != Step::Kind::kSwap || step.value < kMaxKeys);
 }
 
 bool parse_operation(std::string_view line, Operation& operation) {

@@ -17,7 +17,7 @@
 namespace stele::sim {
 
 inline constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
-inline constexpr uint32_t kMostKeys = 16;
+inline constexpr uint32_t kMaxKeys = 16;
 // Every write has a value of its own, and none has either of these.
 inline constexpr uint32_t kMissing = 0;
 inline constexpr uint32_t kGarbage = std::numeric_limits<uint32_t>::max();

@@ -6,11 +6,11 @@
 #include <set>
 #include <string>
 
-namespace stele::index {
+namespace stele {
 namespace {
 
 struct Number {
-  uint64_t hash() const { return index::hash(std::to_string(value)); }
+  uint64_t hash() const { return hash_bytes(std::to_string(value)); }
   uint64_t value;
 };
 
@@ -102,4 +102,4 @@ TEST_F(HashIndexTest, RandomPicksAreEven) {
 }
 
 }  // namespace
-}  // namespace stele::index
+}  // namespace stele

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace stele::resp {
+namespace stele::commands {
 namespace {
 
 using CommandWords = std::vector<std::string_view>;
@@ -79,4 +79,4 @@ TEST(Commands, KeysAreFound) {
 }
 
 }  // namespace
-}  // namespace stele::resp
+}  // namespace stele::commands

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace stele::door {
+namespace stele::connection {
 namespace {
 
 // Which of three clients a CLIENT LIST or KILL from the first one means, or its error.
@@ -59,4 +59,4 @@ TEST(ClientLine, GivesAgesInSeconds) {
 }
 
 }  // namespace
-}  // namespace stele::door
+}  // namespace stele::connection

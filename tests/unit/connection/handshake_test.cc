@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace stele::door {
+namespace stele::connection {
 namespace {
 
 class Handshake : public testing::Test {
@@ -86,4 +86,4 @@ TEST_F(Handshake, KnowsHttp) {
 }
 
 }  // namespace
-}  // namespace stele::door
+}  // namespace stele::connection

@@ -9,7 +9,7 @@
 #include <set>
 #include <string>
 
-namespace stele::lease {
+namespace stele::protocol {
 namespace {
 
 constexpr size_t kBlock = kChecksumBlockBytes;
@@ -97,4 +97,4 @@ TEST(ChecksumTest, BytesThatLandInTheWrongPlaceAreNoticed) {
 }
 
 }  // namespace
-}  // namespace stele::lease
+}  // namespace stele::protocol

@@ -6,7 +6,7 @@
 
 #include "common/protocol/record.h"
 
-namespace stele::lease {
+namespace stele::protocol {
 namespace {
 
 Greeting small_server() {
@@ -64,7 +64,7 @@ TEST(MessagesTest, ASampleIsBounded) {
   const std::string key(300, 'k');
   size_t added = 0;
   while (sample.add(15, key)) ++added;
-  EXPECT_LE(sample.bytes().size(), kMostSampleBytes);
+  EXPECT_LE(sample.bytes().size(), kMaxSampleBytes);
   for (std::string_view bytes = sample.bytes(); const auto hit = HitSample::take(bytes); --added) {
     ASSERT_EQ(hit->db, 15);
     ASSERT_EQ(hit->key, key);
@@ -84,4 +84,4 @@ TEST(SlotsTest, KeysLandWhereRedisClusterPutsThem) {
 }
 
 }  // namespace
-}  // namespace stele::lease
+}  // namespace stele::protocol

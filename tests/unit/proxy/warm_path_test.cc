@@ -42,7 +42,7 @@ namespace stele::proxy {
 namespace {
 
 uint16_t unused_port() {
-  const process::Fd probe(socket(AF_INET, SOCK_STREAM, 0));
+  const Fd probe(socket(AF_INET, SOCK_STREAM, 0));
   const net::SocketAddress any = net::resolve({"127.0.0.1", 0}, true).addresses.at(0);
   EXPECT_EQ(bind(probe.get(), any.get(), any.length), 0);
   return net::SocketAddress::local_of(probe.get()).numeric().port;
@@ -51,16 +51,15 @@ uint16_t unused_port() {
 class WarmPathTest : public testing::TestWithParam<size_t> {
  protected:
   WarmPathTest() {
-    listener_.start(*loop_,
-                    [this](process::Fd fd) { server_.accept(loop_->adopt(std::move(fd))); });
+    listener_.start(*loop_, [this](Fd fd) { server_.accept(loop_->adopt(std::move(fd))); });
     int pair[2];
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
-    application_ = process::Fd(pair[0]);
-    worker_.accept(loop_->adopt(process::Fd(pair[1])));
+    application_ = Fd(pair[0]);
+    worker_.accept(loop_->adopt(Fd(pair[1])));
   }
 
   void converse(std::string_view request, size_t reply_bytes) {
-    const int64_t deadline_ns = loop_->now_ns() + 60 * net::kSecond;
+    const int64_t deadline_ns = loop_->now_ns() + 60 * kSecond;
     while (reply_bytes > 0) {
       ASSERT_LT(loop_->now_ns(), deadline_ns);
       const int fd = application_.get();
@@ -71,13 +70,14 @@ class WarmPathTest : public testing::TestWithParam<size_t> {
   }
 
   const std::unique_ptr<net::AsioLoop> loop_ = net::AsioLoop::make();
-  const server::Config config_{.door = {.port = unused_port()}, .lease_ms = 200};
-  net::Listener listener_{config_.door};
+  const server::Config config_{.connections = {.port = unused_port()}, .lease_ms = 200};
+  connection::Listener listener_{config_.connections};
   const rdma::Export exported_ = rdma::export_arena(size_t{128} << 20, {.fabric = "local"});
   server::Server server_{*loop_, config_, exported_.arena, exported_.exporters};
-  Fleet fleet_{{.servers = {{{"127.0.0.1", config_.door.port}}}, .near_cache_bytes = 0}, 0};
+  WorkerGroup fleet_{
+      {.servers = {{{"127.0.0.1", config_.connections.port}}}, .near_cache_bytes = 0}, 0};
   Worker worker_{*loop_, fleet_, rdma::open_endpoints({.fabric = "local"}).best_first};
-  process::Fd application_;
+  Fd application_;
   std::vector<char> sink_ = std::vector<char>(size_t{1} << 20);
 };
 

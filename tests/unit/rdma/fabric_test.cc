@@ -110,7 +110,7 @@ TEST_P(Fabric, LetsAnIdleServerSleep) {
   usleep(100'000);
   const int64_t wakeups = server().wakeups() - before;
   // Only `efa` has to poll, and never more than once a millisecond.
-  const int64_t elapsed_ms = (monotonic_ns() - start_ns) / kMillisecondNs;
+  const int64_t elapsed_ms = (monotonic_ns() - start_ns) / kMillisecond;
   EXPECT_LE(wakeups, 5 + (endpoint_->name() == "efa" ? elapsed_ms : 0));
 }
 

@@ -44,7 +44,7 @@ int run_server(const std::string& fabric) {
     const int64_t sleep_ns = exporter.progress();
     std::array<pollfd, 2> fds{{{kParentSocket, POLLIN, 0}, {exporter.wait_fd(), POLLIN, 0}}};
     poll(fds.data(), fds.size(),
-         sleep_ns == kUntilReadable ? -1 : static_cast<int>(sleep_ns / kMillisecondNs));
+         sleep_ns == kUntilReadable ? -1 : static_cast<int>(sleep_ns / kMillisecond));
     if (fds[0].revents == 0) continue;
     const std::string request = receive_message(kParentSocket);
     if (request.empty()) return 0;
@@ -78,7 +78,7 @@ int run_reader(const std::string& fabric) {
 }  // namespace
 
 bool eventually(const std::function<bool()>& condition) {
-  const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecondNs;
+  const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecond;
   while (!condition()) {
     if (monotonic_ns() > deadline_ns) return false;
     usleep(100);

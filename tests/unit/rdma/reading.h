@@ -52,7 +52,7 @@ class Batch {
   // Sleeps whenever the endpoint allows, so a lost wake-up shows as reads that never finish.
   Tally finish() {
     constexpr int kPatienceMs = 30'000;
-    const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecondNs;
+    const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecond;
     while (monotonic_ns() < deadline_ns) {
       post();
       std::array<Completion, 32> completions;

@@ -65,7 +65,7 @@ TEST(RequestParserTest, MalformedLengthsGetRedisErrors) {
 }
 
 TEST(RequestParserTest, EndlessLinesAreRefused) {
-  const std::string endless(kMostInlineBytes + 1, '1');
+  const std::string endless(kMaxInlineBytes + 1, '1');
   EXPECT_EQ(parsed(endless), protocol_error("too big inline request"));
   EXPECT_EQ(parsed("*" + endless), protocol_error("too big mbulk count string"));
   EXPECT_EQ(parsed("*1\r\n$" + endless), protocol_error("too big bulk count string"));

@@ -10,7 +10,7 @@ namespace stele::server {
 namespace {
 
 struct RecordingLink final : Followers::Link {
-  void push(Key key, const lease::Grant& grant) override {
+  void push(Key key, const protocol::Grant& grant) override {
     pushed.push_back(std::to_string(key.db) + " " + std::string(key.name) + " " +
                      std::to_string(grant.descriptor.value_bytes));
   }
@@ -83,17 +83,17 @@ TEST_F(FollowersTest, AForgottenLinkHearsNothingMore) {
 }
 
 TEST_F(FollowersTest, BoundsFollowersKeysAndTheirLength) {
-  followers_.follow(link_, {0, std::string(lease::kMostFollowedKeyBytes + 1, 'k')});
+  followers_.follow(link_, {0, std::string(protocol::kMaxFollowedKeyBytes + 1, 'k')});
   EXPECT_TRUE(followers_.empty());
 
-  std::array<RecordingLink, 2 * Followers::kMostFollowersOfKey> crowd;
+  std::array<RecordingLink, 2 * Followers::kMaxFollowersOfKey> crowd;
   for (RecordingLink& link : crowd) followers_.follow(link, {0, "k"});
   write({0, "k"}, "v");
-  EXPECT_EQ(followers_.pushes(), Followers::kMostFollowersOfKey);
+  EXPECT_EQ(followers_.pushes(), Followers::kMaxFollowersOfKey);
 
   for (int i = 0; i < 100'000; ++i) followers_.follow(link_, {1, std::to_string(i)});
   write({0, "k"}, "v");
-  EXPECT_EQ(followers_.pushes(), Followers::kMostFollowersOfKey);
+  EXPECT_EQ(followers_.pushes(), Followers::kMaxFollowersOfKey);
   write({1, "99999"}, "v");
   EXPECT_EQ(link_.pushed, std::vector<std::string>{"1 99999 1"});
 }

@@ -22,7 +22,7 @@ std::vector<std::string> members_in_order(const Set& set) {
 }
 
 TEST(Hash, AgreesWithAMapInEitherForm) {
-  index::Random random(1);
+  Random random(1);
   for (const uint64_t names : {20, 2000}) {
     Hash hash;
     std::map<std::string, std::string> model;
@@ -53,7 +53,7 @@ TEST(Hash, AgreesWithAMapInEitherForm) {
 TEST(Hash, KeepsTheOrderOfInsertionWhileSmall) {
   Hash hash;
   std::vector<std::string> names;
-  for (size_t i = Hash::kMostPackedFields; i > 0; --i) {
+  for (size_t i = Hash::kMaxPackedFields; i > 0; --i) {
     hash.set(names.emplace_back(std::to_string(i)), "v");
   }
   hash.set("300", "a longer value");
@@ -83,7 +83,7 @@ TEST(Set, KeepsIntegersSorted) {
 }
 
 TEST(Set, AgreesWithASetInEveryForm) {
-  index::Random random(1);
+  Random random(1);
   for (const auto& [prefix, members] : {std::pair("", 300), {"", 2000}, {"m", 20}, {"m", 300}}) {
     Set set;
     std::set<std::string> model;

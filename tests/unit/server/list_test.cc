@@ -22,18 +22,18 @@ ListModel walk_of(const List& list, List::End from, size_t skipped) {
 }
 
 // Few distinct values, with lengths on both sides of a length's two forms and of a chunk's size.
-std::string random_element(index::Random& random) {
+std::string random_element(Random& random) {
   constexpr size_t kLengths[] = {0, 1, 1, 20, 20, 20, 20, 100, 254, 255, 256, 5000};
   return std::string(kLengths[random.below(std::size(kLengths))], "ab\xff"[random.below(3)]);
 }
 
 size_t remove_from_model(ListModel& model, bool from_head, const std::string& element,
-                         size_t most) {
+                         size_t limit) {
   ListModel kept;
   size_t removed = 0;
   if (!from_head) std::reverse(model.begin(), model.end());
   for (std::string& held : model) {
-    if (removed < most && held == element) {
+    if (removed < limit && held == element) {
       ++removed;
     } else {
       from_head ? kept.push_back(std::move(held)) : kept.push_front(std::move(held));
@@ -44,7 +44,7 @@ size_t remove_from_model(ListModel& model, bool from_head, const std::string& el
 }
 
 TEST(List, AgreesWithADeque) {
-  index::Random random(1);
+  Random random(1);
   List list;
   ListModel model;
   for (int step = 0; step < 6000; ++step) {
@@ -67,8 +67,8 @@ TEST(List, AgreesWithADeque) {
       list.drop(end, count);
       for (size_t i = 0; i < count; ++i) head ? model.pop_front() : model.pop_back();
     } else {
-      const size_t most = 1 + random.below(8);
-      ASSERT_EQ(list.remove(end, element, most), remove_from_model(model, head, element, most));
+      const size_t limit = 1 + random.below(8);
+      ASSERT_EQ(list.remove(end, element, limit), remove_from_model(model, head, element, limit));
     }
     ASSERT_EQ(list.size(), model.size());
     if (index < model.size()) {

@@ -22,7 +22,7 @@ void expect_balanced(const SortedSet& set) {
 }
 
 TEST(SortedSet, AgreesWithASortedVector) {
-  index::Random random(1);
+  Random random(1);
   SortedSet set;
   SortedModel model;
   for (int step = 0; step < 8000; ++step) {

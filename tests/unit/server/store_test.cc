@@ -23,19 +23,19 @@ class StoreTest : public testing::Test {
     std::string scratch;
     return entry == nullptr ? "(nil)" : std::string(store_.string(*entry).flat(scratch));
   }
-  bool publish(const std::string& key, lease::Grant& grant) {
+  bool publish(const std::string& key, protocol::Grant& grant) {
     const Entry* entry = store_.find({0, key}, Lookup::kPeek);
     return entry != nullptr && store_.publish(0, entry, grant);
   }
-  std::string_view bytes_at(const lease::Extent& extent) const {
+  std::string_view bytes_at(const protocol::Extent& extent) const {
     return {reinterpret_cast<const char*>(memory_.data()) + extent.offset, extent.bytes};
   }
-  bool stamp_holds(const lease::Grant& grant) const {
+  bool stamp_holds(const protocol::Grant& grant) const {
     return memory_[grant.descriptor.head.offset / 8] == grant.descriptor.stamp;
   }
-  std::string read_one_sided(const lease::Grant& grant, size_t key_bytes) const {
+  std::string read_one_sided(const protocol::Grant& grant, size_t key_bytes) const {
     std::string value(bytes_at(grant.descriptor.head).substr(sizeof(Entry) + key_bytes));
-    for (const lease::Extent& extent : grant.extents) value += bytes_at(extent);
+    for (const protocol::Extent& extent : grant.extents) value += bytes_at(extent);
     return value;
   }
   void tidy() {
@@ -52,13 +52,13 @@ class StoreTest : public testing::Test {
   Store store_{
       {reinterpret_cast<char*>(memory_.data()), 64 * kSlabBytes}, kSlabBytes, config_, 1000};
   Compactor compactor_{store_};
-  lease::Grant grant_{};
+  protocol::Grant grant_{};
 };
 
 TEST_F(StoreTest, AgreesWithAMapAndAStampThatHoldsMeansTheValueIsCurrent) {
   std::map<std::string, std::string> model;
-  std::map<std::string, lease::Grant> grants;
-  index::Random random(11);
+  std::map<std::string, protocol::Grant> grants;
+  Random random(11);
   const size_t empty_bytes = store_.used_bytes();
   for (int step = 0; step < 20'000; ++step) {
     const std::string key = std::to_string(random.below(120));
@@ -78,7 +78,7 @@ TEST_F(StoreTest, AgreesWithAMapAndAStampThatHoldsMeansTheValueIsCurrent) {
       model[other] = model[key];
       if (choice == 12) model.erase(key);
     } else if (publish(key, grant_)) {
-      ASSERT_EQ(grant_.descriptor.checksum, lease::checksum(model[key]));
+      ASSERT_EQ(grant_.descriptor.checksum, protocol::checksum(model[key]));
       grants[key] = grant_;
     }
     tidy();
@@ -183,7 +183,7 @@ class SessionsTest : public StoreTest, protected Sessions::Link {
  protected:
   static constexpr int64_t kLeaseNs = 1'000'000'000;
 
-  void announce(std::span<const lease::Retirement> retirements) override {
+  void announce(std::span<const protocol::Retirement> retirements) override {
     announced_ = retirements.back().sequence;
   }
   void ended() override { ended_ = true; }
@@ -219,7 +219,7 @@ TEST_F(SessionsTest, RenewingWithoutAcknowledgingHoldsThemForOneLeaseAtMost) {
   EXPECT_TRUE(slabs_wait_at(100));
   EXPECT_EQ(sessions_.renew(session_, kLeaseNs), 100);
   EXPECT_TRUE(slabs_wait_at(kLeaseNs + 100));
-  EXPECT_FALSE(slabs_wait_at(kLeaseNs + 100 + lease::margin_ns(kLeaseNs)));
+  EXPECT_FALSE(slabs_wait_at(kLeaseNs + 100 + protocol::margin_ns(kLeaseNs)));
   EXPECT_TRUE(ended_);
 }
 
