@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from . import SOURCE_DIR, BenchError, chart, install, report, say
-from .model import BEST, PROXIED, SYSTEMS, TARGET_FABRIC
+from .model import BASELINE, BEST, PROXIED, SYSTEMS, TARGET_FABRIC
 from .processes import Cpus
 from .resp import Address
 from .results import Block, Run, latest
@@ -18,6 +18,7 @@ from .runner import Plan, Runner
 from .systems import Site, server_of
 
 _FABRICS = ("local", "shm", "tcp", "efa", "srd", "verbs")
+_SELECTABLE = [name for name in SYSTEMS if name != BASELINE]
 _REMOTE_PEERS = (*BEST, "redis")
 _BEGIN, _END = "<!-- results: begin -->\n", "<!-- results: end -->"
 
@@ -45,8 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--rows", type=_names(ROWS), default=list(ROWS), metavar="A,B",
         help="rows, or families such as get, set and tail (default: all)")
-    add("--systems", type=_names([*SYSTEMS, "best"]), default=list(SYSTEMS), metavar="A,B",
-        help=f"from {', '.join(SYSTEMS)}; best is {' and '.join(BEST)} (default: all)")
+    add("--systems", type=_names([*_SELECTABLE, "best"]), default=_SELECTABLE, metavar="A,B",
+        help=f"from {', '.join(_SELECTABLE)}; best is {' and '.join(BEST)} (default: all)")
     add("--fabrics", type=_names(_FABRICS), metavar="A,B",
         help=f"from {', '.join(_FABRICS)} (default: {TARGET_FABRIC}, or efa with --server)")
     add("--rounds", type=int, default=3, help="runs of each system (default: %(default)s)")
@@ -57,6 +58,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--cpus", type=int, nargs=2, metavar=("CLIENT", "SERVING"), help="where to pin")
     add("--build-dir", type=Path, metavar="DIR",
         help="use this build as it is, instead of building Release into build/")
+    add("--baseline", type=Path, metavar="DIR",
+        help="another build of Stele, to take turns with this one in every timed row; the report "
+             "gives this build's CPU and rate as ratios to it")
     add("--json", type=Path, metavar="FILE",
         help="where results go, after every row (default: in the build's bench-results/)")
     add("--server", metavar="HOST:PORT", help="measure this empty, remote stele-server")
@@ -83,7 +87,7 @@ def _remotes(server: str | None, peers: Sequence[str]) -> dict[str, Address]:
     return remotes
 
 
-def _new_run(plan: Plan, site: Site, build_dir: Path) -> Run:
+def _new_run(plan: Plan, site: Site, build_dir: Path, baseline_dir: Path | None) -> Run:
     build_type = install.build_type(build_dir)
     conditions = {
         "Date": time.strftime("%Y-%m-%d"),
@@ -91,6 +95,8 @@ def _new_run(plan: Plan, site: Site, build_dir: Path) -> Run:
         "Programs": install.versions(site.programs, plan.systems),
         "Settings": f"{build_type} build, {plan.rounds} × {plan.seconds:g} s, client on CPU "
                     f"{site.cpus.client}, serving on CPU {site.cpus.serving}"}
+    if baseline_dir:
+        conditions["Baseline"] = install.describe_baseline(baseline_dir)
     if site.remotes:
         infos = {name: address.info("server") for name, address in site.remotes.items()}
         conditions["Remote servers"] = ", ".join(
@@ -112,8 +118,14 @@ def _measure(options: argparse.Namespace) -> None:
     remotes = _remotes(options.server, options.peer)
     rows = [row for row in ROWS.values() if row.name in options.rows]
     asked = [*options.systems, *(BEST if "best" in options.systems else ())]
+    baseline_dir = options.baseline.resolve() if options.baseline else None
+    if baseline_dir:
+        if remotes or "stele" not in asked or not any(BASELINE in row.all_systems for row in rows):
+            raise BenchError("--baseline needs stele among --systems, a timed row, and no --server")
+        asked.append(BASELINE)
+    baseline = install.baseline_programs(baseline_dir) if baseline_dir else {}
     plan = Plan([name for name in SYSTEMS
-                 if name in asked and any(name in row.systems for row in rows)],
+                 if name in asked and any(name in row.all_systems for row in rows)],
                 options.fabrics or ["efa" if remotes else TARGET_FABRIC], options.rounds,
                 options.seconds, options.scale, options.client)
     cpus = Cpus.check(*options.cpus) if options.cpus else Cpus.choose()
@@ -122,12 +134,12 @@ def _measure(options: argparse.Namespace) -> None:
               *(server_of(name) for name in plan.systems if not remotes)]
     if not remotes and any(row.stage.fake_device for row in rows):
         wanted.append("libfabric-2")
-    programs = install.find_programs(build_dir, wanted)
+    programs = install.find_programs(build_dir, wanted) | baseline
     path = options.json or build_dir / "bench-results" / time.strftime("%Y%m%d-%H%M%S.json")
 
     with tempfile.TemporaryDirectory(prefix="stele-bench-") as folder:
         site = Site(programs, remotes, cpus, Path(folder))
-        run = _new_run(plan, site, build_dir)
+        run = _new_run(plan, site, build_dir, baseline_dir)
 
         def keep(block: Block) -> None:
             run.blocks.append(block)

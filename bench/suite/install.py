@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from . import SOURCE_DIR, BenchError, say
-from .model import SYSTEMS
+from .model import BASELINE, SYSTEMS
 
 # By system: the conda-forge package, whose program has the same name, and its major version.
 _CONDA_PEERS = {"valkey": ("valkey-server", 9), "redis8": ("redis-server", 8)}
@@ -70,6 +70,19 @@ def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
         else:
             say("libfabric 2 is missing, so efa-direct is not counted; micromamba would fetch it")
     return programs
+
+
+def baseline_programs(build_dir: Path) -> dict[str, Path]:
+    programs = {BASELINE: build_dir / _OWN_FILES["stele"],
+                f"{BASELINE}-proxy": build_dir / _OWN_FILES["stele-proxy"]}
+    if absent := [path for path in programs.values() if not path.exists()]:
+        raise BenchError(f"--baseline: {absent[0]} is not built")
+    return programs
+
+
+def describe_baseline(build_dir: Path) -> str:
+    return (f"Stele {_version(build_dir / _OWN_FILES['stele'])}, {build_type(build_dir)} build, "
+            f"in {build_dir}")
 
 
 def _version(program: Path) -> str:

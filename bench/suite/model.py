@@ -3,9 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-# What can be measured, by the names that --systems takes.
+# Another build of Stele. It comes from --baseline, and is run just as "stele" is.
+BASELINE = "stele-baseline"
+
+# What can be measured. --systems takes these names, but for the baseline's.
 SYSTEMS = {
     "stele": "Stele",
+    BASELINE: "baseline Stele",
     "stele-near": "Stele with near cache",
     "stele-direct": "stele-server alone",
     "valkey": "Valkey",
@@ -14,7 +18,7 @@ SYSTEMS = {
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", "stele-near")
+PROXIED = ("stele", BASELINE, "stele-near")
 BEST = ("valkey", "redis8")
 
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
@@ -97,3 +101,8 @@ class Row:
     restart: bool = False  # every round gets fresh processes
     once: bool = False  # nothing is timed, so one round is enough
     misses_expected: bool = False
+
+    @property
+    def all_systems(self) -> tuple[str, ...]:
+        """The baseline runs wherever Stele is timed."""
+        return self.systems + (BASELINE,) * ("stele" in self.systems and not self.once)

@@ -1,10 +1,11 @@
 """Results as Markdown, padded so that it reads as well in a terminal."""
 
 import math
+import statistics
 from collections.abc import Sequence
 
 from .metrics import METRICS, three_digits
-from .model import BEST, SYSTEMS, TARGET_FABRIC, Target
+from .model import BASELINE, BEST, SYSTEMS, TARGET_FABRIC, Target
 from .results import Block, Line, Run, label
 from .rows import ROWS
 from .verdicts import Verdict, judge
@@ -90,6 +91,30 @@ def _targets(blocks: Sequence[Block]) -> str:
     return "\n\n".join(["### Targets", *tables, f"Targets: {tally}."]) if tables else ""
 
 
+def _paired_ratio(line: Line, baseline: Line, metric: str) -> str:
+    """Two turns of one round meet much the same noise, so each round gives a ratio of its own."""
+    ratios = [own[metric] / other[metric] for own, other in zip(line.samples, baseline.samples)
+              if metric in own and other.get(metric)]
+    if not ratios:
+        return ""
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+    return f"{statistics.median(ratios):.3f}×{spread}"
+
+
+def _against_baseline(blocks: Sequence[Block]) -> str:
+    metrics = ("cpu_us", "proxy_cpu_us", "server_cpu_us", "rate")
+    body = [[block.row, line.fabric, *(_paired_ratio(line, baseline, name) for name in metrics)]
+            for block in blocks for line in block.lines_of("stele")
+            for baseline in block.lines_of(BASELINE) if baseline.fabric == line.fabric]
+    if not body:
+        return ""
+    header = ["Row", "Fabric", *(METRICS[name].heading.removesuffix(" µs") for name in metrics)]
+    return "\n\n".join([
+        "### Against the baseline",
+        "This build over the baseline: the median of the rounds' ratios, and their range.",
+        _table(header, body, text_columns=2)])
+
+
 def _conditions(runs: Sequence[Run]) -> str:
     parts = []
     for run in runs:
@@ -108,5 +133,6 @@ def markdown(runs: Sequence[Run], targets_last: bool = False) -> str:
             f"Skipped: {block.skipped}." if block.skipped
             else f"Client: {block.client}.\n\n{_block_table(block)}")]
     caveats = [f"**{caveat}**" for caveat in sorted({run.caveat for run in runs}) if caveat]
-    summary, detail = [*caveats, _targets(blocks)], [_conditions(runs), *rows]
+    summary = [*caveats, _against_baseline(blocks), _targets(blocks)]
+    detail = [_conditions(runs), *rows]
     return "\n\n".join(filter(None, detail + summary if targets_last else summary + detail)) + "\n"

@@ -45,6 +45,9 @@ class Block:
     def fabrics(self) -> set[str]:
         return {line.fabric for line in self.lines if line.fabric}
 
+    def lines_of(self, *systems: str) -> list[Line]:
+        return [line for line in self.lines if line.system in systems]
+
 
 @dataclass(frozen=True)
 class Run:

@@ -40,7 +40,7 @@ class Runner:
         """Hands over each row's results as soon as it has them."""
         began = time.monotonic()
         for _, neighbours in groupby(rows, lambda row: (row.stage, row.load.value_bytes,
-                                                        row.systems, row.restart)):
+                                                        row.all_systems, row.restart)):
             with ExitStack() as stage:
                 deployments: list[Deployment] = []
                 for row in neighbours:
@@ -70,7 +70,7 @@ class Runner:
             fabrics = ["efa-direct"] * ("libfabric-2" in self._site.programs) + ["srd", "efa"]
         per_system = {"stele-direct": fabrics[:1], **dict.fromkeys(PROXIED, fabrics)}
         return [Entrant(system, fabric) for system in SYSTEMS
-                if system in row.systems and system in self._plan.systems
+                if system in row.all_systems and system in self._plan.systems
                 and not self._site.lacks(system) for fabric in per_system.get(system, [""])]
 
     def _set_stage(self, row: Row, stage: ExitStack) -> list[Deployment]:

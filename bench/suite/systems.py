@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import BenchError
-from .model import PROXIED, Stage
+from .model import BASELINE, PROXIED, Stage
 from .processes import Cpus, Daemon, free_port
 from .resp import Address, password
 
@@ -36,6 +36,8 @@ class Site:
 
 
 def server_of(system: str) -> str:
+    if system == BASELINE:
+        return system
     return "stele" if system.startswith("stele") else "valkey" if system == "twemproxy" else system
 
 
@@ -167,8 +169,8 @@ class Deployment:
     def _start_server(self, value_bytes: int) -> Daemon:
         name, port = server_of(self.entrant.system), self.server.port
         limits = "--maxmemory", self._stage.maxmemory, "--maxmemory-policy", self._stage.policy
-        if name == "stele":
-            return self._spawn_stele("stele", port, *limits)
+        if name in ("stele", BASELINE):
+            return self._spawn_stele(name, port, *limits)
         if name == "responder":
             return self._spawn(self._site.programs[name], port, value_bytes)
         return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *limits,
@@ -185,9 +187,9 @@ class Deployment:
 
     def _start_proxy(self, door: Address, value_bytes: int) -> Daemon:
         if self.entrant.system in PROXIED:
-            near = ("--near-cache", 0) if self.entrant.system == "stele" else ()
-            return self._spawn_stele("stele-proxy", door.port, "--server", self.server,
-                                     "--threads", 1, *near)
+            near = () if self.entrant.system == "stele-near" else ("--near-cache", 0)
+            return self._spawn_stele(f"{server_of(self.entrant.system)}-proxy", door.port,
+                                     "--server", self.server, "--threads", 1, *near)
         settings = self._site.folder / f"twemproxy-{door.port}.yml"
         auth = "  redis_auth: '{}'\n".format(password().replace("'", "''")) if password() else ""
         settings.write_text(f"pool:\n  listen: {door}\n  redis: true\n{auth}"

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab
+from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab, program
 
 Done = subprocess.CompletedProcess[str]
 
@@ -31,11 +31,15 @@ def samples(lab: Lab) -> dict[tuple[str, str], dict[str, float]]:
             for block in blocks for line in block["lines"]}
 
 
+def table_rows(text: str, heading: str) -> list[list[str]]:
+    """The cells of the tables between this heading and the next."""
+    lines = text.partition(f"### {heading}\n")[2].partition("\n#")[0].splitlines()
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line]
+
+
 def verdicts(output: str) -> dict[str, list[str]]:
     """The table of targets: the cells after each target's text."""
-    lines = output.partition("### Targets")[2].splitlines()
-    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    return {row[1]: row[2:] for row in cells if row}
+    return {row[1]: row[2:] for row in table_rows(output, "Targets")}
 
 
 def saved(lab: Lab, name: str, row: str, lines: dict[str, list[dict[str, float]]]) -> Path:
@@ -97,6 +101,53 @@ def test_a_tail_counts_only_beside_its_background_work(
             {"p999_us": 1, "background_rate": background_rate, "compacted_mb": compacted_mb}],
         "valkey": [{"p999_us": 2, "background_rate": 100}]})
     assert verdicts(bench(lab, "--show", path).stdout)["p99.9 ≤ 1× Valkey"][0] == verdict
+
+
+def test_a_baseline_runs_its_own_programs_in_every_timed_row(lab: Lab) -> None:
+    (lab.folder / "other/bin").mkdir(parents=True)
+    for name in "stele-server", "stele-proxy":
+        wrapper = lab.folder / "other/bin" / name
+        wrapper.write_text(f'#!/bin/sh\necho "$@" >>"$0.ran"\nexec "{program(name)}" "$@"\n')
+        wrapper.chmod(0o755)
+    done = trial(lab, "--rows", "get-one,typical-16,memory", "--systems", "stele",
+                 "--baseline", "other")
+    assert done.returncode == 0, done.stderr
+    assert set(samples(lab)) == {("memory", "stele")} | {
+        (row, system) for row in ("get-one", "typical-16")
+        for system in ("stele", "stele-baseline")}
+    assert (lab.folder / "other/bin/stele-server.ran").read_text().count("--port") == 2
+    assert (lab.folder / "other/bin/stele-proxy.ran").read_text().count("--near-cache 0") == 3
+    ratios = table_rows(done.stdout, "Against the baseline")[2:]
+    assert [row[:2] for row in ratios] == [["get-one", "local"], ["typical-16", "local"]]
+    # So short a run of warm GETs may cost a server no CPU at all, which gives no ratio.
+    assert all(cell.endswith("×") for cell in ratios[1][2:])
+
+
+def test_ratios_to_the_baseline_are_taken_round_by_round(lab: Lab) -> None:
+    def rounds(*costs: float) -> list[dict[str, float]]:
+        return [{"cpu_us": cost, "proxy_cpu_us": cost - 1, "server_cpu_us": 1, "rate": 1000 / cost}
+                for cost in costs]
+
+    # The ratio of the medians would be 2.
+    path = saved(lab, "run.json", "get-256", {
+        "stele local": rounds(3, 8, 9), "stele-baseline tcp": rounds(50, 50, 50),
+        "stele-baseline local": rounds(2, 4, 9)})
+    header, _, row = table_rows(bench(lab, "--show", path).stdout, "Against the baseline")
+    assert dict(zip(header, row)) == {
+        "Row": "get-256", "Fabric": "local", "total CPU": "1.500× (1.00 to 2.00)",
+        "proxy CPU": "2.000× (1.00 to 2.33)", "server CPU": "1.000× (1.00 to 1.00)",
+        "requests/s": "0.667× (0.50 to 1.00)"}
+
+
+@pytest.mark.parametrize("flags, complaint", [
+    (["--baseline", "nowhere"], "nowhere/bin/stele-server is not built"),
+    (["--baseline", str(BUILD_DIR), "--systems", "redis"], "needs stele among --systems"),
+    (["--baseline", str(BUILD_DIR), "--rows", "memory"], "a timed row")],
+    ids=["absent", "without-stele", "nothing-timed"])
+def test_a_baseline_that_cannot_be_compared_is_refused(lab: Lab, flags: list[str],
+                                                       complaint: str) -> None:
+    done = trial(lab, *flags)
+    assert done.returncode == 1 and complaint in done.stderr, done.stderr
 
 
 def test_remote_servers_are_left_as_they_were_found(lab: Lab) -> None:
