@@ -5,7 +5,7 @@ from html import escape
 
 from . import BenchError
 from .metrics import three_digits
-from .model import SYSTEMS
+from .model import FABRIC_NOTES, SYSTEMS
 from .results import Block, Line, Run
 
 _PANELS = {
@@ -14,11 +14,6 @@ _PANELS = {
     "get-4m": "4 MB, 4 clients",
 }
 _SHOWN = ("stele", "valkey", "redis8", "twemproxy")
-_FABRIC_NOTES = {
-    "local": "shared memory on one host, not RDMA hardware",
-    "shm": "libfabric over shared memory, not RDMA hardware",
-    "tcp": "libfabric over TCP, not RDMA hardware",
-}
 
 _MARGIN, _LABEL_WIDTH, _PANEL_WIDTH, _BAR_WIDTH = 24, 146, 236, 140
 _WIDTH = _MARGIN + _LABEL_WIDTH + len(_PANELS) * _PANEL_WIDTH
@@ -71,20 +66,24 @@ def _shown_lines(block: Block, fabric: str) -> dict[str, Line]:
             if line.system in _SHOWN and line.fabric in ("", fabric)}
 
 
-def svg(runs: Sequence[Run]) -> str:
-    """Draws one fabric: the first that these rows were measured on."""
-    blocks = [(run, block) for run in runs for block in run.blocks if block.row in _PANELS]
-    fabrics = [line.fabric for _, block in blocks for line in block.lines if line.system == "stele"]
+def first_fabric(runs: Sequence[Run]) -> str:
+    """The first that the chart's rows were measured on."""
+    fabrics = [line.fabric for run in runs for block in run.blocks if block.row in _PANELS
+               for line in block.lines_of("stele")]
     if not fabrics:
         raise BenchError(f"the chart needs Stele's figures for one of {', '.join(_PANELS)}")
-    fabric = fabrics[0]
+    return fabrics[0]
+
+
+def svg(runs: Sequence[Run], fabric: str) -> str:
+    blocks = [(run, block) for run in runs for block in run.blocks if block.row in _PANELS]
     chosen = {block.row: (run, _shown_lines(block, fabric)) for run, block in blocks
               if fabric in block.fabrics}
     panels = {row: chosen[row][1] for row in _PANELS if row in chosen}
     systems = [system for system in _SHOWN if any(system in lines for lines in panels.values())]
     sources = [run for run, _ in chosen.values()]
 
-    note = f" ({_FABRIC_NOTES[fabric]})" if fabric in _FABRIC_NOTES else ""
+    note = f" ({FABRIC_NOTES[fabric]})" if fabric in FABRIC_NOTES else ""
     title = f"Warm GET on the {fabric} fabric{note}"
     second = 132 + len(systems) * _STEP + 20
     bottom = second + 24 + len(systems) * _STEP + 36

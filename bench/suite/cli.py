@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-from . import SOURCE_DIR, BenchError, chart, install, report, say
+from . import SOURCE_DIR, BenchError, chart, install, report, say, summary
 from .model import BASELINE, BEST, PROXIED, SYSTEMS, TARGET_FABRIC
 from .processes import Cpus
 from .resp import Address
@@ -49,27 +49,38 @@ def _parser() -> argparse.ArgumentParser:
     add("--systems", type=_names([*_SELECTABLE, "best"]), default=_SELECTABLE, metavar="A,B",
         help=f"from {', '.join(_SELECTABLE)}; best is {' and '.join(BEST)} (default: all)")
     add("--fabrics", type=_names(_FABRICS), metavar="A,B",
-        help=f"from {', '.join(_FABRICS)} (default: {TARGET_FABRIC}, or efa with --server)")
+        help=f"from {', '.join(_FABRICS)} (default: {TARGET_FABRIC}, or efa with --server); they "
+             "take turns with the peers in the same run")
     add("--rounds", type=int, default=3, help="runs of each system (default: %(default)s)")
-    add("--seconds", type=float, default=0.6, help="length of a run (default: %(default)s)")
-    add("--scale", type=float, default=1, help="shrink key and request counts, for a trial")
+    add("--seconds", type=float, default=0.6,
+        help="length of a run, and a third of a tail row's; raise it and --rounds for a smaller "
+             "spread (default: %(default)s)")
+    add("--scale", type=float, default=1,
+        help="shrink key and request counts; such results, and a debug build's, are marked as a "
+             "trial")
     add("--client", choices=("redis-benchmark", "stele-load"), default="redis-benchmark",
-        help="for the rows that either can drive (default: %(default)s)")
-    add("--cpus", type=int, nargs=2, metavar=("CLIENT", "SERVING"), help="where to pin")
+        help="for the rows that either can drive; stele-load needs much less CPU, so with it rates "
+             "depend more on the serving core (default: %(default)s)")
+    add("--cpus", type=int, nargs=2, metavar=("CLIENT", "SERVING"),
+        help="where to pin (default: two CPUs that are not threads of one core)")
     add("--build-dir", type=Path, metavar="DIR",
-        help="use this build as it is, instead of building Release into build/")
+        help="use this build as it is, instead of installing packages and building Release "
+             "into build/")
     add("--baseline", type=Path, metavar="DIR",
         help="another build of Stele, to take turns with this one in every timed row; the report "
              "gives this build's CPU and rate as ratios to it")
     add("--json", type=Path, metavar="FILE",
-        help="where results go, after every row (default: in the build's bench-results/)")
+        help="where every sample goes, fallback reasons included; it is rewritten after each row, "
+             "so an interrupted run keeps what it finished (default: in the build's "
+             "bench-results/)")
     add("--server", metavar="HOST:PORT", help="measure this empty, remote stele-server")
     add("--peer", action="append", default=[], metavar="NAME=HOST:PORT",
         help=f"with --server: an empty, remote {' or '.join(_REMOTE_PEERS)}")
     add("--show", type=Path, nargs="+", metavar="FILE",
-        help="measure nothing: print these results, later files overriding earlier ones")
+        help="measure nothing: print these results in full; a later file's rows replace an "
+             "earlier one's, each with its own peers")
     add("--publish", type=Path, nargs="+", metavar="FILE",
-        help="measure nothing: write these results into benchmarks.md and benchmarks.svg")
+        help="measure nothing: summarise these results in benchmarks.md and benchmarks.svg")
     add("--docs-dir", type=Path, default=SOURCE_DIR / "docs", metavar="DIR",
         help="where --publish writes (default: docs/)")
     return parser
@@ -149,7 +160,7 @@ def _measure(options: argparse.Namespace) -> None:
             Runner(plan, site).run(rows, keep)
         finally:
             if run.blocks:
-                print(report.markdown([run], targets_last=True), flush=True)
+                print(report.markdown([run]), flush=True)
                 say(f"The results are in {path}")
 
 
@@ -159,10 +170,11 @@ def _publish(runs: Sequence[Run], docs_dir: Path) -> None:
     _, end, after = rest.partition(_END)
     if not end:
         raise BenchError(f"{page} lacks the lines {_BEGIN.strip()} and {_END}")
-    (docs_dir / "benchmarks.svg").write_text(chart.svg(runs), "utf-8")
+    fabric = chart.first_fabric(runs)
+    (docs_dir / "benchmarks.svg").write_text(chart.svg(runs, fabric), "utf-8")
     picture = "![CPU per warm GET, and GETs a second](benchmarks.svg)"
-    page.write_text(f"{before}{_BEGIN}\n{picture}\n\n{report.markdown(runs)}\n{_END}{after}",
-                    "utf-8")
+    results = summary.markdown(runs, fabric)
+    page.write_text(f"{before}{_BEGIN}\n{picture}\n\n{results}\n{_END}{after}", "utf-8")
     say(f"Wrote {page} and {page.with_suffix('.svg')}")
 
 
@@ -177,7 +189,7 @@ def main(arguments: Sequence[str]) -> int:
             if options.publish:
                 _publish(runs, options.docs_dir)
             else:
-                print(report.markdown(runs, targets_last=True))
+                print(report.markdown(runs))
         else:
             _measure(options)
     except (BenchError, OSError) as error:

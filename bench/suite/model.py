@@ -24,6 +24,12 @@ BEST = ("valkey", "redis8")
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
 TARGET_FABRIC = "local"
 
+FABRIC_NOTES = {
+    "local": "shared memory on one host, not RDMA hardware",
+    "shm": "libfabric over shared memory, not RDMA hardware",
+    "tcp": "libfabric over TCP, not RDMA hardware",
+}
+
 
 @dataclass(frozen=True)
 class Load:
@@ -101,6 +107,7 @@ class Row:
     restart: bool = False  # every round gets fresh processes
     once: bool = False  # nothing is timed, so one round is enough
     misses_expected: bool = False
+    notes: str = ""  # the method beyond the title, for the full report
 
     @property
     def all_systems(self) -> tuple[str, ...]:

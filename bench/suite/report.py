@@ -1,7 +1,8 @@
-"""Results as Markdown, padded so that it reads as well in a terminal."""
+"""The full report, as Markdown that is padded so that it reads as well in a terminal."""
 
 import math
 import statistics
+import textwrap
 from collections.abc import Sequence
 
 from .metrics import METRICS, three_digits
@@ -10,8 +11,23 @@ from .results import Block, Line, Run, label
 from .rows import ROWS
 from .verdicts import Verdict, judge
 
+_KEY = """### Key
 
-def _table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int) -> str:
+- A figure is the median of the rounds, and ± is half the range. KB and MB are powers of two.
+- CPU is user and system time for each request. One-sided is a share of the GETs that found a value.
+- Client busy is the client's share of its core. Near 100% the client sets the rate, and CPU is the
+  sharper measure.
+- Stele is a server and a one-thread proxy, with the default lease, checksums on and the near cache
+  off. "With near cache" has it at its default size. "Alone" is reached directly, as the peers are.
+- twemproxy is the sidecar peer. Its mbuf size suits the values: 2 KB, 16 KB or 256 KB.
+- The responder reads requests and writes canned replies. It is the ceiling for this client and
+  kernel, so no server gets far beyond its ratio in the table of targets.
+- Best is the better of Valkey and Redis 8, figure by figure. Targets apply to the local fabric and
+  to the counts; other fabrics show their ratio with no verdict. A ratio that is within the spread
+  of its target can fall on either side of it."""
+
+
+def table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int) -> str:
     widths = [max(3, *map(len, column)) for column in zip(header, *body)]
     rule = ["-" * width if index < text_columns else "-" * (width - 1) + ":"
             for index, width in enumerate(widths)]
@@ -22,18 +38,18 @@ def _table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: i
 
 
 def _cell(line: Line, metric: str) -> str:
-    median, values = line.median(metric), line.values(metric)
+    median, spread = line.median(metric), line.spread(metric)
     if median is None:
         return ""
     text = METRICS[metric].show(median)
-    if len(values) > 1 and median and not METRICS[metric].is_share:
-        text += f" ±{(max(values) - min(values)) / 2 / abs(median):.0%}"
+    if spread is not None and not METRICS[metric].is_share:
+        text += f" ±{spread:.0%}"
     return text
 
 
 def _block_table(block: Block) -> str:
     metrics = ROWS[block.row].metrics
-    return _table(["System", *(METRICS[metric].heading for metric in metrics)], [
+    return table(["System", *(METRICS[metric].heading for metric in metrics)], [
         [label(line.system, line.fabric), *(_cell(line, metric) for metric in metrics)]
         for line in block.lines], text_columns=1)
 
@@ -83,7 +99,7 @@ def _targets(blocks: Sequence[Block]) -> str:
               for fabric, verdict in by_fabric.items()]
 
     header = ["Row", "Target", "Verdict"]
-    tables = [_table(header + columns, body, text_columns=3) for columns, body in (
+    tables = [table(header + columns, body, text_columns=3) for columns, body in (
         ([TARGET_FABRIC, *others, "Responder"], figures), (["Fake device", "Count"], counts))
         if body]
     statuses = [cells[2] for cells in figures + counts]
@@ -112,27 +128,35 @@ def _against_baseline(blocks: Sequence[Block]) -> str:
     return "\n\n".join([
         "### Against the baseline",
         "This build over the baseline: the median of the rounds' ratios, and their range.",
-        _table(header, body, text_columns=2)])
+        table(header, body, text_columns=2)])
 
 
 def _conditions(runs: Sequence[Run]) -> str:
     parts = []
     for run in runs:
         rows = {"Rows": ", ".join(block.row for block in run.blocks)} if len(runs) > 1 else {}
-        parts.append(_table(["Of the run", ""], [
+        parts.append(table(["Of the run", ""], [
             list(pair) for pair in {**rows, **run.conditions}.items()], text_columns=2))
     return "\n\n".join(["### Conditions", *parts])
 
 
-def markdown(runs: Sequence[Run], targets_last: bool = False) -> str:
+def _row_section(block: Block) -> str:
+    row = ROWS[block.row]
+    if block.skipped:
+        return f"### {row.name}\n\n{row.title}. Skipped: {block.skipped}."
+    return "\n\n".join(filter(None, [
+        f"### {row.name}", f"{row.title}. Client: {block.client}.",
+        textwrap.fill(row.notes, 100, break_on_hyphens=False), _block_table(block)]))
+
+
+def caveats(runs: Sequence[Run]) -> list[str]:
+    return [f"**{caveat}**" for caveat in sorted({run.caveat for run in runs}) if caveat]
+
+
+def markdown(runs: Sequence[Run]) -> str:
+    """The conclusions come last, where a terminal leaves them in view."""
     blocks = sorted((block for run in runs for block in run.blocks),
                     key=lambda block: list(ROWS).index(block.row))
-    rows = []
-    for block in blocks:
-        rows += [f"### {block.row}", f"{ROWS[block.row].title}. " + (
-            f"Skipped: {block.skipped}." if block.skipped
-            else f"Client: {block.client}.\n\n{_block_table(block)}")]
-    caveats = [f"**{caveat}**" for caveat in sorted({run.caveat for run in runs}) if caveat]
-    summary = [*caveats, _against_baseline(blocks), _targets(blocks)]
-    detail = [_conditions(runs), *rows]
-    return "\n\n".join(filter(None, detail + summary if targets_last else summary + detail)) + "\n"
+    return "\n\n".join(filter(None, [
+        _conditions(runs), _KEY, *map(_row_section, blocks), *caveats(runs),
+        _against_baseline(blocks), _targets(blocks)])) + "\n"

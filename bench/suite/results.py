@@ -31,6 +31,11 @@ class Line:
     def median(self, metric: str) -> float | None:
         return statistics.median(values) if (values := self.values(metric)) else None
 
+    def spread(self, metric: str) -> float | None:
+        """Half the range, as a share of the median."""
+        median, values = self.median(metric), self.values(metric)
+        return (max(values) - min(values)) / 2 / abs(median) if median and values[1:] else None
+
 
 @dataclass(frozen=True)
 class Block:

@@ -39,17 +39,19 @@ def _get(name: str, title: str, load: Load, *targets: Target) -> Row:
     any_warm_get = Target("server_cpu_us", "≤", 0.02, BEST), Target("rate", "≥", 0.95, BEST)
     near = ("stele-near",) if any(target.system == "stele-near" for target in targets) else ()
     stage = _warm(load)
+    notes = f"Keys are drawn uniformly, after each has been read {'twice' if near else 'once'}."
     if near:  # The near cache takes a value at its second read.
         stage = replace(stage, warm=stage.warm * 2)
     return Row(name, f"Warm GET, {title}", stage, load, _READERS + near, _READ_METRICS,
-               any_warm_get + targets, client="either")
+               any_warm_get + targets, client="either", notes=notes)
 
 
 def _set(name: str, title: str, load: Load) -> Row:
     targets = (Target("server_cpu_us", "≤", 1, BEST, system="stele-direct"),
                Target("rate", "≥", 1.3, _TWEMPROXY))
     return Row(name, f"SET, {title}", Stage(fill=(load.sweep(reads=0),)), replace(load, reads=0),
-               _WRITERS, _WRITE_METRICS, targets, client="either")
+               _WRITERS, _WRITE_METRICS, targets, client="either",
+               notes="Overwrites of keys that exist and have not been read.")
 
 
 def _typical(name: str, pipeline: int) -> Row:
@@ -57,15 +59,23 @@ def _typical(name: str, pipeline: int) -> Row:
              f"50 clients, pipeline {pipeline}")
     return Row(name, title, replace(_warm(_TYPICAL), proxies=2),
                replace(_TYPICAL, pipeline=pipeline), ("stele", *BEST), _READ_METRICS,
-               (Target("one_sided", "≥", 0.85),))
+               (Target("one_sided", "≥", 0.85),),
+               notes="Reads and writes follow the same Zipf law. Every key has been read once "
+                     "through each proxy. TTLs are 30 to 60 minutes. Peers get all 50 clients "
+                     "directly.")
 
 
-def _tail(name: str, title: str, stage: Stage, background: Load, *premises: Target) -> Row:
+def _tail(name: str, title: str, stage: Stage, background: Load, *premises: Target,
+          notes: str) -> Row:
     kept_pace = Target("background_rate", "≥", 0.9, _VALKEY)
     metrics = (*_LATENCY, "background_rate", *(premise.metric for premise in premises))
     return Row(name, f"10,000 small GETs a second while {title}", stage, _PROBE,
                ("stele", "valkey"), metrics, (Target("p999_us", "≤", 1, _VALKEY),),
-               (kept_pace, *premises), length=3, background=background)
+               (kept_pace, *premises), length=3, background=background,
+               notes=f"{notes} The GETs and the background work each keep a fixed pace, through "
+                     "the same proxy. Latency counts from when a GET was due, and a backlog is "
+                     "abandoned 2 s after the run should have ended. The verdict is void if the "
+                     "background work fell 10% behind Valkey's.")
 
 
 def _count(name: str, title: str, load: Load, system: str, *targets: Target) -> Row:
@@ -73,12 +83,17 @@ def _count(name: str, title: str, load: Load, system: str, *targets: Target) -> 
     return Row(name, f"Counts on the fake EFA device: {title}",
                replace(_warm(load, load), fake_device=True), load, (system,),
                (*(target.metric for target in targets), "one_sided"),
-               tuple(replace(target, system=system) for target in targets), once=True)
+               tuple(replace(target, system=system) for target in targets), once=True,
+               notes="The counts are the device's, not the proxy's, and nothing is timed. "
+                     "efa-direct runs on conda-forge's libfabric 2. libfabric's plain efa provider "
+                     "rings a doorbell for each read, however they are posted.")
 
 
 _SMALL_TITLE = "256 B, 100k keys, 50 clients, pipeline 16"
 _MEDIUM_TITLE = "64 KB, 1,000 keys, 8 clients"
 _LARGE_TITLE = "4 MB, 50 keys, 4 clients"
+_PLAIN_NOTES = ("50 clients, 3 bytes, one key, no pipeline. SET and GET are run apart so that CPU "
+                "can be attributed.")
 
 # Random overwrites leave part of every slab alive, and these are more than the arena holds.
 _FRAGMENTED = replace(_warm(_PROBE), maxmemory="128mb", fill=(
@@ -96,28 +111,40 @@ ROWS = {row.name: row for row in (
          Target("cpu_us", "≤", 1, BEST, system="stele-near"), Target("rate", "≥", 1.5, _TWEMPROXY)),
     Row("first-4m", f"First GET of each value, {_LARGE_TITLE}", Stage(), _LARGE.sweep(reads=1),
         ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
-        prime=_LARGE.sweep(reads=0)),
+        prime=_LARGE.sweep(reads=0),
+        notes="Each round empties the server, writes new keys, and reads each of them once."),
     _set("set-256", _SMALL_TITLE, _SMALL),
     _set("set-64k", _MEDIUM_TITLE, _MEDIUM),
     _set("set-4m", _LARGE_TITLE, _LARGE),
     _typical("typical-1", pipeline=1),
     _typical("typical-16", pipeline=16),
-    _tail("tail-large", "10 MB values are read and written", _warm(_PROBE, _HUGE), _HUGE),
+    _tail("tail-large", "10 MB values are read and written", _warm(_PROBE, _HUGE), _HUGE,
+          notes="40 transfers of 10 MB a second, half of them writes."),
     _tail("tail-compact", "overwrites force compaction", _FRAGMENTED, _CHURN,
-          Target("compacted_mb", ">", 0)),
-    replace(_tail("tail-resize", "new keys grow the index", _warm(_PROBE), _GROWTH), restart=True),
+          Target("compacted_mb", ">", 0),
+          notes="60,000 overwrites a second of 200k keys with log-normal sizes, in 128 MB. The "
+                "verdict is void if Stele compacted nothing."),
+    replace(_tail("tail-resize", "new keys grow the index", _warm(_PROBE), _GROWTH,
+                  notes="100,000 new keys a second on top of 10,000, on fresh servers each round."),
+            restart=True),
     Row("memory", "Memory: 1M keys of 20 B with TTLs, log-normal values (median 220 B)", Stage(),
         Load(keys=1_000_000, key_bytes=20, value_bytes=220, sigma=1, ttl_seconds=3600).sweep(0),
         ("stele", *BEST), ("overhead_bytes", "growth_bytes"),
-        (Target("overhead_bytes", "≤", 0.45, _VALKEY),), once=True),
+        (Target("overhead_bytes", "≤", 0.45, _VALKEY),), once=True,
+        notes="The server's whole resident size, less the bytes of keys and values, per key; and "
+              "the same less its size when empty. Sizes have σ = 1. A proxy's descriptor cache has "
+              "its own budget and is not counted."),
     Row("eviction", "Eviction: look-aside Zipf 0.99 over 1M keys, 273 B, allkeys-lru in 16 MB",
         Stage(maxmemory="16mb", policy="allkeys-lru"), _LOOK_ASIDE, ("stele", "valkey"),
         ("hit_ratio", "one_sided"), (Target("hit_ratio", "≥", 1, _VALKEY),), prime=_LOOK_ASIDE,
-        once=True, misses_expected=True),
+        once=True, misses_expected=True,
+        notes="A miss is followed by a SET. Every system gets the same GETs at 60,000 a second, "
+              "because Valkey's LRU clock counts whole seconds. The second 240,000 are counted."),
     Row("plain-set", "`redis-benchmark -t set` with its default clients, size and key", Stage(),
-        replace(_PLAIN, reads=0), ("stele", "redis"), _WRITE_METRICS, client="redis-benchmark"),
+        replace(_PLAIN, reads=0), ("stele", "redis"), _WRITE_METRICS, client="redis-benchmark",
+        notes=_PLAIN_NOTES),
     Row("plain-get", "`redis-benchmark -t get` with its default clients, size and key", Stage(),
-        _PLAIN, ("stele", "redis"), _READ_METRICS, client="redis-benchmark"),
+        _PLAIN, ("stele", "redis"), _READ_METRICS, client="redis-benchmark", notes=_PLAIN_NOTES),
     _count("count-reads", "warm GET, 256 B, one client, pipeline 16", replace(_SMALL, keys=4096),
            "stele", Target("reads_per_get", "=", 1), Target("doorbells_per_batch", "=", 1)),
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),

@@ -41,6 +41,10 @@ def _holds(target: Target, figure: float | None) -> bool:
     return figure is not None and _RELATIONS[target.relation](figure, target.bound)
 
 
+def premises_hold(line: Line, block: Block) -> bool:
+    return all(_holds(each, _figure(each, line, block)) for each in ROWS[block.row].premises)
+
+
 def judge(block: Block) -> Iterator[Verdict]:
     row = ROWS[block.row]
     for target in row.targets:
@@ -54,7 +58,7 @@ def judge(block: Block) -> Iterator[Verdict]:
             status: Status
             if figure is None:
                 status = "not measured"
-            elif not all(_holds(each, _figure(each, line, block)) for each in row.premises):
+            elif not premises_hold(line, block):
                 status = "void"
             elif line.fabric == TARGET_FABRIC or row.stage.fake_device:
                 status = "met" if _holds(target, figure) else "missed"

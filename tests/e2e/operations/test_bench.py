@@ -1,6 +1,7 @@
 """bench/run on tiny loads. These tests check what it counts and how it judges, never a timing."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,15 @@ def saved(lab: Lab, name: str, row: str, lines: dict[str, list[dict[str, float]]
     return path
 
 
+def published(lab: Lab, *files: Path) -> str:
+    """What --publish makes of these results."""
+    page = lab.folder / "benchmarks.md"
+    page.write_text("<!-- results: begin -->\n<!-- results: end -->\n")
+    done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
+    assert done.returncode == 0, done.stderr
+    return page.read_text()
+
+
 def test_a_trial_is_measured_saved_and_published(lab: Lab) -> None:
     done = trial(lab, "--rows", "get-256,get-one", "--systems", "stele,redis,responder")
     assert done.returncode == 0, done.stderr
@@ -70,7 +80,10 @@ def test_a_trial_is_measured_saved_and_published(lab: Lab) -> None:
     method = page.read_text().partition("<!-- results: end -->")[2]
     for _ in range(2):
         assert bench(lab, "--publish", "run.json", "--docs-dir", lab.folder).returncode == 0
-    assert page.read_text().count("### get-one") == 1 and page.read_text().endswith(method)
+    assert page.read_text().count("256 B, one client") == 1 and page.read_text().endswith(method)
+    assert "A trial" in page.read_text() and "The fabric is `local`" in page.read_text()
+    assert done.stdout.count("### get-one") == 1
+    assert bench(lab, "--show", "run.json").stdout == done.stdout
     chart = "".join(ElementTree.parse(lab.folder / "benchmarks.svg").getroot().itertext())
     assert "local fabric" in chart and "A trial" in chart
 
@@ -92,6 +105,26 @@ def test_targets_are_ratios_of_medians_to_the_better_peer(lab: Lab) -> None:
     assert table["requests/s ≥ 0.95× best"][:3] == ["met", "2.00×", "0.100×"]
 
 
+def test_the_page_gives_wins_and_losses_against_the_better_peer(lab: Lab) -> None:
+    def figures(*values: float) -> list[dict[str, float]]:
+        return [dict(zip(("rate", "p99_us", "server_cpu_us", "cpu_us"), values))]
+
+    page = published(lab, saved(lab, "get.json", "get-256", {
+        "stele local": figures(500, 10, 1, 4), "stele tcp": figures(2000, 80, 0, 4),
+        "valkey": figures(1000, 30, 4, 4), "redis8": figures(800, 20, 5, 5),
+        "responder": figures(9000, 1, 1, 1)}), saved(lab, "set.json", "set-256", {
+            "stele local": [{"rate": 900}], "valkey": [{"rate": 100}]}))
+    gets, sets = table_rows(page, "Reads and writes")[2:]
+    assert gets[1:] == ["**2.00× worse**: 500 vs 1,000", "2.00× better: 10.0 vs 20.0",
+                        "4.00× better: 1.00 vs 4.00", "level: 4.00 vs 4.00"]
+    assert sets[1] == "900 (a peer is missing)"
+    [tcp] = table_rows(page, "Other fabrics")[2:]
+    assert tcp[0].startswith("`tcp`") and "not RDMA hardware" in tcp[0]
+    assert tcp[1:4] == ["2.00× better: 2,000 vs 1,000", "**4.00× worse**: 80.0 vs 20.0",
+                        "0 vs 4.00"]
+    assert not re.search(r"\b(met|missed|target)", page, re.IGNORECASE)
+
+
 @pytest.mark.parametrize("background_rate, compacted_mb, verdict", [
     (100, 1, "met"), (50, 1, "void"), (100, 0, "void")])
 def test_a_tail_counts_only_beside_its_background_work(
@@ -101,6 +134,10 @@ def test_a_tail_counts_only_beside_its_background_work(
             {"p999_us": 1, "background_rate": background_rate, "compacted_mb": compacted_mb}],
         "valkey": [{"p999_us": 2, "background_rate": 100}]})
     assert verdicts(bench(lab, "--show", path).stdout)["p99.9 ≤ 1× Valkey"][0] == verdict
+    for_the_chart = saved(lab, "get.json", "get-256", {"stele local": [{"rate": 1, "cpu_us": 1}]})
+    [tail] = table_rows(published(lab, for_the_chart, path), "Tails and memory")[2:]
+    assert tail[-1] == ("2.00× better: 1.00 vs 2.00" if verdict == "met"
+                        else "the background work fell short")
 
 
 def test_a_baseline_runs_its_own_programs_in_every_timed_row(lab: Lab) -> None:
@@ -109,18 +146,20 @@ def test_a_baseline_runs_its_own_programs_in_every_timed_row(lab: Lab) -> None:
         wrapper = lab.folder / "other/bin" / name
         wrapper.write_text(f'#!/bin/sh\necho "$@" >>"$0.ran"\nexec "{program(name)}" "$@"\n')
         wrapper.chmod(0o755)
-    done = trial(lab, "--rows", "get-one,typical-16,memory", "--systems", "stele",
+    done = trial(lab, "--rows", "get-256,typical-16,memory", "--systems", "stele",
                  "--baseline", "other")
     assert done.returncode == 0, done.stderr
     assert set(samples(lab)) == {("memory", "stele")} | {
-        (row, system) for row in ("get-one", "typical-16")
+        (row, system) for row in ("get-256", "typical-16")
         for system in ("stele", "stele-baseline")}
     assert (lab.folder / "other/bin/stele-server.ran").read_text().count("--port") == 2
     assert (lab.folder / "other/bin/stele-proxy.ran").read_text().count("--near-cache 0") == 3
     ratios = table_rows(done.stdout, "Against the baseline")[2:]
-    assert [row[:2] for row in ratios] == [["get-one", "local"], ["typical-16", "local"]]
+    assert [row[:2] for row in ratios] == [["get-256", "local"], ["typical-16", "local"]]
     # So short a run of warm GETs may cost a server no CPU at all, which gives no ratio.
     assert all(cell.endswith("×") for cell in ratios[1][2:])
+    page = published(lab, lab.folder / "run.json") + (lab.folder / "benchmarks.svg").read_text()
+    assert "Baseline" in done.stdout and "baseline" not in page.lower()
 
 
 def test_ratios_to_the_baseline_are_taken_round_by_round(lab: Lab) -> None:

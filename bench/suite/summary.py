@@ -1,0 +1,173 @@
+"""The results as docs/benchmarks.md gives them: one comparison for each kind of work."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .metrics import METRICS, three_digits
+from .model import BEST, FABRIC_NOTES, SYSTEMS
+from .report import caveats, table
+from .results import Block, Line, Run
+from .rows import ROWS
+from .verdicts import premises_hold
+
+
+class Work(NamedTuple):
+    words: str
+    row: str
+    system: str = "stele"
+
+
+_SMALL_GET = Work("Warm GET, 256 B, 50 clients, pipeline 16", "get-256")
+_TYPICAL = (Work("Typical mix, 50 clients", "typical-1"),
+            Work("Typical mix, 50 clients, pipeline 16", "typical-16"))
+_TIMED = (
+    _SMALL_GET,
+    Work("Warm GET, 256 B, one client", "get-one"),
+    Work("Warm GET, 64 KB, 8 clients", "get-64k"),
+    Work("Warm GET, 4 MB, 4 clients", "get-4m"),
+    Work("Warm GET, 4 MB, near cache on", "get-4m", "stele-near"),
+    Work("First GET, 4 MB, 4 clients", "first-4m"),
+    Work("SET, 256 B, 50 clients, pipeline 16", "set-256"),
+    Work("SET, 64 KB, 8 clients", "set-64k"),
+    Work("SET, 4 MB, 4 clients", "set-4m"),
+    *_TYPICAL)
+_TAILS = (Work("10 MB values are read and written", "tail-large"),
+          Work("Overwrites force compaction", "tail-compact"),
+          Work("New keys grow the index", "tail-resize"))
+_SPACE = ((Work("Bytes that a key takes beyond its name and value", "memory"), "overhead_bytes"),
+          (Work("Hit ratio under `allkeys-lru`, when few keys fit", "eviction"), "hit_ratio"))
+_COUNTS = ((Work("Reads for a warm GET", "count-reads"), "reads_per_get"),
+           (Work("Doorbells for 16 pipelined GETs", "count-reads"), "doorbells_per_batch"),
+           (Work("Bytes read for a near-cache hit", "count-near", "stele-near"), "bytes_per_get"))
+
+_TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs",
+                  "server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
+_TAIL_COLUMNS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "p999_us": "p99.9, µs"}
+_MORE_IS_BETTER = ("rate", "hit_ratio")
+
+
+class Measured(NamedTuple):
+    """Stele's line, and the block that holds the peers that it took turns with."""
+
+    line: Line
+    block: Block
+
+
+def _by_fabric(blocks: Sequence[Block], work: Work) -> dict[str, Measured]:
+    """A later block's line replaces an earlier one's."""
+    return {line.fabric: Measured(line, block) for block in blocks if block.row == work.row
+            for line in block.lines_of(work.system)}
+
+
+def _comparison(measured: Measured, metric: str) -> str:
+    """The larger figure over the smaller, so that a loss is as big a number as an equal win."""
+    line, block = measured
+    own, show = line.median(metric), METRICS[metric].show
+    if own is None:
+        return ""
+    if not premises_hold(line, block):
+        return "the background work fell short"
+    peers = [median for peer in block.lines_of(*BEST)
+             if (median := peer.median(metric)) is not None]
+    if len(peers) < len(set(BEST) & set(ROWS[block.row].systems)):
+        return f"{show(own)} (a peer is missing)"
+    more_is_better = metric in _MORE_IS_BETTER
+    peer = max(peers) if more_is_better else min(peers)
+    figures = f"{show(own)} vs {show(peer)}"
+    if min(own, peer) <= 0:
+        return figures
+    factor = three_digits(max(own, peer) / min(own, peer))
+    if factor == "1.00":
+        return f"level: {figures}"
+    won = (own > peer) == more_is_better
+    return f"{factor}× better: {figures}" if won else f"**{factor}× worse**: {figures}"
+
+
+def _compared(corner: str, lines: Mapping[str, Measured], columns: Mapping[str, str]) -> str:
+    return _table([corner, *columns.values()], [
+        [words, *(_comparison(measured, metric) for metric in columns)]
+        for words, measured in lines.items()])
+
+
+def _table(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
+    return table(header, body, text_columns=len(header)) if body else ""
+
+
+def _on(fabric: str, blocks: Sequence[Block], works: Sequence[Work]) -> dict[str, Measured]:
+    return {work.words: measured for work in works
+            if (measured := _by_fabric(blocks, work).get(fabric))}
+
+
+def _one_sided(lines: Mapping[str, Measured]) -> str:
+    shares = [share for line, _ in lines.values() if (share := line.median("one_sided"))]
+    if not shares:
+        return ""
+    return f"In the typical mix, at least {min(shares):.1%} of hits are one-sided."
+
+
+def _noise(lines: Mapping[str, Measured]) -> str:
+    def usual(metric: str) -> float | None:
+        spreads = [spread for line, _ in lines.values()
+                   if (spread := line.spread(metric)) is not None]
+        return statistics.median(spreads) if spreads else None
+
+    rate, p99 = usual("rate"), usual("p99_us")
+    if rate is None or p99 is None:
+        return ""
+    return (f"Between rounds a rate usually moves by ±{rate:.0%} and a p99 by ±{p99:.0%}, so a "
+            "smaller difference may be chance.")
+
+
+def _space(fabric: str, blocks: Sequence[Block]) -> str:
+    return _table(["Memory", "Stele vs peer"], [
+        [work.words, _comparison(measured, metric)] for work, metric in _SPACE
+        if (measured := _by_fabric(blocks, work).get(fabric))])
+
+
+def _counts(blocks: Sequence[Block]) -> str:
+    found = [(work.words, {fabric: median for fabric, (line, _) in _by_fabric(blocks, work).items()
+                           if (median := line.median(metric)) is not None})
+             for work, metric in _COUNTS]
+    fabrics = list(dict.fromkeys(fabric for _, counts in found for fabric in counts))
+    return _table(["Counted on the fake EFA device, not timed", *(f"`{x}`" for x in fabrics)], [
+        [words, *(f"{counts[x]:g}" if x in counts else "" for x in fabrics)]
+        for words, counts in found if counts])
+
+
+def _conditions(run: Run, among_others: bool) -> str:
+    facts = {name: text for name, text in run.conditions.items() if name != "Baseline"}
+    if among_others:
+        facts = {"Rows": ", ".join(block.row for block in run.blocks), **facts}
+    return "\n".join(f"- {name}: {text}" for name, text in facts.items())
+
+
+def _named(fabric: str) -> str:
+    return f"`{fabric}` ({FABRIC_NOTES[fabric]})" if fabric in FABRIC_NOTES else f"`{fabric}`"
+
+
+def markdown(runs: Sequence[Run], fabric: str) -> str:
+    """All the work on this fabric, and one kind of it on each of the others."""
+    blocks = [block for run in runs for block in run.blocks]
+    timed = _on(fabric, blocks, _TIMED)
+    elsewhere = {_named(other): measured
+                 for other, measured in _by_fabric(blocks, _SMALL_GET).items() if other != fabric}
+    sections = {
+        "Reads and writes": [
+            _compared("Work", timed, _TIMED_COLUMNS),
+            "\n".join(filter(None, [_noise(timed), _one_sided(_on(fabric, blocks, _TYPICAL))]))],
+        "Tails and memory": [
+            _compared("10,000 small GETs a second, while", _on(fabric, blocks, _TAILS),
+                      _TAIL_COLUMNS),
+            _space(fabric, blocks)],
+        "Other fabrics": [_compared(_SMALL_GET.words, elsewhere, _TIMED_COLUMNS), _counts(blocks)],
+        "Conditions": [_conditions(run, len(runs) > 1) for run in runs]}
+    parts = [*caveats(runs),
+             f"The fabric is {_named(fabric)}.\n"
+             "A cell gives how many times better or worse Stele is, then its figure and the "
+             f"peer's.\nThe peer is the better of {' and '.join(SYSTEMS[name] for name in BEST)}, "
+             "figure by figure; for tails and the hit ratio, Valkey."]
+    for heading, contents in sections.items():
+        if any(contents):
+            parts += [f"### {heading}", *filter(None, contents)]
+    return "\n\n".join(parts) + "\n"
