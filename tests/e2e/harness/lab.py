@@ -26,8 +26,8 @@ N = TypeVar("N", bound=Node)
 _LOOPBACK = "127.0.0.1"
 
 
-def program(name: str) -> Path:
-    path = BUILD_DIR / "bin" / name
+def program(name: str, build: Path = BUILD_DIR) -> Path:
+    path = build / "bin" / name
     assert path.exists(), f"{path} is not built; STELE_BUILD_DIR names the build directory"
     return path
 
@@ -71,12 +71,12 @@ class Lab:
 
     def server(self, *flags: Flag, fabric: Fabric = LOCAL, lease_ms: int = 200,
                password: str | None = None, port: int | None = None, host: Host | None = None,
-               env: Env = None, wait: bool = True) -> Server:
+               env: Env = None, wait: bool = True, build: Path = BUILD_DIR) -> Server:
         ip, port = host.address if host else self.bind_address, port or self.free_port()
         words = _with_defaults(flags, {
             **self._door(ip, port, password), "--fabric": fabric.flag, "--maxmemory": "128mb",
             "--lease-ms": round(seconds(lease_ms))})
-        server = Server([str(program("stele-server")), *words], self._log_path("server"),
+        server = Server([str(program("stele-server", build)), *words], self._log_path("server"),
                         self.environment(fabric, env), ip, port, password, host)
         server.fabric_name = fabric.name
         server.lease_seconds = int(words[words.index("--lease-ms") + 1]) / 1000
@@ -84,7 +84,8 @@ class Lab:
 
     def proxy(self, servers: Node | str | Sequence[Node | str], *flags: Flag,
               fabric: Fabric | None = None, password: str | None = None, port: int | None = None,
-              host: Host | None = None, env: Env = None, wait: bool = True) -> Proxy:
+              host: Host | None = None, env: Env = None, wait: bool = True,
+              build: Path = BUILD_DIR) -> Proxy:
         """A proxy for nodes or HOST:PORT strings. Its fabric is by default its first server's."""
         listed = [servers] if isinstance(servers, (Node, str)) else list(servers)
         if fabric is None:
@@ -98,8 +99,9 @@ class Lab:
             "--server-timeout-ms": round(seconds(20_000))})
         for server in listed:
             words += ["--server", server if isinstance(server, str) else server.address]
-        return self._start(Proxy([str(program("stele-proxy")), *words], self._log_path("proxy"),
-                                 self.environment(fabric, env), ip, port, password, host), wait)
+        proxy = Proxy([str(program("stele-proxy", build)), *words], self._log_path("proxy"),
+                      self.environment(fabric, env), ip, port, password, host)
+        return self._start(proxy, wait)
 
     def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
         """The system's redis-server, with nothing saved to disk."""
