@@ -2,7 +2,6 @@
 
 #include "common/base/log.h"
 #include "common/protocol/record.h"
-#include "server/server.h"
 
 namespace stele::server {
 namespace {
@@ -15,25 +14,28 @@ constexpr size_t kMinBytesToStage = 1024;
 
 }  // namespace
 
-Connection::Connection(Server& server, std::unique_ptr<net::Stream> stream)
-    : server_(server), resume_(server.loop().timer([this] { serve(); })) {
+Connection::Connection(net::Loop& loop, Engine& engine, Export& exported, Owner& owner,
+                       std::unique_ptr<net::Stream> stream)
+    : loop_(loop),
+      engine_(engine),
+      export_(exported),
+      owner_(owner),
+      resume_(loop.timer([this] { serve(); })) {
   identity.address = stream->peer().text();
   identity.local_address = stream->local().text();
-  identity.authenticated = server.config().connections.requirepass.empty();
-  identity.created_ns = identity.active_ns = server.now_ns();
   channel_.open(std::move(stream));
-  server_.engine().connect(*this);
+  engine_.connect(*this);
 }
 
 Connection::~Connection() {
-  if (state_ != State::kReleased) server_.engine().disconnect(*this);
+  if (state_ != State::kReleased) engine_.disconnect(*this);
 }
 
 void Connection::close_if_idle(int64_t now_ns) {
   // A proxy applies its own timeout to the clients behind it.
   if (proxy_commands_ || blocked || serving_ || modes().subscribed()) return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / kSecond);
-  if (idle_seconds > server_.config().connections.timeout_seconds) close(/*at_once=*/true);
+  if (idle_seconds > engine_.config().connections.timeout_seconds) close(Close::kNow);
 }
 
 void Connection::wake() {
@@ -41,13 +43,13 @@ void Connection::wake() {
   resume_->start(0);
 }
 
-void Connection::close(bool at_once) {
-  state_ = std::max(state_, at_once ? State::kAborted : State::kClosing);
+void Connection::close(Close when) {
+  state_ = std::max(state_, when == Close::kNow ? State::kAborted : State::kClosing);
   resume_->start(0);
 }
 
 void Connection::on_received(size_t bytes) {
-  server_.engine().traffic().input_bytes += bytes;
+  engine_.traffic().input_bytes += bytes;
   if (staging_) {
     staging_->commit(bytes);
     if (staging_->missing_bytes() == 0) staged_value = std::move(staging_);
@@ -56,7 +58,7 @@ void Connection::on_received(size_t bytes) {
 }
 
 void Connection::on_input_end(std::string_view error) {
-  if (!error.empty()) close(/*at_once=*/true);
+  if (!error.empty()) close(Close::kNow);
   serve();
 }
 
@@ -64,14 +66,15 @@ void Connection::serve() {
   // A long script polls the loop from inside this function.
   if (serving_ || state_ == State::kReleased) return;
   serving_ = true;
-  const bool starved = run_requests();
+  const bool starved = run_requests() == Stall::kInput;
   serving_ = false;
-  server_.after_commands();
+  owner_.after_commands();
   if (channel_.input_ended() && (starved || blocked)) state_ = std::max(state_, State::kClosing);
 
   const size_t queued_bytes = output().size();
-  if (state_ != State::kAborted && !channel_.flush()) state_ = State::kAborted;
-  server_.engine().traffic().output_bytes += queued_bytes - output().size();
+  if (state_ != State::kAborted && channel_.flush() == net::Channel::Flush::kBroken)
+    state_ = State::kAborted;
+  engine_.traffic().output_bytes += queued_bytes - output().size();
   check_limits();
 
   if (state_ == State::kOpen) return receive();
@@ -82,50 +85,50 @@ void Connection::serve() {
     return;
   }
   state_ = State::kReleased;
-  server_.engine().disconnect(*this);
+  engine_.disconnect(*this);
   proxy_commands_.reset();
   channel_.close();
-  server_.release(*this);
+  owner_.release(*this);
 }
 
-bool Connection::run_requests() {
-  if (staging_) return true;
-  server_.engine().begin_batch();
+Connection::Stall Connection::run_requests() {
+  if (staging_) return Stall::kInput;
+  engine_.begin_batch();
   resp::Input& input = channel_.input;
   while (state_ == State::kOpen && !blocked && output().size() < kServerPauseBytes) {
     if (!deferred_) {
       // One client's oversized request must not close a connection that others share.
       const uint64_t bulk_bytes =
-          multiplexed ? protocol::kMaxValueBytes : server_.config().connections.proto_max_bulk_len;
+          multiplexed ? protocol::kMaxValueBytes : engine_.config().connections.proto_max_bulk_len;
       const auto status = parser_.parse(input.data(), {bulk_bytes, identity.authenticated});
       if (status == resp::RequestParser::Status::kError) fail(parser_.error());
       if (status == resp::RequestParser::Status::kIncomplete) stage_large_value();
-      if (status != resp::RequestParser::Status::kComplete) return true;
+      if (status != resp::RequestParser::Status::kComplete) return Stall::kInput;
     }
-    deferred_ = !run(parser_.args());
+    deferred_ = run(parser_.args()) == Engine::Execution::kDeferred;
     if (deferred_) break;
     input.consume(parser_.consumed());
   }
-  return false;
+  return Stall::kOther;
 }
 
-bool Connection::run(resp::Args args) {
-  if (args.empty()) return true;
-  if (!resp::is_word(args[0], "stele")) return server_.engine().execute(*this, args);
-  if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(server_, *this);
+Engine::Execution Connection::run(resp::Args args) {
+  if (args.empty()) return Engine::Execution::kDone;
+  if (!resp::is_word(args[0], "stele")) return engine_.execute(*this, args);
+  if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(engine_, export_, *this);
   proxy_commands_->execute(args);
-  return true;
+  return Engine::Execution::kDone;
 }
 
 // Has the rest of a long value received straight into the arena.
 void Connection::stage_large_value() {
   const auto pending = parser_.pending();
-  Records& records = server_.store().records();
+  Records& records = engine_.store().records();
   if (!pending || pending->bytes <= records.max_inline_bytes()) return;
   const std::string_view arrived = channel_.input.data().substr(pending->offset);
   if (arrived.size() < kMinBytesToStage || arrived.size() >= pending->bytes) return;
   if (channel_.receiving() || !identity.authenticated || modes().queued >= 0 ||
-      pending->bytes > server_.config().connections.client_query_buffer_limit ||
+      pending->bytes > engine_.config().connections.client_query_buffer_limit ||
       !resp::precedes_set_value(parser_.args())) {
     return;
   }
@@ -141,7 +144,7 @@ void Connection::receive() {
 }
 
 void Connection::check_limits() {
-  const connection::Config& connections = server_.config().connections;
+  const connection::Config& connections = engine_.config().connections;
   if (state_ >= State::kAborted || multiplexed) return;
   if (state_ == State::kOpen &&
       input_bytes() > connection::input_limit(connections, identity.authenticated)) {
@@ -154,15 +157,15 @@ void Connection::check_limits() {
   }
   const connection::OutputLimit& limit =
       modes().subscribed() ? connections.pubsub_output : connections.normal_output;
-  if (output_watch_.exceeded(limit, output().size(), server_.now_ns())) {
+  if (output_watch_.exceeded(limit, output().size(), loop_.now_ns())) {
     log::warning("closing {}: it passed client-output-buffer-limit", identity.address);
-    close(/*at_once=*/true);
+    close(Close::kNow);
   }
 }
 
 void Connection::fail(std::string_view error) {
   writer().error(error);
-  close(/*at_once=*/false);
+  close(Close::kAfterReplies);
 }
 
 }  // namespace stele::server

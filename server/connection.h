@@ -1,5 +1,5 @@
 // One client's socket: parses its requests, hands them to the engine, and sends the replies of a
-// batch together. The server owns it, and destroys it some time after it has called release().
+// batch together. Its owner destroys it some time after it has called release().
 #pragma once
 
 #include <memory>
@@ -12,11 +12,21 @@
 
 namespace stele::server {
 
-class Server;
-
 class Connection final : public Client, net::Channel::Owner {
  public:
-  Connection(Server& server, std::unique_ptr<net::Stream> stream);
+  class Owner {
+   public:
+    // A batch of commands has run, and may have made background work due.
+    virtual void after_commands() = 0;
+    virtual void release(Connection& connection) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // All but the stream must outlive it.
+  Connection(net::Loop& loop, Engine& engine, Export& exported, Owner& owner,
+             std::unique_ptr<net::Stream> stream);
   ~Connection();
 
   // It reads nothing before this.
@@ -25,26 +35,29 @@ class Connection final : public Client, net::Channel::Owner {
 
   resp::Output& output() override { return channel_.output; }
   void wake() override;
-  void close(bool at_once) override;
+  void close(Close when) override;
   size_t input_bytes() const override { return channel_.input.size(); }
 
  private:
   enum class State { kOpen, kClosing, kAborted, kReleased };
+  enum class Stall { kInput, kOther };
 
   void on_received(size_t bytes) override;
   void on_writable() override { serve(); }
   void on_input_end(std::string_view error) override;
 
   void serve();
-  // Returns whether it stopped for want of input.
-  bool run_requests();
-  bool run(resp::Args args);
+  Stall run_requests();
+  Engine::Execution run(resp::Args args);
   void stage_large_value();
   void receive();
   void check_limits();
   void fail(std::string_view error);
 
-  Server& server_;
+  net::Loop& loop_;
+  Engine& engine_;
+  Export& export_;
+  Owner& owner_;
   // Declared before the channel, whose read may point into it.
   std::unique_ptr<Blob> staging_;
   net::Channel channel_{*this};

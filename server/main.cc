@@ -46,7 +46,7 @@ void serve(const Config& config) {
 
   Server server(*loop, config, exported.arena, exported.exporters);
   std::string fabrics;
-  for (const std::string& name : server.exporters().names()) fabrics.append(" ").append(name);
+  for (const std::string& name : server.fabrics()) fabrics.append(" ").append(name);
   log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),
             fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");

@@ -4,7 +4,7 @@
 #include "common/connection/limits.h"
 #include "common/protocol/safeguards.h"
 #include "rdma/fabrics.h"
-#include "server/connection.h"
+#include "server/commands/registry.h"
 
 namespace stele::server {
 namespace {
@@ -14,31 +14,21 @@ constexpr int64_t kServerTickNs = 100 * kMillisecond;
 constexpr size_t kCompactionStepBytes = size_t{64} << 10;
 constexpr int64_t kWorkPauseNs = 100 * kMicrosecond;
 
-int64_t lease_ns_of(const Config& config) {
-  return static_cast<int64_t>(config.lease_ms) * kMillisecond;
-}
-
 }  // namespace
 
 Server::Server(net::Loop& loop, Config config, std::span<char> arena,
                std::span<const std::unique_ptr<rdma::Exporter>> exporters)
     : loop_(loop),
       config_(std::move(config)),
-      owns_all_slots_(config_.slots.all()),
       store_(arena, config_.slab_bytes, config_.memory, loop.unix_us()),
       compactor_(store_),
-      sessions_(store_.records().arena(), lease_ns_of(config_)),
-      exporters_(loop, exporters),
+      export_(loop, config_, store_, exporters),
       quiet_timer_(loop.timer([this] { begin_serving(); })),
       tick_timer_(loop.timer([this] { tick(); })),
       work_timer_(loop.timer([this] { work(); })),
-      lapse_timer_(loop.timer([this] {
-        next_lapse_ns_ = 0;
-        advance_sessions();
-      })),
-      engine_(config_, store_, *this) {
+      engine_(config_, store_, *this, make_registry()) {
   // A proxy may still be reading the predecessor's memory, whose stamps no longer change.
-  const int64_t lease_ns = lease_ns_of(config_);
+  const int64_t lease_ns = export_.lease_ns();
   const bool quiet = protocol::enforced(protocol::Safeguard::kQuietStart);
   quiet_timer_->start(quiet ? lease_ns + protocol::margin_ns(lease_ns) : 0);
 }
@@ -51,7 +41,8 @@ void Server::accept(std::unique_ptr<net::Stream> stream) {
     return;
   }
   ++engine_.traffic().connections;
-  auto connection = std::make_unique<Connection>(*this, std::move(stream));
+  auto connection = std::make_unique<Connection>(
+      loop_, engine_, export_, static_cast<Connection::Owner&>(*this), std::move(stream));
   if (!quiet_timer_) connection->start();
   Connection* key = connection.get();
   connections_.emplace(key, std::move(connection));
@@ -63,22 +54,8 @@ void Server::release(Connection& connection) {
 }
 
 void Server::after_commands() {
-  if (engine_.followers().has_work() && !engine_.in_script()) {
-    // Proxies count a time to live from their last answered request, which may be this recent.
-    store_.set_time(unix_us() / 1000);
-    engine_.followers().push_changes();
-  }
-  if (sessions_.has_work()) advance_sessions();
+  export_.push_changes();
   if (!engine_.in_script() && compactor_.has_work()) work_timer_->start(0);
-}
-
-protocol::Greeting Server::greeting() const {
-  const Arena& arena = store_.records().arena();
-  return {.slots = config_.slots,
-          .lease_ms = static_cast<int64_t>(config_.lease_ms),
-          .arena_bytes = arena.bytes(),
-          .slab_bytes = arena.slab_bytes(),
-          .fabrics = exporters_.names()};
 }
 
 void Server::tick_by(int64_t at_ns) {
@@ -89,7 +66,7 @@ void Server::tick_by(int64_t at_ns) {
 
 std::string Server::stele_info() {
   std::string fabrics;
-  for (const std::string& name : exporters_.names()) {
+  for (const std::string& name : export_.exporters().names()) {
     fabrics.append(fabrics.empty() ? "" : ",").append(name);
   }
   const Records& records = store_.records();
@@ -99,9 +76,10 @@ std::string Server::stele_info() {
       "lease_ms:{}\r\narena_bytes:{}\r\nslab_bytes:{}\r\nslabs_free:{}\r\nslabs_retired:{}\r\n"
       "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\npushed_descriptors:{}\r\n",
       fabrics.empty() ? "none" : fabrics, rdma::fake_device_loaded(), protocol::kProtocolVersion,
-      protocol::format_slots(config_.slots), sessions_.size(), config_.lease_ms, arena.bytes(),
-      arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(), arena.reused_slabs(),
-      records.heap_string_bytes(), compactor_.moved_bytes(), engine_.followers().pushes());
+      protocol::format_slots(config_.slots), export_.sessions().size(), config_.lease_ms,
+      arena.bytes(), arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(),
+      arena.reused_slabs(), records.heap_string_bytes(), compactor_.moved_bytes(),
+      export_.followers().pushes());
 }
 
 void Server::begin_serving() {
@@ -116,12 +94,12 @@ void Server::tick() {
   next_tick_ns_ = now + kServerTickNs;
   tick_timer_->start(kServerTickNs);
   engine_.tick(now);
-  advance_sessions();
+  export_.advance_sessions();
   expiry_due_ = true;
   work();
 
-  if (now < next_housekeeping_ns_) return;
-  next_housekeeping_ns_ = now + kSecond;
+  if (now < next_cleanup_ns_) return;
+  next_cleanup_ns_ = now + kSecond;
   Block::trim_pool();
   if (config_.connections.timeout_seconds == 0) return;
   for (const auto& [connection, owner] : connections_) connection->close_if_idle(now);
@@ -130,21 +108,19 @@ void Server::tick() {
 void Server::work() {
   released_.clear();
   if (engine_.in_script()) return;
-  store_.set_time(unix_us() / 1000);
-  if (expiry_due_) expiry_due_ = engine_.expirer().step();
-  if (compactor_.has_work()) compactor_.step(kCompactionStepBytes);
-  if (sessions_.has_work()) advance_sessions();
+  const int64_t unix_ms = unix_us() / 1000;
+  if (expiry_due_) {
+    const Update update(store_, unix_ms);
+    expiry_due_ = engine_.expirer().step() == Expirer::Progress::kBehind;
+  }
+  if (compactor_.has_work()) {
+    const Update update(store_, unix_ms);
+    compactor_.step(kCompactionStepBytes);
+  }
+  export_.push_changes();
   // Commands bring the next step forward. Without the pause, a proxy or an application on the same
   // core would wait out whole time slices.
   if (expiry_due_ || compactor_.has_work()) work_timer_->start(kWorkPauseNs);
-}
-
-void Server::advance_sessions() {
-  const int64_t now = now_ns();
-  const std::optional<int64_t> lapse_ns = sessions_.advance(now);
-  if (!lapse_ns || (next_lapse_ns_ != 0 && next_lapse_ns_ <= *lapse_ns)) return;
-  next_lapse_ns_ = *lapse_ns;
-  lapse_timer_->start(*lapse_ns - now);
 }
 
 }  // namespace stele::server

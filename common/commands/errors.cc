@@ -46,9 +46,7 @@ std::string quoted_word(std::string_view word, size_t max_bytes = kMaxQuotedByte
 std::string unknown_subcommand_error(const Command& parent, std::string_view word) {
   std::string text = "ERR unknown subcommand " + quoted_word(word);
   if (is_left_out(std::string(parent.name) + "|", word)) text += ": Stele does not support it";
-  text += ". Try ";
-  for (const char c : parent.name) text += static_cast<char>(c - 'a' + 'A');
-  return text + " HELP.";
+  return text + ". Try " + resp::to_upper(parent.name) + " HELP.";
 }
 
 std::string unknown_command_error(resp::Args args) {

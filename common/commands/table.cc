@@ -112,6 +112,10 @@ const Command* find_command(std::string_view name) {
   return parent != nullptr ? find_subcommand(*parent, name.substr(bar + 1)) : nullptr;
 }
 
+const Command& parent_of(const Command& command) {
+  return *find_top_level(command.name.substr(0, command.name.find('|')));
+}
+
 Resolution resolve(resp::Args args) {
   const Command* command = find_top_level(args[0]);
   if (command != nullptr && !command->subcommands.empty() && args.size() > 1) {

@@ -60,6 +60,9 @@ std::span<const Command> all_commands();
 // By a name in any letter case, "client|list" included. Null if there is none.
 const Command* find_command(std::string_view name);
 
+// CLIENT for CLIENT LIST. Any other command is its own parent.
+const Command& parent_of(const Command& command);
+
 struct Resolution {
   const Command* command;  // the subcommand, if there is one; null if the name is unknown
   bool runnable;           // known, and with a right number of arguments

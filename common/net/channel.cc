@@ -37,15 +37,15 @@ void Channel::receive_into(std::span<char> target) {
   stream_->read(target.first(std::min(target.size(), kMaxBytesPerTurn)));
 }
 
-bool Channel::flush() {
-  if (output.empty() || awaiting_writable_ || !stream_) return true;
+Channel::Flush Channel::flush() {
+  if (output.empty() || awaiting_writable_ || !stream_) return Flush::kOk;
   // Not on the stack, where it would be zeroed for every write.
   thread_local std::array<std::string_view, kMaxPiecesPerWrite> pieces;
   for (size_t budget_bytes = kMaxBytesPerTurn; budget_bytes > 0 && !output.empty();) {
     const auto front = output.front(pieces, budget_bytes);
     const ptrdiff_t written =
         output.front_never_reused() ? stream_->write_pages(front) : stream_->write(front);
-    if (written == Stream::kBroken) return false;
+    if (written == Stream::kBroken) return Flush::kBroken;
     size_t offered_bytes = 0;
     for (const std::string_view piece : front) offered_bytes += piece.size();
     output.consume(written);
@@ -55,7 +55,7 @@ bool Channel::flush() {
     awaiting_writable_ = true;
     stream_->await_writable();
   }
-  return true;
+  return Flush::kOk;
 }
 
 void Channel::on_read(size_t bytes) {

@@ -26,6 +26,8 @@ class Channel final : Stream::Handler {
     ~Owner() = default;
   };
 
+  enum class Flush { kOk, kBroken };
+
   explicit Channel(Owner& owner) : owner_(owner) {}
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -43,8 +45,8 @@ class Channel final : Stream::Handler {
   bool receiving() const { return receiving_; }
   bool input_ended() const { return input_ended_; }
 
-  // Sends what it can in one turn. False if the stream is broken.
-  bool flush();
+  // Sends what it can in one turn.
+  [[nodiscard]] Flush flush();
 
   resp::Input input;
   resp::Output output;

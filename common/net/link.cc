@@ -26,7 +26,8 @@ void Link::close() {
 }
 
 size_t Link::relay(Stream& from, size_t bytes) {
-  if (!connected() || !channel_.flush() || !channel_.output.empty()) return 0;
+  if (!connected() || channel_.flush() == Channel::Flush::kBroken || !channel_.output.empty())
+    return 0;
   std::string overflow;
   const size_t taken = channel_.stream().relay(from, bytes, overflow);
   output().append(overflow);
@@ -45,7 +46,7 @@ void Link::send() {
   send_due_ = false;
   if (!connected()) return;
   // If it broke, the read says so too, after any replies that came first.
-  if (!channel_.flush()) channel_.output.clear();
+  if (channel_.flush() == Channel::Flush::kBroken) channel_.output.clear();
   if (finishing_ && channel_.output.empty()) channel_.stream().finish_writing();
   owner_.on_sent();
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace stele::resp {
@@ -12,6 +13,12 @@ namespace stele::resp {
 using Args = std::span<const std::string_view>;
 
 constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
+
+inline std::string to_upper(std::string_view word) {
+  std::string text(word);
+  for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 32) : c;
+  return text;
+}
 
 // Whether `word`, in any letter case, is `lower_case`.
 constexpr bool is_word(std::string_view word, std::string_view lower_case) {

@@ -50,7 +50,9 @@ void Client::serve() {
   }
 
   const size_t queued_bytes = channel_.output.size();
-  if (state_ != State::kKilled && !holds_back(stall) && !channel_.flush()) state_ = State::kKilled;
+  if (state_ != State::kKilled && !holds_back(stall) &&
+      channel_.flush() == net::Channel::Flush::kBroken)
+    state_ = State::kKilled;
   worker_.stats().output_bytes += queued_bytes - channel_.output.size();
   check_limits();
   const bool owes_nothing =

@@ -1,5 +1,7 @@
 #include "server/commands/arguments.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <string>
@@ -25,6 +27,12 @@ bool fail(Call& call, std::string_view error) {
 }
 
 void fail_arity(Call& call) { fail_naming_command(call, "ERR wrong number of arguments for"); }
+
+void fail_subcommand(Call& call) {
+  fail(call,
+       fmt::format("ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.",
+                   call.args[1], resp::to_upper(commands::parent_of(call.command).name)));
+}
 
 bool fail_expire_time(Call& call) {
   return fail_naming_command(call, "ERR invalid expire time in");
@@ -88,7 +96,8 @@ std::optional<Key> find_key_to_pop(Call& call, resp::Args keys, Type type,
     if (!find_typed(call, key, Lookup::kWrite, type, entry)) return std::nullopt;
     if (entry != nullptr) return key;
   }
-  if (!timeout_ms || !call.block(keys, type, *timeout_ms)) call.reply.null_array();
+  timeout_ms && !call.nested ? call.engine.block(call, keys, type, *timeout_ms)
+                             : call.reply.null_array();
   return std::nullopt;
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "server/commands/call.h"
+#include "server/engine/call.h"
 
 namespace stele::server {
 
@@ -29,6 +29,8 @@ inline constexpr std::string_view kNegativeLimit = "ERR LIMIT can't be negative"
 // Writes the error and returns false.
 bool fail(Call& call, std::string_view error);
 void fail_arity(Call& call);
+// For a subcommand whose arguments pass the table's arity but make no sense.
+void fail_subcommand(Call& call);
 bool fail_expire_time(Call& call);
 
 // Whether there is an argument at `position`, and it is `lower_case` with `operands` more behind.
@@ -38,7 +40,7 @@ inline bool is_option(const Call& call, size_t position, std::string_view lower_
 }
 
 bool read_integer(Call& call, size_t position, int64_t& value);
-// `error` is the reply both to a malformed number and to one below `least`.
+// `error` is the reply both to a malformed number and to one below `min`.
 bool read_at_least(Call& call, size_t position, int64_t min, std::string_view error,
                    int64_t& value);
 bool read_between(Call& call, size_t position, int64_t min, int64_t max, int64_t& value);
@@ -67,13 +69,13 @@ inline bool find_string(Call& call, size_t position, Lookup lookup, const Entry*
   return find_typed(call, call.key(position), lookup, Type::kString, entry);
 }
 
-// Null if the key is of another type. A missing key gives a empty T, which no key ever holds.
+// Null if the key is of another type. A missing key gives an empty T, which no key ever holds.
 template <typename T>
 const T* find_collection(Call& call, Key key, Lookup lookup) {
-  static const T kVacant{};
+  static const T kEmpty{};
   const Entry* entry = nullptr;
   if (!find_typed(call, key, lookup, T::kType, entry)) return nullptr;
-  return entry != nullptr ? &entry->as<T>() : &kVacant;
+  return entry != nullptr ? &entry->as<T>() : &kEmpty;
 }
 
 template <typename T>

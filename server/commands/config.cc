@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/base/log.h"
-#include "server/commands/call.h"
+#include "server/commands/registry.h"
 #include "server/config/settings.h"
 #include "server/engine/engine.h"
 #include "server/engine/glob.h"

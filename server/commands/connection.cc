@@ -4,7 +4,8 @@
 
 #include "common/connection/client_list.h"
 #include "common/connection/handshake.h"
-#include "server/commands/call.h"
+#include "server/commands/arguments.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {
@@ -44,7 +45,7 @@ void ping_command(Call& call) {
 void quit_command(Call& call) {
   call.reply.ok();
   call.engine.reset_modes(call.client);
-  call.client.close(/*at_once=*/false);
+  call.client.close(Client::Close::kAfterReplies);
 }
 
 void reset_command(Call& call) {
@@ -106,7 +107,7 @@ void client_kill(Call& call) {
     // Until the engine hears that it has gone, it must not take a list's element with it.
     call.engine.reset_modes(*victim);
     victim->killed = true;
-    victim->close(/*at_once=*/victim != &call.client);
+    victim->close(victim == &call.client ? Client::Close::kAfterReplies : Client::Close::kNow);
   }
 }
 
@@ -125,7 +126,7 @@ void client_reply(Call& call) {
 }
 
 void client_unblock(Call& call) {
-  if (call.args.size() > 4) return call.refuse_subcommand();
+  if (call.args.size() > 4) return fail_subcommand(call);
   const std::string_view reason = call.args.size() == 4 ? call.args[3] : "timeout";
   const bool with_error = resp::is_word(reason, "error");
   if (!with_error && !resp::is_word(reason, "timeout")) {

@@ -1,27 +1,12 @@
-// The families that add_data_commands() is made of, and what their replies share.
+// What the commands on keys and their values share.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
-#include "server/commands/call.h"
+#include "server/engine/call.h"
 
 namespace stele::server {
-
-void add_string_commands(Registry& registry);
-void add_string_edit_commands(Registry& registry);
-void add_bitmap_commands(Registry& registry);
-void add_key_commands(Registry& registry);
-void add_expiry_commands(Registry& registry);
-void add_scan_commands(Registry& registry);
-void add_random_member_commands(Registry& registry);
-void add_hash_commands(Registry& registry);
-void add_list_commands(Registry& registry);
-void add_list_pop_commands(Registry& registry);
-void add_set_commands(Registry& registry);
-void add_sorted_set_commands(Registry& registry);
-void add_sorted_range_commands(Registry& registry);
-void add_sorted_algebra_commands(Registry& registry);
 
 // As TYPE gives it.
 std::string_view type_name(Type type);

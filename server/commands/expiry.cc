@@ -4,6 +4,7 @@
 #include "common/connection/words.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 
 namespace stele::server {
 namespace {

@@ -4,6 +4,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/numbers.h"
+#include "server/commands/registry.h"
 #include "server/types/digits.h"
 #include "server/types/hash.h"
 

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <string>
 
-#include "server/commands/call.h"
+#include "server/commands/registry.h"
+#include "server/engine/call.h"
 #include "server/engine/glob.h"
 
 namespace stele::server {

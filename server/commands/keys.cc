@@ -4,6 +4,7 @@
 #include "common/protocol/databases.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 #include "server/types/digits.h"
 

@@ -4,6 +4,8 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
+#include "server/engine/engine.h"
 #include "server/types/list.h"
 
 namespace stele::server {
@@ -73,8 +75,8 @@ void move_element(Call& call, List::End from, List::End to) {
   const List* source = find_to_write<List>(call);
   if (source == nullptr) return;
   if (source->empty()) {
-    if (!blocks || !call.block(call.args.subspan(1, 1), Type::kList, timeout_ms)) call.reply.null();
-    return;
+    if (!blocks || call.nested) return call.reply.null();
+    return call.engine.block(call, call.args.subspan(1, 1), Type::kList, timeout_ms);
   }
   if (find_to_write<List>(call, 2) == nullptr) return;
 

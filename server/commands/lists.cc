@@ -3,6 +3,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 #include "server/types/list.h"
 #include "server/types/ranks.h"
 

@@ -1,8 +1,9 @@
 // INFO, TIME, MEMORY USAGE, SLOWLOG and LATENCY.
 #include <string>
 
-#include "server/commands/call.h"
+#include "server/commands/arguments.h"
 #include "server/commands/info.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {
@@ -37,7 +38,7 @@ Slowlog& trimmed_slowlog(Call& call) {
 }
 
 void slowlog_get(Call& call) {
-  if (call.args.size() > 3) return call.refuse_subcommand();
+  if (call.args.size() > 3) return fail_subcommand(call);
   const std::optional<int64_t> count =
       call.args.size() == 3 ? resp::parse_integer(call.args[2]) : kDefaultSlowlogCount;
   if (!count || *count < -1) {

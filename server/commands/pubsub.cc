@@ -1,5 +1,6 @@
 // SUBSCRIBE, PUBLISH and their kin.
-#include "server/commands/call.h"
+#include "server/commands/arguments.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 #include "server/engine/glob.h"
 
@@ -27,7 +28,7 @@ void publish_command(Call& call) {
 }
 
 void pubsub_channels(Call& call) {
-  if (call.args.size() > 3) return call.refuse_subcommand();
+  if (call.args.size() > 3) return fail_subcommand(call);
   const ClientIndex& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
   std::vector<std::string_view> names;
   for (const auto& [name, members] : listeners.names()) {

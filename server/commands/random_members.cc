@@ -7,6 +7,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 #include "server/types/hash.h"
 #include "server/types/set.h"

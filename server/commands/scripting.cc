@@ -1,7 +1,8 @@
 // EVAL, EVALSHA and SCRIPT.
-#include "server/commands/call.h"
+#include "server/commands/arguments.h"
+#include "server/commands/registry.h"
+#include "server/commands/script_client.h"
 #include "server/engine/engine.h"
-#include "server/scripting/script_run.h"
 
 namespace stele::server {
 namespace {
@@ -14,6 +15,13 @@ std::string_view forbidden_by_flags(const Call& call, const ScriptFlags& flags) 
     return "ERR Can not execute a script with write flag using *_ro command.";
   }
   return {};
+}
+
+// Writes the error if it gives null.
+const Script* load_script(Call& call, size_t position, bool wanted) {
+  const Scripts::Loaded loaded = call.engine.scripts().load(call.args[position], wanted);
+  if (loaded.script == nullptr) call.reply.error(loaded.error);
+  return loaded.script;
 }
 
 template <bool by_sha>
@@ -29,20 +37,26 @@ void eval_command(Call& call) {
   if (*keys < 0) return call.reply.error("ERR Number of keys can't be negative");
 
   Scripts& scripts = call.engine.scripts();
-  const Script* script = by_sha ? scripts.find(call.args[1])
-                                : scripts.load(call.args[1], /*wanted=*/false, call.reply);
+  const Script* script =
+      by_sha ? scripts.find(call.args[1]) : load_script(call, 1, /*wanted=*/false);
   if (script == nullptr) {
     if (by_sha) call.reply.error(kUnknown);
     return;
   }
   const std::string_view error = forbidden_by_flags(call, script->flags);
   if (!error.empty()) return call.reply.error(error);
-  scripts.run(call, *script, words.first(*keys), words.subspan(*keys));
+
+  ScriptClient client(call, script->flags);
+  const Scripts::Outcome outcome =
+      scripts.run(client, *script, words.first(*keys), words.subspan(*keys),
+                  call.store.random().next(), call.reply);
+  // The error was counted as the inner command's, but this call has failed too.
+  if (outcome == Scripts::Outcome::kCommandFailed)
+    ++call.engine.stats().commands[call.command.id].failed;
 }
 
 void script_load(Call& call) {
-  const Script* script = call.engine.scripts().load(call.args[2], /*wanted=*/true, call.reply);
-  if (script != nullptr) call.reply.bulk(script->sha);
+  if (const Script* script = load_script(call, 2, /*wanted=*/true)) call.reply.bulk(script->sha);
 }
 
 void script_exists(Call& call) {
@@ -66,21 +80,21 @@ void script_flush(Call& call) {
 }
 
 void script_kill(Call& call) {
-  ScriptRun* run = call.engine.scripts().running();
-  if (run == nullptr) return call.reply.error("NOTBUSY No scripts in execution right now.");
-  if (run->has_written()) {
+  ScriptGate& gate = call.engine.gate();
+  if (!gate.running()) return call.reply.error("NOTBUSY No scripts in execution right now.");
+  if (gate.has_written()) {
     return call.reply.error(
         "UNKILLABLE Sorry the script already executed write commands against the dataset. You can "
         "either wait the script termination or kill the server in a hard way using the SHUTDOWN "
         "NOSAVE command.");
   }
-  run->kill();
+  gate.kill();
   call.reply.ok();
 }
 
 // No function can be loaded, so there are none afterwards, as was asked.
 void function_flush(Call& call) {
-  if (call.args.size() > 3) return call.refuse_subcommand();
+  if (call.args.size() > 3) return fail_subcommand(call);
   if (has_only_flush_mode(call.args)) return call.reply.ok();
   call.reply.error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
 }

@@ -4,6 +4,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 #include "server/types/set.h"
 
 namespace stele::server {

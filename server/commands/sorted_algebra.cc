@@ -7,6 +7,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/numbers.h"
+#include "server/commands/registry.h"
 #include "server/commands/sorted_replies.h"
 #include "server/types/set.h"
 

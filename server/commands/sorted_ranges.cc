@@ -4,6 +4,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/numbers.h"
+#include "server/commands/registry.h"
 #include "server/commands/sorted_replies.h"
 
 namespace stele::server {

@@ -6,6 +6,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/numbers.h"
+#include "server/commands/registry.h"
 #include "server/types/sorted_set.h"
 
 namespace stele::server {

@@ -1,6 +1,7 @@
 // Commands that read strings or replace them whole.
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
+#include "server/commands/registry.h"
 #include "server/types/ranks.h"
 
 namespace stele::server {

@@ -1,5 +1,5 @@
 // MULTI, EXEC and WATCH. The engine does the queueing.
-#include "server/commands/call.h"
+#include "server/commands/registry.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {
@@ -37,7 +37,8 @@ void discard_command(Call& call) {
 
 void watch_command(Call& call) {
   if (call.client.transaction) return call.reply.error("ERR WATCH inside MULTI is not allowed");
-  for (size_t i = 1; i < call.args.size(); ++i) call.engine.watch(call.client, call.key(i));
+  for (size_t i = 1; i < call.args.size(); ++i)
+    call.engine.watches().watch(call.client, call.key(i));
   call.reply.ok();
 }
 

@@ -15,6 +15,7 @@ void Blocking::block(Client& client, const commands::Command& command, resp::Arg
   waits_.emplace(&client, Wait{SavedRequest(command, args), first_key, keys.size(), db, type,
                                deadlines_.emplace(deadline_ns, &client)});
   for (const std::string_view key : keys) waiters_[db].join(client, key);
+  start_listening();
 }
 
 void Blocking::release(Client& client) {
@@ -34,32 +35,42 @@ Client* Blocking::overdue(int64_t now_ns) const {
   return next_deadline_ns() <= now_ns ? deadlines_.begin()->second : nullptr;
 }
 
-void Blocking::serve_ready_keys(Runner& runner) {
+void Blocking::serve_ready_keys(Runner& runner, int64_t unix_ms) {
   // Serving BLMOVE makes more keys ready.
-  while (!ready_in_order_.empty()) {
+  while (has_ready_keys()) {
     const auto ready = ready_.extract(ready_in_order_.front());
     ready_in_order_.pop_front();
-    serve({ready.value().first, ready.value().second}, runner);
+    --committed_;
+    serve({ready.value().first, ready.value().second}, runner, unix_ms);
   }
 }
 
-void Blocking::key_changed(Key key) {
+void Blocking::on_effect(const Effect& effect) {
+  if (effect.kind == Effect::Kind::kWritten) return mark_ready(effect.key);
+  if (effect.kind != Effect::Kind::kDatabaseArrived) return;
+  const int db = effect.key.db;
+  for (const auto& [name, waiters] : waiters_[db].names()) mark_ready({db, name});
+}
+
+void Blocking::on_commit() {
+  committed_ = ready_in_order_.size();
+  if (waits_.empty()) stop_listening();
+}
+
+void Blocking::mark_ready(Key key) {
   if (waiters_[key.db].members(key.name) == nullptr) return;
   const auto [ready, is_new] = ready_.emplace(key.db, key.name);
   if (is_new) ready_in_order_.push_back(ready);
 }
 
-void Blocking::database_changing(int db) {
-  for (const auto& [name, waiters] : waiters_[db].names()) key_changed({db, name});
-}
-
-void Blocking::serve(Key key, Runner& runner) {
+void Blocking::serve(Key key, Runner& runner, int64_t unix_ms) {
   const ClientIndex::Members* waiters = waiters_[key.db].members(key.name);
   if (waiters == nullptr) return;
   std::vector<std::string_view> args;
   auto next = waiters->begin();
   // Counted, because the list itself goes with its last member.
   for (size_t left = waiters->size(); left > 0; --left) {
+    const Update update(store_, unix_ms);
     const Entry* entry = store_.find(key, Lookup::kPeek);
     if (entry == nullptr) return;
     Client& client = **next++;

@@ -1,7 +1,7 @@
 // Clients that wait in a blocking command, and the order in which they get their turn.
 //
-// A change to an awaited key only marks it as ready. The engine serves ready keys once the command,
-// transaction or script that made the change has ended, so nobody sees a state from within one.
+// A change to an awaited key only marks it as ready. Ready keys are served once the update that
+// made the change has committed, so nobody sees a state from within one.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@
 
 namespace stele::server {
 
-class Blocking {
+class Blocking final : Journal::Listener {
  public:
   static constexpr int64_t kNever = INT64_MAX;
 
@@ -29,7 +29,7 @@ class Blocking {
     ~Runner() = default;
   };
 
-  explicit Blocking(Store& store) : store_(store) {}
+  explicit Blocking(Store& store) : Listener(store.journal()), store_(store) {}
 
   // `keys` is a part of `args`. A client that is waiting already keeps its place and deadline.
   void block(Client& client, const commands::Command& command, resp::Args args, resp::Args keys,
@@ -41,12 +41,9 @@ class Blocking {
   // The client that is furthest past its deadline, if any is.
   Client* overdue(int64_t now_ns) const;
 
-  bool has_ready_keys() const { return !ready_.empty(); }
-  void serve_ready_keys(Runner& runner);
-
-  // As in Store::Observer.
-  void key_changed(Key key);
-  void database_changing(int db);
+  bool has_ready_keys() const { return committed_ > 0; }
+  // Between updates. Each client's turn is an update of its own.
+  void serve_ready_keys(Runner& runner, int64_t unix_ms);
 
  private:
   using Deadlines = std::multimap<int64_t, Client*>;
@@ -61,7 +58,11 @@ class Blocking {
     Deadlines::iterator deadline;
   };
 
-  void serve(Key key, Runner& runner);
+  void on_effect(const Effect& effect) override;
+  void on_commit() override;
+
+  void mark_ready(Key key);
+  void serve(Key key, Runner& runner, int64_t unix_ms);
 
   Store& store_;
   std::unordered_map<const Client*, Wait> waits_;
@@ -69,6 +70,7 @@ class Blocking {
   Deadlines deadlines_;
   ReadyKeys ready_;
   std::deque<ReadyKeys::iterator> ready_in_order_;
+  size_t committed_ = 0;  // of those, from the front
 };
 
 }  // namespace stele::server

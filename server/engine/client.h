@@ -25,15 +25,15 @@ struct Transaction {
 class Client {
  public:
   enum class ReplyMode : uint8_t { kOn, kOff, kSkipNext, kSkip };
+  enum class Close : uint8_t { kAfterReplies, kNow };
   enum class Watch : uint8_t { kNone, kIntact, kBroken };
 
   virtual resp::Output& output() = 0;
   // Call it after writing to output(), or clearing `blocked`, outside the client's own command. The
   // client is flushed and resumed later, never inside this call.
   virtual void wake() = 0;
-  // Runs no further command, and closes once the output is sent or, if `at_once`, without it. The
-  // engine hears of it later, through disconnect().
-  virtual void close(bool at_once) = 0;
+  // Runs no further command. The engine hears of the closing later, through disconnect().
+  virtual void close(Close when) = 0;
   virtual size_t input_bytes() const = 0;
 
   resp::Writer writer() { return {output(), identity.protocol}; }

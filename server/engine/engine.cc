@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cassert>
 
 #include "common/connection/handshake.h"
-#include "common/net/loop.h"
 
 namespace stele::server {
 namespace {
@@ -37,16 +37,15 @@ bool suits_subscriber(const commands::Command& command) {
 
 }  // namespace
 
-Engine::Engine(Config& config, Store& store, Host& host)
+Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
     : config_(config),
       store_(store),
       host_(host),
       evictor_(store, config.memory, static_cast<int64_t>(config.lease_ms)),
       expirer_(store),
-      registry_(Registry::of_all_commands()),
+      registry_(std::move(registry)),
       watches_(store),
       blocking_(store),
-      followers_(store),
       gate_(config, host),
       scripts_(config.script_max_memory),
       owns_all_slots_(config.slots.all()),
@@ -54,8 +53,6 @@ Engine::Engine(Config& config, Store& store, Host& host)
   for (int i = 0; i < 5; ++i) run_id_ += fmt::format("{:08x}", store.random().next() >> 32);
   begin_batch();
 }
-
-Engine::~Engine() { store_.set_observer(nullptr); }
 
 void Engine::connect(Client& client) {
   connection::Identity& identity = client.identity;
@@ -67,6 +64,7 @@ void Engine::connect(Client& client) {
 }
 
 void Engine::disconnect(Client& client) {
+  assert(clients_[client.position] == &client);
   reset_modes(client);
   gate_.forget(client);
   clients_.back()->position = client.position;
@@ -74,31 +72,31 @@ void Engine::disconnect(Client& client) {
   clients_.pop_back();
 }
 
-void Engine::begin_batch() {
-  unix_minus_now_ns_ = host_.unix_us() * kMicrosecond - read_clock();
-  if (!in_script()) store_.set_time(unix_ms());
-}
+void Engine::begin_batch() { unix_minus_now_ns_ = host_.unix_us() * kMicrosecond - read_clock(); }
 
-bool Engine::execute(Client& client, resp::Args args) {
-  if (!in_script()) {
-    store_.set_time(unix_ms());
-  } else if (!gate_.admits(client)) {
-    return false;
-  }
+Engine::Execution Engine::execute(Client& client, resp::Args args) {
+  assert(!args.empty() && !client.blocked && store_.updating() == in_script());
+  if (in_script() && !gate_.admits(client)) return Execution::kDeferred;
   const commands::Resolution request = commands::resolve(args);
   client.identity.last_command = request.command;
   client.identity.active_ns = now_ns_;
 
-  if (admit(client, request, args)) {
-    if (is_queued(client, *request.command)) {
-      enqueue(client, *request.command, args);
-    } else {
-      run(client, *request.command, args, /*nested=*/false);
-    }
+  if (!request.runnable && connection::is_http(args)) [[unlikely]] {
+    client.close(Client::Close::kNow);
+  } else if (const std::string error = refusal(client, request, args); !error.empty()) {
+    refuse(client, request.command, error);
+  } else if (is_queued(client, *request.command)) {
+    enqueue(client, *request.command, args);
+  } else if (in_script()) {
+    // The few commands that are allowed beside a busy script write no key, and share its update.
+    run(client, *request.command, args, /*nested=*/false);
+  } else {
+    const Update update(store_, unix_ms());
+    run(client, *request.command, args, /*nested=*/false);
   }
   finish(client);
-  if (blocking_.has_ready_keys() && !in_script()) blocking_.serve_ready_keys(*this);
-  return true;
+  if (blocking_.has_ready_keys()) blocking_.serve_ready_keys(*this, unix_ms());
+  return Execution::kDone;
 }
 
 void Engine::reject(Client& client, std::string_view error) {
@@ -109,8 +107,6 @@ void Engine::reject(Client& client, std::string_view error) {
 void Engine::tick(int64_t now_ns) {
   while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
   if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
-  // Writes pay for an observer only while somebody watches, waits or follows.
-  if (blocking_.size() == 0 && watches_.empty() && followers_.empty()) store_.set_observer(nullptr);
   stats_.sample(now_ns, store_.used_bytes());
 }
 
@@ -124,11 +120,6 @@ void Engine::reset_stats() {
   stats_ = {};
   attributed_errors_ = 0;
   store_.stats() = {.changes = store_.stats().changes};
-}
-
-void Engine::follow(Followers::Link& link, Key key) {
-  store_.set_observer(this);
-  followers_.follow(link, key);
 }
 
 void Engine::run_nested(Client& client, const commands::Command& command, resp::Args args) {
@@ -152,15 +143,10 @@ std::string Engine::foreign_key_error(const commands::Command& command, resp::Ar
   return {};
 }
 
-void Engine::watch(Client& client, Key key) {
-  store_.set_observer(this);
-  watches_.watch(client, key);
-}
-
 void Engine::block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms) {
+  assert(!call.nested);
   const bool endless = timeout_ms == 0 || timeout_ms >= (Blocking::kNever - now_ns_) / kMillisecond;
   const int64_t deadline_ns = endless ? Blocking::kNever : now_ns_ + timeout_ms * kMillisecond;
-  store_.set_observer(this);
   blocking_.block(call.client, call.command, call.args, keys, type, deadline_ns);
   if (!endless) host_.tick_by(blocking_.next_deadline_ns());
 }
@@ -184,47 +170,41 @@ void Engine::reset_modes(Client& client) {
 }
 
 // The checks come in Redis's order, so a request with two faults gets the same error.
-bool Engine::admit(Client& client, commands::Resolution request, resp::Args args) {
-  const commands::Command* command = request.command;
+std::string Engine::refusal(Client& client, commands::Resolution request, resp::Args args) {
   if (!request.runnable) [[unlikely]] {
-    if (!connection::is_http(args))
-      return refuse(client, command, commands::resolution_error(args));
-    client.close(/*at_once=*/true);
-    return false;
+    return commands::resolution_error(args);
   }
+  const commands::Command& command = *request.command;
   if (!client.identity.authenticated && !config_.connections.requirepass.empty() &&
-      !command->has(commands::kNoAuth)) [[unlikely]] {
-    return refuse(client, command, connection::kNoAuthError);
+      !command.has(commands::kNoAuth)) [[unlikely]] {
+    return std::string(connection::kNoAuthError);
   }
-  if (client.transaction && command->has(commands::kNoMulti)) [[unlikely]] {
-    return refuse(client, command, "ERR Command not allowed inside a transaction");
+  if (client.transaction && command.has(commands::kNoMulti)) [[unlikely]] {
+    return "ERR Command not allowed inside a transaction";
   }
   if (!owns_all_slots_) {
-    const std::string error = foreign_key_error(*command, args);
-    if (!error.empty()) return refuse(client, command, error);
+    if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
   }
   if (!in_script()) {
-    out_of_memory_ = !evictor_.make_room();
-    if (out_of_memory_ && needs_memory(client, *command)) [[unlikely]] {
-      return refuse(client, command, kOutOfMemoryError);
+    out_of_memory_ = !evictor_.make_room(unix_ms());
+    if (out_of_memory_ && needs_memory(client, command)) [[unlikely]] {
+      return std::string(kOutOfMemoryError);
     }
   }
   if (client.subscribed() && client.identity.protocol == resp::Protocol::kResp2 &&
-      !suits_subscriber(*command)) [[unlikely]] {
-    return refuse(client, command,
-                  fmt::format("ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / "
-                              "PING / QUIT / RESET are allowed in this context",
-                              command->name));
+      !suits_subscriber(command)) [[unlikely]] {
+    return fmt::format(
+        "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+        "allowed in this context",
+        command.name);
   }
-  if (in_script() && !command->has(commands::kAllowBusy)) [[unlikely]] {
-    return refuse(
-        client, command,
-        "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
+  if (in_script() && !command.has(commands::kAllowBusy)) [[unlikely]] {
+    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
   }
-  return true;
+  return {};
 }
 
-bool Engine::refuse(Client& client, const commands::Command* command, std::string_view error) {
+void Engine::refuse(Client& client, const commands::Command* command, std::string_view error) {
   std::string abort;
   if (command != nullptr && command->name == "exec") {
     end_transaction(client);
@@ -236,7 +216,6 @@ bool Engine::refuse(Client& client, const commands::Command* command, std::strin
   }
   if (!client.muted()) client.writer().error(error);
   count_refusal(command, error);
-  return false;
 }
 
 void Engine::enqueue(Client& client, const commands::Command& command, resp::Args args) {
@@ -256,6 +235,7 @@ void Engine::enqueue(Client& client, const commands::Command& command, resp::Arg
 }
 
 void Engine::run(Client& client, const commands::Command& command, resp::Args args, bool nested) {
+  assert(store_.updating());
   const int64_t start_ns = now_ns_;
   Call call{*this, store_, client, command, args, reply_to(client), nested};
   registry_.find(command)(call);
@@ -300,19 +280,6 @@ void Engine::resume(Client& client) {
   client.identity.active_ns = host_.now_ns();
   finish(client);
   client.wake();
-}
-
-int64_t Engine::unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / kMillisecond; }
-
-void Engine::key_changed(Key key) {
-  watches_.key_changed(key);
-  blocking_.key_changed(key);
-  followers_.key_changed(key);
-}
-
-void Engine::database_changing(int db) {
-  watches_.database_changing(db);
-  blocking_.database_changing(db);
 }
 
 // The call was counted when it blocked.

@@ -10,10 +10,11 @@
 #include <string>
 #include <vector>
 
+#include "common/base/time.h"
 #include "common/resp/text.h"
-#include "server/commands/call.h"
 #include "server/config/config.h"
 #include "server/engine/blocking.h"
+#include "server/engine/call.h"
 #include "server/engine/channels.h"
 #include "server/engine/client.h"
 #include "server/engine/host.h"
@@ -21,7 +22,6 @@
 #include "server/engine/slowlog.h"
 #include "server/engine/statistics.h"
 #include "server/engine/watches.h"
-#include "server/export/followers.h"
 #include "server/scripting/scripts.h"
 #include "server/store/evictor.h"
 #include "server/store/expirer.h"
@@ -32,11 +32,14 @@ namespace stele::server {
 inline constexpr std::string_view kOutOfMemoryError =
     "OOM command not allowed when used memory > 'maxmemory'.";
 
-class Engine final : private Store::Observer, private Blocking::Runner {
+class Engine final : private Blocking::Runner {
  public:
-  // All three must outlive it. CONFIG SET changes `config`.
-  Engine(Config& config, Store& store, Host& host);
-  ~Engine();
+  // kDeferred: nothing was done, because a script is running and is not yet BUSY. The client is
+  // woken when it may try again.
+  enum class Execution { kDone, kDeferred };
+
+  // The first three must outlive it. CONFIG SET changes `config`.
+  Engine(Config& config, Store& store, Host& host, Registry registry);
 
   // Gives the client its id. It must be disconnected before it is destroyed.
   void connect(Client& client);
@@ -44,15 +47,14 @@ class Engine final : private Store::Observer, private Blocking::Runner {
 
   // Reads the clocks. A connection calls it before each batch of requests.
   void begin_batch();
-  // Runs one request, which is not empty. Returns false, having done nothing, if it must wait for a
-  // script that is not yet BUSY; the client is woken when it may try again.
-  bool execute(Client& client, resp::Args args);
+  // Runs one request, which is not empty, as one update.
+  Execution execute(Client& client, resp::Args args);
   // Refuses a request as execute() does an unknown one: an open transaction is doomed.
   void reject(Client& client, std::string_view error);
-  // While true, only execute() may touch the store.
+  // While true, the script's update is open, and only execute() may touch the store.
   bool in_script() const { return gate_.running(); }
   // For shutting down: the running script fails even if it has written, and so does any later one.
-  void interrupt_script() { gate_.stop(); }
+  void interrupt_script() { gate_.shut_down(); }
 
   // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
   void tick(int64_t now_ns);
@@ -66,8 +68,9 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   // CONFIG RESETSTAT.
   void reset_stats();
 
-  void follow(Followers::Link& link, Key key);
-  Followers& followers() { return followers_; }
+  bool owns(std::string_view key) const {
+    return owns_all_slots_ || config_.slots[protocol::slot_of(key)];
+  }
 
   // The rest is for commands.
 
@@ -80,7 +83,10 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   // Whether eviction failed to make room before the outermost command that is running.
   bool out_of_memory() const { return out_of_memory_; }
 
-  void watch(Client& client, Key key);
+  // For a blocking command that is not nested and finds nothing to take. The request is run again
+  // whenever one of `keys`, a part of its arguments, has come to hold a `type`. Clients are served
+  // in the order that they blocked, and calling this again keeps the place and the deadline. After
+  // `timeout_ms` (zero: never) the reply is a null array.
   void block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms);
   // Ends a client's wait with an error or, if that is empty, as a timeout does.
   void interrupt(Client& client, std::string_view error);
@@ -90,6 +96,7 @@ class Engine final : private Store::Observer, private Blocking::Runner {
 
   // As of the end of the last command, or of the last read_clock().
   int64_t now_ns() const { return now_ns_; }
+  int64_t unix_ms() const { return (now_ns_ + unix_minus_now_ns_) / kMillisecond; }
   int64_t read_clock() { return now_ns_ = host_.now_ns(); }
   int64_t started_ns() const { return started_ns_; }
   const std::string& run_id() const { return run_id_; }
@@ -106,19 +113,16 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   Scripts& scripts() { return scripts_; }
 
  private:
-  // Writes the error if it returns false.
-  bool admit(Client& client, commands::Resolution request, resp::Args args);
-  bool refuse(Client& client, const commands::Command* command, std::string_view error);
+  // The error for a request that may not run; otherwise empty. It may evict, to make room.
+  std::string refusal(Client& client, commands::Resolution request, resp::Args args);
+  void refuse(Client& client, const commands::Command* command, std::string_view error);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
   void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
   void note_failure(const commands::Command& command);
   Reply reply_to(Client& client);
   void finish(Client& client);
   void resume(Client& client);
-  int64_t unix_ms() const;
 
-  void key_changed(Key key) override;
-  void database_changing(int db) override;
   void retry(Client& client, const commands::Command& command, resp::Args args) override;
 
   Config& config_;
@@ -131,7 +135,6 @@ class Engine final : private Store::Observer, private Blocking::Runner {
   Slowlog slowlog_;
   Watches watches_;
   Blocking blocking_;
-  Followers followers_;
   Channels channels_;
   ScriptGate gate_;
   Scripts scripts_;

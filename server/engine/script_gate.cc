@@ -1,10 +1,11 @@
 #include "server/engine/script_gate.h"
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "common/base/log.h"
-#include "common/net/loop.h"
+#include "common/base/time.h"
 
 namespace stele::server {
 namespace {
@@ -17,6 +18,7 @@ constexpr uint64_t kNeverBusyMs = 365ULL * 24 * 3600 * 1000;
 }  // namespace
 
 void ScriptGate::begin(Client& caller, int64_t now_ns) {
+  assert(!running());
   const uint64_t threshold_ms = config_.busy_reply_threshold_ms;
   const uint64_t wait_ms = threshold_ms == 0 ? kNeverBusyMs : std::min(threshold_ms, kNeverBusyMs);
   caller_ = &caller;
@@ -39,11 +41,12 @@ void ScriptGate::pause_if_due(int64_t now_ns) {
 
 void ScriptGate::end() {
   caller_ = nullptr;
-  busy_ = false;
+  busy_ = has_written_ = killed_ = false;
   wake_waiting();
 }
 
 bool ScriptGate::admits(Client& client) {
+  assert(running());
   if (busy_ && &client != caller_) return true;
   if (!std::exchange(client.awaits_script, true)) waiting_.push_back(&client);
   return false;

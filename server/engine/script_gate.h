@@ -1,4 +1,4 @@
-// What other clients get while a script runs.
+// What other clients get, and can do, while a script runs.
 //
 // A long script lets the host serve other connections, or the proxies' leases would run out. No
 // other command may see the store meanwhile: requests wait until the script ends or, once it has
@@ -22,9 +22,13 @@ class ScriptGate {
   void pause_if_due(int64_t now_ns);
   void end();
 
+  // Of the script that is running.
+  void note_write() { has_written_ = true; }
+  bool has_written() const { return has_written_; }
+  void kill() { killed_ = true; }
+  bool must_stop() const { return killed_ || shutting_down_; }
   // From now on every script must stop at once, whatever it has written.
-  void stop() { stopping_ = true; }
-  bool stopping() const { return stopping_; }
+  void shut_down() { shutting_down_ = true; }
 
   bool running() const { return caller_ != nullptr; }
   // While a script is running. A client that is not admitted is woken when it may try again.
@@ -40,7 +44,9 @@ class ScriptGate {
   int64_t busy_at_ns_ = 0;
   int64_t pause_at_ns_ = 0;
   bool busy_ = false;
-  bool stopping_ = false;
+  bool has_written_ = false;
+  bool killed_ = false;
+  bool shutting_down_ = false;
   std::vector<Client*> waiting_;
 };
 

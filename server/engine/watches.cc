@@ -12,6 +12,7 @@ void Watches::watch(Client& client, Key key) {
   if (client.watch == Client::Watch::kBroken) return;
   client.watch = Client::Watch::kIntact;
   watchers_[key.db].join(client, key.name);
+  start_listening();
 }
 
 void Watches::unwatch_all(Client& client) {
@@ -21,7 +22,7 @@ void Watches::unwatch_all(Client& client) {
 
 bool Watches::intact(Client& client) {
   for (int db = 0; db < protocol::kDatabases && client.watch == Client::Watch::kIntact; ++db) {
-    // Looking at an expired key deletes it, which comes back through key_changed().
+    // Looking at an expired key deletes it, which comes back through on_effect().
     for (const std::string& name : watchers_[db].names_of(client)) {
       store_.find({db, name}, Lookup::kPeek);
     }
@@ -29,26 +30,27 @@ bool Watches::intact(Client& client) {
   return client.watch != Client::Watch::kBroken;
 }
 
-bool Watches::empty() const {
-  return std::all_of(watchers_.begin(), watchers_.end(),
-                     [](const ClientIndex& index) { return index.empty(); });
+void Watches::on_effect(const Effect& effect) {
+  if (!effect.concerns_database()) return break_watches(effect.key);
+  const int db = effect.key.db;
+  std::vector<std::string> held;
+  for (const auto& [name, watchers] : watchers_[db].names()) {
+    if (store_.holds({db, name})) held.push_back(name);
+  }
+  for (const std::string& name : held) break_watches({db, name});
 }
 
-void Watches::key_changed(Key key) {
-  // A broken watch leaves the rosters, so a hot key's later writes do not pay for it again.
+void Watches::on_commit() {
+  if (std::ranges::all_of(watchers_, &ClientIndex::empty)) stop_listening();
+}
+
+void Watches::break_watches(Key key) {
+  // A broken watch leaves the index, so a hot key's later writes do not pay for it again.
   while (const ClientIndex::Members* watchers = watchers_[key.db].members(key.name)) {
     Client& client = *watchers->front();
     client.watch = Client::Watch::kBroken;
     forget(client);
   }
-}
-
-void Watches::database_changing(int db) {
-  std::vector<std::string> held;
-  for (const auto& [name, watchers] : watchers_[db].names()) {
-    if (store_.holds({db, name})) held.push_back(name);
-  }
-  for (const std::string& name : held) key_changed({db, name});
 }
 
 void Watches::forget(Client& client) {

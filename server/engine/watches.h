@@ -10,21 +10,20 @@
 
 namespace stele::server {
 
-class Watches {
+class Watches final : Journal::Listener {
  public:
-  explicit Watches(Store& store) : store_(store) {}
+  explicit Watches(Store& store) : Listener(store.journal()), store_(store) {}
 
   void watch(Client& client, Key key);
   void unwatch_all(Client& client);
   // Whether none of the client's keys has changed or reached its expiry.
   bool intact(Client& client);
-  bool empty() const;
-
-  // As in Store::Observer.
-  void key_changed(Key key);
-  void database_changing(int db);
 
  private:
+  void on_effect(const Effect& effect) override;
+  void on_commit() override;
+
+  void break_watches(Key key);
   void forget(Client& client);
 
   Store& store_;

@@ -22,6 +22,7 @@ void Followers::follow(Link& link, Key key) {
   slot.db = key.db;
   slot.name = key.name;
   slot.followers.push_back({&link, kPushesPerRequest});
+  start_listening();
 }
 
 void Followers::forget(const Link& link) {
@@ -30,16 +31,22 @@ void Followers::forget(const Link& link) {
   }
 }
 
-void Followers::key_changed(Key key) {
-  if (empty()) return;
-  Slot& slot = slot_for(key);
-  if (slot.followers.empty() || slot.changed || !slot.holds(key)) return;
+void Followers::on_effect(const Effect& effect) {
+  if (effect.kind != Effect::Kind::kWritten) return;
+  Slot& slot = slot_for(effect.key);
+  if (slot.followers.empty() || slot.changed || !slot.holds(effect.key)) return;
   slot.changed = true;
   changed_.push_back(&slot);
 }
 
-void Followers::push_changes() {
-  while (has_work()) {
+void Followers::on_commit() {
+  committed_ = changed_.size();
+  if (empty()) stop_listening();
+}
+
+void Followers::push_changes(int64_t unix_ms) {
+  const Update update(store_, unix_ms);
+  for (; committed_ > 0; --committed_) {
     Slot& slot = *changed_.back();
     changed_.pop_back();
     const Key key{slot.db, slot.name};

@@ -13,7 +13,7 @@
 
 namespace stele::server {
 
-class Followers {
+class Followers final : Journal::Listener {
  public:
   // The way to a session's proxy. The call may not use the Followers or the store.
   class Link {
@@ -29,16 +29,15 @@ class Followers {
   // And this bounds the work that one write can cause.
   static constexpr size_t kMaxFollowersOfKey = 32;
 
-  explicit Followers(Store& store) : store_(store) {}
+  explicit Followers(Store& store) : Listener(store.journal()), store_(store) {}
 
   void follow(Link& link, Key key);
   void forget(const Link& link);
   bool empty() const { return followed_keys_ == 0; }
 
-  void key_changed(Key key);
-  bool has_work() const { return !changed_.empty(); }
-  // Only between commands, or it would publish a state inside a transaction or a script.
-  void push_changes();
+  bool has_work() const { return committed_ > 0; }
+  // An update of its own. A key that several updates have changed since is pushed once.
+  void push_changes(int64_t unix_ms);
   uint64_t pushes() const { return pushes_; }
 
  private:
@@ -56,6 +55,9 @@ class Followers {
     bool changed = false;
   };
 
+  void on_effect(const Effect& effect) override;
+  void on_commit() override;
+
   Slot& slot_for(Key key);
   template <typename Test>
   void drop_followers(Slot& slot, Test test);
@@ -63,6 +65,7 @@ class Followers {
   Store& store_;
   std::vector<Slot> slots_;  // made at the first request
   std::vector<Slot*> changed_;
+  size_t committed_ = 0;  // of those
   size_t followed_keys_ = 0;
   uint64_t pushes_ = 0;
   protocol::Grant grant_{};

@@ -5,7 +5,6 @@
 #include "common/connection/handshake.h"
 #include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
-#include "server/server.h"
 
 namespace stele::server {
 namespace {
@@ -43,7 +42,7 @@ void ProxyCommands::execute(resp::Args args) {
 
 void ProxyCommands::hello(resp::Args /*args*/) {
   client_.multiplexed = true;
-  protocol::write_greeting(client_.output(), server_.greeting());
+  protocol::write_greeting(client_.output(), export_.greeting());
 }
 
 void ProxyCommands::attach(resp::Args args) {
@@ -53,32 +52,34 @@ void ProxyCommands::attach(resp::Args args) {
         fmt::format("ERR this server speaks protocol version {}", protocol::kProtocolVersion));
   }
   detach();
-  if (server_.sessions().size() >= server_.config().max_sessions) {
+  if (export_.sessions().size() >= engine_.config().max_sessions) {
     return reply.error("ERR max number of sessions reached");
   }
   try {
-    admission_ = server_.exporters().admit(args[1], args[2]);
+    admission_ = export_.exporters().admit(args[1], args[2]);
   } catch (const rdma::Error& error) {
     return reply.error(fmt::format("ERR {}", error.what()));
   }
-  session_ = &server_.sessions().attach(*this);
+  session_ = &export_.sessions().attach(*this);
   reply.bulk(admission_->ticket());
   log::debug("{} attached over {}", client_.identity.address, args[1]);
 }
 
 void ProxyCommands::renew(resp::Args args) {
   if (session_ == nullptr) return client_.writer().error(kNoSession);
-  client_.writer().integer(server_.sessions().renew(*session_, server_.now_ns()) / kMicrosecond);
-  if (server_.engine().in_script()) return;
+  client_.writer().integer(export_.sessions().renew(*session_, engine_.host().now_ns()) /
+                           kMicrosecond);
+  if (engine_.in_script()) return;
+  const Update update(store_, engine_.unix_ms());
   std::string_view sample = args[0].substr(0, protocol::kMaxSampleBytes);
   while (const auto hit = protocol::HitSample::take(sample)) {
-    if (protocol::to_database(hit->db)) server_.store().find({hit->db, hit->key}, Lookup::kWrite);
+    if (protocol::to_database(hit->db)) store_.find({hit->db, hit->key}, Lookup::kWrite);
   }
 }
 
 void ProxyCommands::acknowledge(resp::Args args) {
   const std::optional<int64_t> sequence = resp::parse_integer(args[0]);
-  if (session_ != nullptr && sequence > 0) server_.sessions().acknowledge(*session_, *sequence);
+  if (session_ != nullptr && sequence > 0) export_.sessions().acknowledge(*session_, *sequence);
 }
 
 void ProxyCommands::fetch(resp::Args args) {
@@ -88,54 +89,59 @@ void ProxyCommands::fetch(resp::Args args) {
   if (!db || keys.size() > protocol::kMaxFetchKeys)
     return client_.writer().error("ERR syntax error");
 
+  using Kind = protocol::Fetched::Kind;
   client_.writer().array(keys.size());
+  if (engine_.in_script()) {
+    for (size_t i = 0; i < keys.size(); ++i)
+      protocol::write_fetched(client_.output(), Kind::kAskPlainly);
+    return;
+  }
+  const Update update(store_, engine_.unix_ms());
   size_t budget_bytes = kFetchReplyBytes;
   uint64_t gets = 0;
-  for (const std::string_view key : keys) gets += fetch_key(*db, key, budget_bytes) ? 1 : 0;
-  server_.engine().count_gets(gets);
+  for (const std::string_view key : keys) {
+    const Kind kind = fetch_key(*db, key, budget_bytes);
+    if (kind != Kind::kString) protocol::write_fetched(client_.output(), kind);
+    if (kind == Kind::kAskPlainly) continue;
+    ++(kind == Kind::kMissing ? store_.stats().misses : store_.stats().hits);
+    ++gets;
+  }
+  engine_.count_gets(gets);
 }
 
-bool ProxyCommands::fetch_key(int db, std::string_view key, size_t& budget_bytes) {
+protocol::Fetched::Kind ProxyCommands::fetch_key(int db, std::string_view key,
+                                                 size_t& budget_bytes) {
   using Kind = protocol::Fetched::Kind;
-  resp::Output& output = client_.output();
-  Store& store = server_.store();
-  if (server_.engine().in_script() || !server_.owns(key)) {
-    protocol::write_fetched(output, Kind::kAskPlainly);
-    return false;
-  }
-  const Entry* entry = store.find({db, key}, Lookup::kWrite);
-  if (entry == nullptr || entry->type() != Type::kString) {
-    protocol::write_fetched(output, entry == nullptr ? Kind::kMissing : Kind::kOtherType);
-    ++(entry == nullptr ? store.stats().misses : store.stats().hits);
-    return true;
-  }
+  if (!engine_.owns(key)) return Kind::kAskPlainly;
+  const Entry* entry = store_.find({db, key}, Lookup::kWrite);
+  if (entry == nullptr) return Kind::kMissing;
+  if (entry->type() != Type::kString) return Kind::kOtherType;
 
-  const bool published = store.publish(db, entry, grant_);
-  const StringValue value = store.string(*entry);
+  const bool published = store_.publish(db, entry, grant_);
+  const StringValue value = store_.string(*entry);
   const bool with_value =
-      value.size() < server_.config().large_value_bytes && value.size() <= budget_bytes;
-  if (!published && !with_value) {
-    protocol::write_fetched(output, Kind::kAskPlainly);
-    return false;
-  }
-  protocol::begin_fetched_string(output, published ? &grant_ : nullptr);
+      value.size() < engine_.config().large_value_bytes && value.size() <= budget_bytes;
+  if (!published && !with_value) return Kind::kAskPlainly;
+  protocol::begin_fetched_string(client_.output(), published ? &grant_ : nullptr);
   if (with_value) {
     budget_bytes -= value.size();
     value.write(client_.writer());
   } else {
     client_.writer().null();
   }
-  ++store.stats().hits;
-  return true;
+  return Kind::kString;
 }
 
 void ProxyCommands::describe(resp::Args args) {
+  const auto decline = [this] {
+    protocol::write_fetched(client_.output(), protocol::Fetched::Kind::kAskPlainly);
+  };
+  if (engine_.in_script()) return decline();
+  const Update update(store_, engine_.unix_ms());
   const int db = client_.identity.db;
-  Store& store = server_.store();
-  const Entry* entry =
-      server_.engine().in_script() ? nullptr : store.find({db, args[0]}, Lookup::kPeek);
-  if (entry == nullptr || entry->type() != Type::kString || !store.publish(db, entry, grant_)) {
-    return protocol::write_fetched(client_.output(), protocol::Fetched::Kind::kAskPlainly);
+  const Entry* entry = store_.find({db, args[0]}, Lookup::kPeek);
+  if (entry == nullptr || entry->type() != Type::kString || !store_.publish(db, entry, grant_)) {
+    return decline();
   }
   protocol::begin_fetched_string(client_.output(), &grant_);
   client_.writer().null();
@@ -145,19 +151,19 @@ void ProxyCommands::follow(resp::Args args) {
   const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
   if (session_ == nullptr || !session_->leased || !db) return;
   follows_ = true;
-  server_.engine().follow(*this, {*db, args[1]});
+  export_.followers().follow(*this, {*db, args[1]});
 }
 
 void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }
 
 void ProxyCommands::share(resp::Args args) {
-  if (!take_on(args[0], args[1])) return;
+  if (!select(args[0], args[1])) return;
   client_.multiplexed = true;
   client_.writer().ok();
 }
 
 void ProxyCommands::adopt(resp::Args args) {
-  if (!take_on(args[1], args[2])) return;
+  if (!select(args[1], args[2])) return;
   // These two are printed by CLIENT LIST.
   const auto printable = [](std::string_view text) {
     std::string copy(text);
@@ -175,15 +181,15 @@ void ProxyCommands::sync(resp::Args /*args*/) {
                                  {identity.db, identity.protocol, identity.name, client_.modes()});
 }
 
-void ProxyCommands::refuse(resp::Args args) { server_.engine().reject(client_, args[0]); }
+void ProxyCommands::refuse(resp::Args args) { engine_.reject(client_, args[0]); }
 
-bool ProxyCommands::take_on(std::string_view db, std::string_view protocol) {
+bool ProxyCommands::select(std::string_view db, std::string_view protocol) {
   const auto new_db = protocol::to_database(resp::parse_integer(db));
   const auto new_protocol = connection::to_protocol(resp::parse_integer(protocol));
   if (!new_db || !new_protocol) {
     // Commands are pipelined behind this one, and must not run in the wrong database.
     client_.writer().error("ERR syntax error");
-    client_.close(/*at_once=*/false);
+    client_.close(Client::Close::kAfterReplies);
     return false;
   }
   client_.identity.db = *new_db;
@@ -193,7 +199,7 @@ bool ProxyCommands::take_on(std::string_view db, std::string_view protocol) {
 
 void ProxyCommands::detach() {
   if (session_ != nullptr) Sessions::detach(*std::exchange(session_, nullptr));
-  if (std::exchange(follows_, false)) server_.engine().followers().forget(*this);
+  if (std::exchange(follows_, false)) export_.followers().forget(*this);
   admission_.reset();
 }
 
@@ -206,7 +212,7 @@ void ProxyCommands::ended() {
   log::warning("ended the session of {}: its lease ran out while slabs waited to be reused",
                client_.identity.address);
   session_ = nullptr;
-  client_.close(/*at_once=*/true);
+  client_.close(Client::Close::kNow);
 }
 
 void ProxyCommands::push(Key key, const protocol::Grant& grant) {

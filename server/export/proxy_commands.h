@@ -7,17 +7,15 @@
 #include "common/protocol/descriptor.h"
 #include "common/resp/text.h"
 #include "rdma/transport.h"
-#include "server/engine/client.h"
-#include "server/export/followers.h"
-#include "server/export/sessions.h"
+#include "server/engine/engine.h"
+#include "server/export/export.h"
 
 namespace stele::server {
 
-class Server;
-
 class ProxyCommands final : Sessions::Link, Followers::Link {
  public:
-  ProxyCommands(Server& server, Client& client) : server_(server), client_(client) {}
+  ProxyCommands(Engine& engine, Export& exported, Client& client)
+      : engine_(engine), store_(engine.store()), export_(exported), client_(client) {}
   ProxyCommands(const ProxyCommands&) = delete;
   ProxyCommands& operator=(const ProxyCommands&) = delete;
   ~ProxyCommands() { detach(); }
@@ -38,16 +36,19 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   void sync(resp::Args args);
   void refuse(resp::Args args);
 
-  // Returns whether the answer is one that counts as a GET.
-  bool fetch_key(int db, std::string_view key, size_t& budget_bytes);
-  bool take_on(std::string_view db, std::string_view protocol);
+  // Writes the answer only if it is kString.
+  protocol::Fetched::Kind fetch_key(int db, std::string_view key, size_t& budget_bytes);
+  // Closes the connection if they make no sense, and returns whether they did.
+  bool select(std::string_view db, std::string_view protocol);
   void detach();
 
   void announce(std::span<const protocol::Retirement> retirements) override;
   void ended() override;
   void push(Key key, const protocol::Grant& grant) override;
 
-  Server& server_;
+  Engine& engine_;
+  Store& store_;
+  Export& export_;
   Client& client_;
   Sessions::Session* session_ = nullptr;
   std::unique_ptr<rdma::Admission> admission_;

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "common/connection/words.h"
-#include "server/scripting/script_run.h"
 
 namespace stele::server {
 namespace {
@@ -39,7 +38,7 @@ int64_t truncate_number(double number) {
 
 class ResultWriter {
  public:
-  ResultWriter(lua_State* lua, Reply reply) : lua_(lua), reply_(reply) {}
+  ResultWriter(lua_State* lua, resp::Writer reply) : lua_(lua), reply_(reply) {}
 
   // These take the value on top.
   void write(int depth) {
@@ -50,7 +49,7 @@ class ResultWriter {
     if (reply_.output().size() > LuaState::of(lua_).max_bytes()) {
       raise_error(lua_, "ERR the script's result is larger than script-max-memory");
     }
-    if (++values_ % kValuesPerCheckpoint == 0) ScriptRun::checkpoint(lua_);
+    if (++values_ % kValuesPerCheckpoint == 0) checkpoint(lua_);
     const int below = lua_gettop(lua_) - 1;
     switch (lua_type(lua_, -1)) {
       case LUA_TSTRING:
@@ -73,7 +72,7 @@ class ResultWriter {
 
  private:
   void write_boolean(bool value) {
-    if (LuaState::of(lua_).run->protocol() == resp::Protocol::kResp3) return reply_.boolean(value);
+    if (LuaState::of(lua_).run->protocol == resp::Protocol::kResp3) return reply_.boolean(value);
     value ? reply_.integer(1) : reply_.null();
   }
 
@@ -98,7 +97,8 @@ class ResultWriter {
   void write_error() {
     const std::string_view text = connection::quotable(to_text(lua_, -1));
     lua_pop(lua_, 1);
-    is_counted_error(lua_) ? reply_.Writer::error(text) : reply_.error(text);
+    if (!is_counted_error(lua_)) LuaState::of(lua_).run->host.count_error(text);
+    reply_.error(text);
   }
 
   void write_big_number(std::string_view digits) {
@@ -165,7 +165,7 @@ class ResultWriter {
   }
 
   lua_State* lua_;
-  Reply reply_;
+  resp::Writer reply_;
   uint32_t values_ = 0;
 };
 
@@ -205,6 +205,6 @@ void push_reply(lua_State* lua, resp::ReplyReader& reader, resp::Protocol protoc
   }
 }
 
-void write_result(lua_State* lua, Reply reply) { ResultWriter(lua, reply).write(1); }
+void write_result(lua_State* lua, resp::Writer reply) { ResultWriter(lua, reply).write(1); }
 
 }  // namespace stele::server

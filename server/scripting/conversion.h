@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/resp/reply_parser.h"
-#include "server/commands/call.h"
+#include "common/resp/writer.h"
 #include "server/scripting/lua_state.h"
 
 namespace stele::server {
@@ -12,6 +12,6 @@ void push_reply(lua_State* lua, resp::ReplyReader& reader, resp::Protocol protoc
 
 // Writes the running script's result, which is on top, to a `reply` whose output is empty. Raises
 // an error if it is nested too deeply or is larger than the script's memory bound.
-void write_result(lua_State* lua, Reply reply);
+void write_result(lua_State* lua, resp::Writer reply);
 
 }  // namespace stele::server

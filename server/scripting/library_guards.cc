@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "server/scripting/read_only.h"
-#include "server/scripting/script_run.h"
 
 namespace stele::server {
 namespace {
@@ -55,7 +54,7 @@ int guarded_xpcall(lua_State* lua) {
   luaL_checkany(lua, 2);
   lua_settop(lua, 2);
   const lua_CFunction handle = [](lua_State* failed) {
-    if (LuaState::of(failed).run->must_stop()) return 1;
+    if (LuaState::of(failed).run->host.must_stop()) return 1;
     lua_pushvalue(failed, lua_upvalueindex(1));
     lua_insert(failed, 1);
     lua_call(failed, lua_gettop(failed) - 1, 1);
@@ -67,7 +66,7 @@ int guarded_xpcall(lua_State* lua) {
 
 // Each coroutine counts its own instructions, so a tree of short ones would meet no checkpoint.
 int guarded_coroutine(lua_State* lua) {
-  ScriptRun::checkpoint(lua);
+  checkpoint(lua);
   return call_guarded(lua);
 }
 

@@ -7,8 +7,6 @@
 #include <new>
 #include <utility>
 
-#include "server/scripting/script_run.h"
-
 namespace stele::server {
 namespace {
 
@@ -19,6 +17,17 @@ constexpr int kTrampolineIndex = 2;
 constexpr size_t kIdleGarbageBytes = size_t{4} << 20;
 // Scripts can see this field, so it has Redis's name.
 constexpr const char* kCountedField = "ignore_error_stats_update";
+
+constexpr int kInstructionsPerCheckpoint = 1000;
+
+void checkpoint_hook(lua_State* lua, lua_Debug* /*frame*/) {
+  start_checkpoints(lua);
+  checkpoint(lua);
+}
+
+void checkpoint_at_next_instruction(lua_State* lua) {
+  lua_sethook(lua, checkpoint_hook, LUA_MASKCOUNT, 1);
+}
 
 void push_error_message(lua_State* lua) {
   if (lua_istable(lua, -1)) {
@@ -94,8 +103,7 @@ void* LuaState::allocate(void* self, void* block, size_t old_bytes, size_t new_b
     state.collected_bytes_ = 0;
   }
   // Nothing can be collected from in here, but the next instruction can be made to do it.
-  if (state.run != nullptr && state.low_on_memory())
-    ScriptRun::checkpoint_at_next_instruction(state.lua_);
+  if (state.run != nullptr && state.low_on_memory()) checkpoint_at_next_instruction(state.lua_);
   return moved;
 }
 
@@ -107,7 +115,7 @@ int LuaState::describe_error(lua_State* lua) {
   lua_Debug frame{};
   if (state.run != nullptr && find_failing_frame(lua, frame)) {
     lua_pushfstring(lua, "%s script: %s, on %s:%d.", lua_tostring(lua, -1),
-                    state.run->script().sha.c_str(), frame.source, frame.currentline);
+                    state.run->script.sha.c_str(), frame.source, frame.currentline);
   }
   return 1;
 }
@@ -137,6 +145,20 @@ bool LuaState::low_on_memory() const {
 void LuaState::collect(lua_State* lua) {
   lua_gc(lua, LUA_GCCOLLECT, 0);
   collected_bytes_ = used_bytes_;
+}
+
+void start_checkpoints(lua_State* lua) {
+  lua_sethook(lua, checkpoint_hook, LUA_MASKCOUNT, kInstructionsPerCheckpoint);
+}
+
+void checkpoint(lua_State* lua) {
+  LuaState& state = LuaState::of(lua);
+  state.collect_if_low(lua);
+  state.run->host.pause_if_due();
+  if (!state.run->host.must_stop()) return;
+  // A pcall catches the error, but the instruction after it raises it again.
+  checkpoint_at_next_instruction(lua);
+  raise_error(lua, "ERR Script killed by user with SCRIPT KILL...");
 }
 
 void push_error(lua_State* lua, std::string_view text, bool counted) {

@@ -11,9 +11,9 @@
 #include <string>
 #include <string_view>
 
-namespace stele::server {
+#include "server/scripting/script_run.h"
 
-class ScriptRun;
+namespace stele::server {
 
 class LuaState {
  public:
@@ -78,6 +78,11 @@ class LuaState {
   bool error_counted_ = false;
   lua_State* lua_ = nullptr;
 };
+
+// Has checkpoint() called every so many instructions, in coroutines too.
+void start_checkpoints(lua_State* lua);
+// Lets other clients be served if that is due, and raises an error if the script must stop.
+void checkpoint(lua_State* lua);
 
 // The string or number at `index`; otherwise empty.
 inline std::string_view to_text(lua_State* lua, int index) {

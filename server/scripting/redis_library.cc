@@ -4,9 +4,9 @@
 
 #include "common/base/log.h"
 #include "common/base/version.h"
+#include "common/commands/table.h"
 #include "common/connection/words.h"
 #include "server/scripting/conversion.h"
-#include "server/scripting/script_run.h"
 
 namespace stele::server {
 namespace {
@@ -43,17 +43,17 @@ std::string_view gather_request(lua_State* lua, ScriptRun& run) {
 
 // Pushes the reply, and returns whether it is an error.
 bool call_from_script(lua_State* lua) {
-  ScriptRun::checkpoint(lua);
+  checkpoint(lua);
   ScriptRun& run = *LuaState::of(lua).run;
   const std::string_view error = gather_request(lua, run);
   if (!error.empty()) {
     push_error(lua, error);
     return true;
   }
-  const std::string_view reply = run.call();
+  const std::string_view reply = run.host.call(run.request, run.protocol);
   lua_settop(lua, 0);
   resp::ReplyReader reader(reply);
-  push_reply(lua, reader, run.protocol());
+  push_reply(lua, reader, run.protocol);
   return reply.starts_with('-');
 }
 
@@ -138,7 +138,7 @@ int redis_setresp(lua_State* lua) {
   if (lua_gettop(lua) != 1) return raise_error(lua, "ERR redis.setresp() requires one argument.");
   const lua_Integer version = lua_tointeger(lua, 1);
   if (version != 2 && version != 3) return raise_error(lua, "ERR RESP version must be 2 or 3.");
-  LuaState::of(lua).run->protocol() = static_cast<resp::Protocol>(version);
+  LuaState::of(lua).run->protocol = static_cast<resp::Protocol>(version);
   return 0;
 }
 

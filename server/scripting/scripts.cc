@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
+#include <cstring>
 
-#include "server/engine/engine.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/lua_state.h"
 #include "server/scripting/sandbox.h"
-#include "server/scripting/script_run.h"
 
 namespace stele::server {
 namespace {
@@ -29,15 +29,14 @@ std::string_view lower_case_sha(std::string_view sha, ShaDigits& digits) {
 Scripts::Scripts(const uint64_t& max_bytes) : max_bytes_(max_bytes) {}
 Scripts::~Scripts() = default;
 
-const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
+Scripts::Loaded Scripts::load(std::string_view source, bool wanted) {
   char sha[kShaDigits + 1];
   sha1_hex(source, sha);
-  if (const Script* known = cache_.find(sha, wanted)) return known;
+  if (const Script* known = cache_.find(sha, wanted)) return {known};
 
   Script script{.sha = sha};
-  if (const std::string error = take_shebang(source, script.flags); !error.empty()) {
-    reply.error(error);
-    return nullptr;
+  if (std::string error = take_shebang(source, script.flags); !error.empty()) {
+    return {nullptr, std::move(error)};
   }
   if (!lua_) {
     lua_ = std::make_unique<LuaState>(max_bytes_);
@@ -52,14 +51,11 @@ const Script* Scripts::load(std::string_view source, bool wanted, Reply reply) {
     }
     script.function = luaL_ref(lua, LUA_REGISTRYINDEX);
   });
-  if (failure) {
-    reply.error(failure->reply);
-    return nullptr;
-  }
+  if (failure) return {nullptr, failure->reply};
   const size_t bytes = lua_->allocated_bytes() - allocated_before;
   const Script& added = cache_.add(std::move(script), bytes, wanted);
   make_room(&added);
-  return &added;
+  return {&added};
 }
 
 const Script* Scripts::find(std::string_view sha) {
@@ -77,9 +73,11 @@ void Scripts::flush() {
   lua_.reset();
 }
 
-void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args arguments) {
-  Engine& engine = call.engine;
-  ScriptRun run(engine, script, call.db(), call.command.has(commands::kReadOnly));
+Scripts::Outcome Scripts::run(ScriptHost& host, const Script& script, resp::Args keys,
+                              resp::Args arguments, uint64_t seed, resp::Writer reply) {
+  assert(lua_ && lua_->run == nullptr);
+  ScriptRun run{host, script};
+  std::memcpy(run.random_state.data(), &seed, sizeof run.random_state);
   // Kept apart until it is whole, since writing it can fail.
   resp::Output result;
   bool result_is_counted_error = false;
@@ -87,34 +85,27 @@ void Scripts::run(Call& call, const Script& script, resp::Args keys, resp::Args 
   // The bound may have been lowered since the last script.
   make_room(&script);
   lua_->run = &run;
-  engine.gate().begin(call.client, engine.now_ns());
   const auto failure = lua_->protect([&](lua_State* lua) {
     lua_rawgeti(lua, LUA_REGISTRYINDEX, script.function);
     enter_sandbox(lua, keys, arguments);
-    ScriptRun::start_checkpoints(lua);
+    start_checkpoints(lua);
     lua_call(lua, 0, 1);
     result_is_counted_error = lua_istable(lua, -1) && is_counted_error(lua);
-    write_result(lua, {result, call.reply.protocol(), engine.stats()});
+    write_result(lua, {result, reply.protocol()});
   });
-  engine.gate().end();
   lua_->run = nullptr;
   lua_->maintain(leave_sandbox);
   lua_->collect_between_scripts();
 
-  if (!failure) {
-    call.reply.output().splice(result);
-  } else if (failure->counted) {
-    call.reply.Writer::error(failure->reply);
+  if (failure) {
+    if (!failure->counted) host.count_error(failure->reply);
+    reply.error(failure->reply);
   } else {
-    call.reply.error(failure->reply);
+    reply.output().splice(result);
   }
-  // The error was counted as the inner command's, but this call has failed too.
-  if (failure ? failure->counted : result_is_counted_error) {
-    ++engine.stats().commands[call.command.id].failed;
-  }
+  const bool command_failed = failure ? failure->counted : result_is_counted_error;
+  return command_failed ? Outcome::kCommandFailed : Outcome::kAnswered;
 }
-
-ScriptRun* Scripts::running() { return lua_ ? lua_->run : nullptr; }
 
 size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }
 

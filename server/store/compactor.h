@@ -14,7 +14,8 @@ class Compactor {
 
   // Cheap enough to ask after every batch of commands.
   bool has_work();
-  // Goes through about `budget_bytes` of one slab. Only between commands, and after has_work().
+  // Goes through about `budget_bytes` of one slab. Only after has_work(), and in an
+  // update of its own, since it moves entries that a command may be holding.
   void step(size_t budget_bytes);
 
   uint64_t moved_bytes() const { return moved_bytes_; }

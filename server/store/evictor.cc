@@ -15,9 +15,10 @@ bool is_random(EvictionPolicy policy) {
 
 }  // namespace
 
-bool Evictor::evict_until_within() {
+bool Evictor::evict_until_within(int64_t unix_ms) {
   if (config_.policy == EvictionPolicy::kNoEviction) return false;
   if (std::exchange(pool_policy_, config_.policy) != config_.policy) pool_.clear();
+  const Update update(store_, unix_ms);
   while (over_limit()) {
     if (!sample()) return false;
     evict_best();

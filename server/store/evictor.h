@@ -15,8 +15,8 @@ class Evictor {
   Evictor(Store& store, const MemoryConfig& config, int64_t report_delay_ms)
       : store_(store), config_(config), report_delay_ms_(report_delay_ms) {}
 
-  // Call it before a command runs. False if the store is still over the limit.
-  bool make_room() { return !over_limit() || evict_until_within(); }
+  // Call it before a command's update: evicting is one of its own. Returns whether there is room.
+  bool make_room(int64_t unix_ms) { return !over_limit() || evict_until_within(unix_ms); }
   bool over_limit() const {
     return config_.maxmemory != 0 && store_.used_bytes() > config_.maxmemory;
   }
@@ -29,7 +29,7 @@ class Evictor {
     int db;
   };
 
-  bool evict_until_within();
+  bool evict_until_within(int64_t unix_ms);
   bool sample();
   void consider(int db, const Entry& entry);
   void evict_best();

@@ -12,18 +12,18 @@ constexpr size_t kSweepBuckets = 4096;
 
 }  // namespace
 
-bool Expirer::step() {
-  bool more = false;
-  for (int db = 0; db < protocol::kDatabases; ++db) more |= sweep(db);
-  return more;
+Expirer::Progress Expirer::step() {
+  Progress progress = Progress::kCaughtUp;
+  for (int db = 0; db < protocol::kDatabases; ++db) progress = std::max(progress, sweep(db));
+  return progress;
 }
 
-bool Expirer::sweep(int db) {
+Expirer::Progress Expirer::sweep(int db) {
   const Store::Database& database = store_.database(db);
   Sweep& state = sweeps_[db];
   if (database.expiring == 0) {
     state.average_ttl_ms = 0;
-    return false;
+    return Progress::kCaughtUp;
   }
 
   seen_.clear();
@@ -51,7 +51,7 @@ bool Expirer::sweep(int db) {
     int64_t& average = state.average_ttl_ms;
     average = average == 0 ? mean_ttl_ms : average + (mean_ttl_ms - average) / 8;
   }
-  return expired > seen_.size() / 10;
+  return expired > seen_.size() / 10 ? Progress::kBehind : Progress::kCaughtUp;
 }
 
 }  // namespace stele::server

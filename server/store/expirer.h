@@ -12,10 +12,13 @@ namespace stele::server {
 
 class Expirer {
  public:
+  // kBehind: many of the keys swept had expired, so another step is worthwhile at once.
+  enum class Progress { kCaughtUp, kBehind };
+
   explicit Expirer(Store& store) : store_(store) {}
 
-  // Sweeps a short stretch of each database. True if many keys had expired, so more is worthwhile.
-  bool step();
+  // Sweeps a short stretch of each database, inside an update.
+  Progress step();
 
   // An estimate from the keys swept lately.
   int64_t average_ttl_ms(int db) const { return sweeps_[db].average_ttl_ms; }
@@ -26,7 +29,7 @@ class Expirer {
     int64_t average_ttl_ms = 0;
   };
 
-  bool sweep(int db);
+  Progress sweep(int db);
 
   Store& store_;
   std::array<Sweep, protocol::kDatabases> sweeps_{};

@@ -1,6 +1,7 @@
 #include "server/store/store.h"
 
 #include <algorithm>
+#include "common/protocol/safeguards.h"
 
 namespace stele::server {
 namespace {
@@ -31,8 +32,9 @@ void Store::set(Key key, std::string_view value, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   Entry* old = unexpired(key, hash);
   const bool in_place = old != nullptr && records_.overwrite(*old, value);
-  install(key.db, hash, old, in_place ? old : records_.make(key.name, value, Claim::kWrite),
-          expires_at_ms);
+  Entry* entry = in_place ? old : records_.make(key.name, value, Claim::kWrite);
+  install(key.db, hash, old, entry, expires_at_ms);
+  record_write(key.db, *entry);
 }
 
 void Store::set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms) {
@@ -49,25 +51,30 @@ void Store::set(Key key, Type type, std::unique_ptr<Object> value) {
 
 bool Store::erase(Key key) {
   Entry* entry = locate(key, Lookup::kPeek);
-  if (entry != nullptr) remove(key.db, *entry);
+  if (entry != nullptr) remove(key.db, *entry, Effect::Kind::kDeleted);
   return entry != nullptr;
 }
 
 void Store::set_expiry(Key key, int64_t at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   Entry* entry = slot(key, hash);
+  assert(entry != nullptr);
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
+  record_write(key.db, *entry);
 }
 
 void Store::rename(Key from, Key to) {
+  assert(holds(from) && (from.db != to.db || from.name != to.name));
   Entry& source = *slot(from, hash_bytes(from.name));
   const int64_t expires_at_ms = source.expires_at_ms();
   unlink(from.db, source);
+  record_removal(from, Effect::Kind::kDeleted);
   put(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
 }
 
 void Store::copy(Key from, Key to) {
+  assert(holds(from) && (from.db != to.db || from.name != to.name));
   const Entry& source = *slot(from, hash_bytes(from.name));
   Entry* made = nullptr;
   if (const Object* object = source.object()) {
@@ -85,7 +92,7 @@ void Store::copy(Key from, Key to) {
 }
 
 void Store::flush(int db) {
-  if (observer_ != nullptr) observer_->database_changing(db);
+  journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
   Database& database = *databases_[db];
   stats_.changes += database.index.size();
   database.index.for_each([this](Entry& entry) { records_.destroy(entry); });
@@ -97,14 +104,12 @@ void Store::flush(int db) {
 void Store::swap(int a, int b) {
   if (a == b) return;
   for (const int db : {a, b}) {
-    if (observer_ != nullptr) observer_->database_changing(db);
+    journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
     databases_[db]->index.for_each([this](Entry& entry) { records_.restamp(entry); });
   }
   std::swap(databases_[a], databases_[b]);
   ++stats_.changes;
-  for (const int db : {a, b}) {
-    if (observer_ != nullptr) observer_->database_changing(db);
-  }
+  for (const int db : {a, b}) journal_.record({Effect::Kind::kDatabaseArrived, {db}});
 }
 
 uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) {
@@ -126,6 +131,7 @@ const Entry* Store::random_entry(int db) {
 }
 
 bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
+  assert(updating() && entry->type() == Type::kString);
   // Entries are const only towards commands.
   auto* record = const_cast<Entry*>(entry);
   if (!records_.publishable(*record)) {
@@ -140,15 +146,16 @@ bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
 
 void Store::expire(int db, Entry& entry) {
   ++stats_.expired;
-  remove(db, entry);
+  remove(db, entry, Effect::Kind::kExpired);
 }
 
 void Store::evict(int db, Entry& entry) {
   ++stats_.evicted;
-  remove(db, entry);
+  remove(db, entry, Effect::Kind::kEvicted);
 }
 
 void Store::relocate(Entry& entry, Claim claim) {
+  assert(updating());
   // A record does not say which database it is in, or SWAPDB would have to rewrite them all.
   const uint64_t hash = entry.hash();
   for (const auto& database : databases_) {
@@ -157,6 +164,8 @@ void Store::relocate(Entry& entry, Claim claim) {
     Entry* moved = records_.move(entry, entry.key(), claim);
     return database->index.replace(hash, old, moved, moved->expires());
   }
+  // Every live record is in an index. Only the simulator has dead ones that look alive.
+  assert(!protocol::enforced(protocol::Safeguard::kStampChanges));
 }
 
 Entry* Store::slot(Key key, uint64_t hash) const {
@@ -165,6 +174,7 @@ Entry* Store::slot(Key key, uint64_t hash) const {
 }
 
 Entry* Store::unexpired(Key key, uint64_t hash) {
+  assert(updating());
   Entry* entry = slot(key, hash);
   if (entry == nullptr || !expired(*entry)) return entry;
   expire(key.db, *entry);
@@ -199,12 +209,12 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
     database.index.replace(hash, old, entry, entry->expires());
     if (old != entry) records_.destroy(*old);
   }
-  announce({db, entry->key()});
 }
 
 void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   install(key.db, hash, unexpired(key, hash), entry, expires_at_ms);
+  record_write(key.db, *entry);
 }
 
 // Swaps in another form of the same value, which is no change to anyone watching.
@@ -222,17 +232,22 @@ void Store::unlink(int db, Entry& entry) {
   index_bytes_ -= database.index.memory_bytes();
   database.index.erase(entry.hash(), &entry);
   index_bytes_ += database.index.memory_bytes();
-  announce({db, entry.key()});
 }
 
-void Store::remove(int db, Entry& entry) {
+void Store::remove(int db, Entry& entry, Effect::Kind why) {
   unlink(db, entry);
+  record_removal({db, entry.key()}, why);
   records_.destroy(entry);
 }
 
-void Store::announce(Key key) {
+void Store::record_write(int db, const Entry& entry) {
   ++stats_.changes;
-  if (observer_ != nullptr) observer_->key_changed(key);
+  journal_.record({Effect::Kind::kWritten, {db, entry.key()}, &entry});
+}
+
+void Store::record_removal(Key key, Effect::Kind why) {
+  ++stats_.changes;
+  journal_.record({why, key});
 }
 
 Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) {
@@ -240,9 +255,7 @@ Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) 
   if (entry == nullptr) {
     entry = records_.make(key.name, type, make_empty());
     // Whether this was a change is only known when the edit ends.
-    Observer* observer = std::exchange(observer_, nullptr);
-    put(key, entry, kNoExpiry);
-    observer_ = observer;
+    install(key.db, hash_bytes(key.name), nullptr, entry, kNoExpiry);
   } else if (entry->object() == nullptr) {
     auto text = std::make_unique<Text>();
     text->bytes.reserve(string(*entry).size());
@@ -258,11 +271,11 @@ Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) 
 void Store::close(int db, Entry& entry, size_t bytes_before, bool changed) {
   records_.account_edit(bytes_before, entry.object()->memory_bytes());
   if (entry.object()->empty()) {
-    Observer* observer = std::exchange(observer_, changed ? observer_ : nullptr);
-    remove(db, entry);
-    observer_ = observer;
+    unlink(db, entry);
+    if (changed) record_removal({db, entry.key()}, Effect::Kind::kDeleted);
+    records_.destroy(entry);
   } else if (changed) {
-    announce({db, entry.key()});
+    record_write(db, entry);
   }
 }
 

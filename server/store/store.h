@@ -1,7 +1,8 @@
 // The sixteen databases, and the one way to change them.
 //
 // Commands get only const entries, so every change comes through a method here, and each of those
-// changes the stamp and tells the observer. An expired key is deleted as soon as anything sees it.
+// changes the stamp and tells the journal. An expired key is deleted as soon as anything sees it,
+// so even a look-up needs an Update.
 //
 // The store does no I/O and reads no clock. It belongs to the server's one thread.
 #pragma once
@@ -14,15 +15,11 @@
 #include "common/base/hash_index.h"
 #include "common/protocol/databases.h"
 #include "server/store/access_clock.h"
+#include "server/store/journal.h"
 #include "server/store/records.h"
 #include "server/store/string_value.h"
 
 namespace stele::server {
-
-struct Key {
-  int db;
-  std::string_view name;
-};
 
 // What a look-up does besides finding the key.
 enum class Lookup : uint8_t {
@@ -47,18 +44,6 @@ class Edit;
 
 class Store {
  public:
-  // Neither call may use the store, other than to read sizes or to ask holds().
-  class Observer {
-   public:
-    // The key was written, deleted, expired or evicted, or its expiry changed.
-    virtual void key_changed(Key key) = 0;
-    // Just before a flush or a swap, and again just after a swap.
-    virtual void database_changing(int db) = 0;
-
-   protected:
-    ~Observer() = default;
-  };
-
   // An index's marked entries are those that expire.
   struct Database {
     HashIndex<Entry> index;
@@ -70,9 +55,9 @@ class Store {
   Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us);
   ~Store();
 
-  void set_observer(Observer* observer) { observer_ = observer; }
-  // Time stands still between calls, so a transaction or a script sees one instant.
-  void set_time(int64_t unix_ms) { now_ms_ = unix_ms; }
+  Journal& journal() { return journal_; }
+  bool updating() const { return journal_.open(); }
+  // The time of the update.
   int64_t now_ms() const { return now_ms_; }
 
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
@@ -132,6 +117,7 @@ class Store {
  private:
   template <typename T>
   friend class Edit;
+  friend class Update;
 
   Entry* slot(Key key, uint64_t hash) const;
   Entry* unexpired(Key key, uint64_t hash);
@@ -141,8 +127,9 @@ class Store {
   void put(Key key, Entry* entry, int64_t expires_at_ms);
   Entry* convert(int db, Entry& entry, Entry* converted);
   void unlink(int db, Entry& entry);
-  void remove(int db, Entry& entry);
-  void announce(Key key);
+  void remove(int db, Entry& entry, Effect::Kind why);
+  void record_write(int db, const Entry& entry);
+  void record_removal(Key key, Effect::Kind why);
   Entry& open(Key key, Type type, std::unique_ptr<Object> (*make_empty)());
   void close(int db, Entry& entry, size_t bytes_before, bool changed);
   Entry* settle(int db, Entry& entry);
@@ -152,9 +139,25 @@ class Store {
   AccessClock access_;
   std::array<std::unique_ptr<Database>, protocol::kDatabases> databases_;
   size_t index_bytes_ = protocol::kDatabases * sizeof(Database);
-  Observer* observer_ = nullptr;
+  Journal journal_;
   int64_t now_ms_;
   StoreStats stats_;
+};
+
+// One update, as journal.h defines it: it begins when this is made, and commits when it ends. Time
+// stands still within it, so a transaction or a script sees one instant.
+class Update {
+ public:
+  Update(Store& store, int64_t unix_ms) : store_(store) {
+    store_.journal_.begin();
+    store_.now_ms_ = unix_ms;
+  }
+  Update(const Update&) = delete;
+  Update& operator=(const Update&) = delete;
+  ~Update() { store_.journal_.commit(); }
+
+ private:
+  Store& store_;
 };
 
 // Access to one value for changing it. When it ends, the store counts the value's new size and

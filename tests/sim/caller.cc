@@ -14,7 +14,7 @@ Caller::Caller(World& world, const Plan& plan, Host& host, std::string callee)
 void Caller::send(std::string_view bytes) {
   channel_.output.append(bytes);
   // If it broke, the read says so too.
-  if (!channel_.flush()) channel_.output.clear();
+  if (channel_.flush() == net::Channel::Flush::kBroken) channel_.output.clear();
 }
 
 void Caller::on_received(size_t /*bytes*/) {

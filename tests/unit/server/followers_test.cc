@@ -18,13 +18,15 @@ struct RecordingLink final : Followers::Link {
   std::vector<std::string> pushed;  // each as db, key and the value's length
 };
 
-class FollowersTest : public testing::Test, Store::Observer {
+class FollowersTest : public testing::Test {
  protected:
-  FollowersTest() { store_.set_observer(this); }
-
-  void write(Key key, std::string_view value) {
+  void set(Key key, std::string_view value) {
+    const Update update(store_, 0);
     store_.set(key, value);
-    followers_.push_changes();
+  }
+  void write(Key key, std::string_view value) {
+    set(key, value);
+    followers_.push_changes(0);
   }
 
   std::vector<uint64_t> memory_ = std::vector<uint64_t>(8192);
@@ -32,17 +34,13 @@ class FollowersTest : public testing::Test, Store::Observer {
   Store store_{{reinterpret_cast<char*>(memory_.data()), memory_.size() * 8}, 4096, config_, 0};
   Followers followers_{store_};
   RecordingLink link_;
-
- private:
-  void key_changed(Key key) override { followers_.key_changed(key); }
-  void database_changing(int /*db*/) override {}
 };
 
 TEST_F(FollowersTest, PushesOnlyTheLastOfSeveralChangesToTheKeyFollowed) {
   followers_.follow(link_, {2, "k"});
-  store_.set({2, "k"}, "x");
-  store_.set({0, "k"}, "xx");
-  store_.set({2, "other"}, "xxx");
+  set({2, "k"}, "x");
+  set({0, "k"}, "xx");
+  set({2, "other"}, "xxx");
   write({2, "k"}, "xxxx");
   EXPECT_EQ(link_.pushed, std::vector<std::string>{"2 k 4"});
 }
@@ -56,26 +54,42 @@ TEST_F(FollowersTest, ARequestIsUsedUpAndAskingTwiceDoesNotDoubleIt) {
 }
 
 TEST_F(FollowersTest, SaysNothingOfDeletedKeysOrOfStringsThatAreBeingEdited) {
-  store_.set({0, "k"}, "v");
+  set({0, "k"}, "v");
   followers_.follow(link_, {0, "k"});
   for (int i = 0; i < 10; ++i) {
-    store_.edit<Text>({0, "k"})->bytes += "more";
-    followers_.push_changes();
+    {
+      const Update update(store_, 0);
+      store_.edit<Text>({0, "k"})->bytes += "more";
+    }
+    followers_.push_changes(0);
   }
-  store_.erase({0, "k"});
-  followers_.push_changes();
+  {
+    const Update update(store_, 0);
+    store_.erase({0, "k"});
+  }
+  followers_.push_changes(0);
   EXPECT_TRUE(link_.pushed.empty());
   write({0, "k"}, "back");
   EXPECT_EQ(link_.pushed, std::vector<std::string>{"0 k 4"});
+}
+
+TEST_F(FollowersTest, AChangeIsNotDueBeforeItsUpdateCommits) {
+  followers_.follow(link_, {0, "k"});
+  {
+    const Update update(store_, 0);
+    store_.set({0, "k"}, "v");
+    EXPECT_FALSE(followers_.has_work());
+  }
+  EXPECT_TRUE(followers_.has_work());
 }
 
 TEST_F(FollowersTest, AForgottenLinkHearsNothingMore) {
   RecordingLink other;
   followers_.follow(link_, {0, "k"});
   followers_.follow(other, {0, "k"});
-  store_.set({0, "k"}, "v");
+  set({0, "k"}, "v");
   followers_.forget(link_);
-  followers_.push_changes();
+  followers_.push_changes(0);
   EXPECT_TRUE(link_.pushed.empty());
   EXPECT_EQ(other.pushed.size(), 1);
   followers_.forget(other);

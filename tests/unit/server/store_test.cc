@@ -45,12 +45,15 @@ class StoreTest : public testing::Test {
     }
     arena().retired().clear();
   }
+  // Commits, and begins another update so much later.
+  void pass(int64_t ms) { update_.emplace(store_, store_.now_ms() + ms); }
   Arena& arena() { return store_.records().arena(); }
 
   std::vector<uint64_t> memory_ = std::vector<uint64_t>(64 * kSlabBytes / 8);
   MemoryConfig config_;
   Store store_{
       {reinterpret_cast<char*>(memory_.data()), 64 * kSlabBytes}, kSlabBytes, config_, 1000};
+  std::optional<Update> update_{std::in_place, store_, 1};
   Compactor compactor_{store_};
   protocol::Grant grant_{};
 };
@@ -108,7 +111,7 @@ TEST_F(StoreTest, EveryKindOfChangeChangesTheStamp) {
       [&] { store_.flush(0); },
       [&] { store_.swap(0, 2); },
       [&] {
-        store_.set_time(store_.now_ms() + 11);
+        pass(11);
         Expirer(store_).step();
       },
   };
@@ -150,6 +153,7 @@ TEST(StoreLendingTest, AQueuedReplyKeepsItsBytes) {
   std::vector<uint64_t> memory(16 * kSlabBytes / 8);
   const MemoryConfig config;
   Store store({reinterpret_cast<char*>(memory.data()), 16 * kSlabBytes}, kSlabBytes, config, 1000);
+  const Update update(store, 1);
   // The first could be overwritten in place, and the second's slabs could be reused.
   for (const size_t bytes : {resp::Output::kLendBytes, 2 * kSlabBytes}) {
     store.set({0, "k"}, std::string(bytes, 'a'));
@@ -168,8 +172,10 @@ TEST_F(StoreTest, EvictionKeepsWhatIsUsedAndWhatMayNotGo) {
     Evictor evictor(store_, config_, 0);
     store_.set({0, "kept"}, "v");
     for (int i = 0; i < 3000; ++i) {
-      store_.set_time(store_.now_ms() + 5);
-      ASSERT_TRUE(evictor.make_room());
+      update_.reset();
+      const int64_t now_ms = store_.now_ms() + 5;
+      ASSERT_TRUE(evictor.make_room(now_ms));
+      update_.emplace(store_, now_ms);
       ASSERT_LE(store_.used_bytes(), config_.maxmemory);
       store_.set({0, std::to_string(i)}, std::string(50, 'v'), store_.now_ms() + 1'000'000);
       if (!is_volatile(policy)) get("kept");

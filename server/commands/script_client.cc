@@ -1,0 +1,54 @@
+#include "server/commands/script_client.h"
+
+namespace stele::server {
+
+ScriptClient::ScriptClient(const Call& call, const ScriptFlags& flags)
+    : engine_(call.engine),
+      read_only_(call.command.has(commands::kReadOnly) || flags.no_writes),
+      allow_oom_(flags.allow_oom) {
+  identity.db = call.db();
+  identity.address = "?:0";
+  engine_.gate().begin(call.client, engine_.now_ns());
+}
+
+std::string_view ScriptClient::call(resp::Args request, resp::Protocol protocol) {
+  identity.protocol = protocol;
+  output_.clear();
+  const commands::Resolution resolved = commands::resolve(request);
+  const std::string error = refusal(resolved, request);
+  if (error.empty()) {
+    if (resolved.command->has(commands::kWrite)) engine_.gate().note_write();
+    engine_.run_nested(*this, *resolved.command, request);
+  } else {
+    engine_.count_refusal(resolved.command, error);
+    writer().error(error);
+  }
+  std::string_view reply;
+  output_.front({&reply, 1}, output_.size());
+  if (reply.size() == output_.size()) return reply;
+  // The pieces are mostly references to stored values, so only joining them would take the memory.
+  if (output_.size() > engine_.config().script_max_memory) {
+    constexpr std::string_view kTooLarge = "-ERR the reply is larger than script-max-memory\r\n";
+    engine_.count_refusal(nullptr, kTooLarge.substr(1));
+    return kTooLarge;
+  }
+  return joined_output_ = output_.take_string();
+}
+
+std::string ScriptClient::refusal(commands::Resolution resolved, resp::Args request) {
+  if (resolved.command == nullptr) return "ERR Unknown Redis command called from script";
+  if (!resolved.runnable) return "ERR Wrong number of args calling Redis command from script";
+  const commands::Command& command = *resolved.command;
+  if (command.has(commands::kNoScript)) return "ERR This Redis command is not allowed from script";
+  if (read_only_ && command.has(commands::kWrite | commands::kMayReplicate)) {
+    return "ERR Write commands are not allowed from read-only scripts.";
+  }
+  // Once it has written it goes on, or it would be left half done.
+  if (engine_.out_of_memory() && command.has(commands::kDenyOom) && !engine_.gate().has_written() &&
+      !allow_oom_) {
+    return std::string(kOutOfMemoryError);
+  }
+  return engine_.foreign_key_error(command, request);
+}
+
+}  // namespace stele::server

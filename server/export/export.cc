@@ -1,0 +1,42 @@
+#include "server/export/export.h"
+
+namespace stele::server {
+
+Export::Export(net::Loop& loop, const Config& config, Store& store,
+               std::span<const std::unique_ptr<rdma::Exporter>> exporters)
+    : loop_(loop),
+      config_(config),
+      store_(store),
+      exporters_(loop, exporters),
+      sessions_(store.records().arena(), lease_ns()),
+      followers_(store),
+      lapse_timer_(loop.timer([this] {
+        next_lapse_ns_ = 0;
+        advance_sessions();
+      })) {}
+
+protocol::Greeting Export::greeting() const {
+  const Arena& arena = store_.records().arena();
+  return {.slots = config_.slots,
+          .lease_ms = static_cast<int64_t>(config_.lease_ms),
+          .arena_bytes = arena.bytes(),
+          .slab_bytes = arena.slab_bytes(),
+          .fabrics = exporters_.names()};
+}
+
+void Export::push_changes() {
+  // The clock is read afresh: proxies count a time to live from their last answered request, which
+  // may be more recent than the update that changed the key.
+  if (followers_.has_work() && !store_.updating()) followers_.push_changes(loop_.unix_us() / 1000);
+  if (sessions_.has_work()) advance_sessions();
+}
+
+void Export::advance_sessions() {
+  const int64_t now_ns = loop_.now_ns();
+  const std::optional<int64_t> lapse_ns = sessions_.advance(now_ns);
+  if (!lapse_ns || (next_lapse_ns_ != 0 && next_lapse_ns_ <= *lapse_ns)) return;
+  next_lapse_ns_ = *lapse_ns;
+  lapse_timer_->start(*lapse_ns - now_ns);
+}
+
+}  // namespace stele::server

@@ -1,0 +1,48 @@
+// What the server offers to proxies as a whole: its fabrics, their sessions, and the pushes that
+// keep those current. It belongs to the server's one thread, and must outlive every ProxyCommands.
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "common/net/loop.h"
+#include "common/protocol/messages.h"
+#include "server/config/config.h"
+#include "server/export/exporters.h"
+#include "server/export/followers.h"
+#include "server/export/sessions.h"
+#include "server/store/store.h"
+
+namespace stele::server {
+
+class Export {
+ public:
+  // All four must outlive it.
+  Export(net::Loop& loop, const Config& config, Store& store,
+         std::span<const std::unique_ptr<rdma::Exporter>> exporters);
+
+  protocol::Greeting greeting() const;
+  int64_t lease_ns() const { return static_cast<int64_t>(config_.lease_ms) * kMillisecond; }
+
+  // Sends what updates have made due: new descriptors, and retired slabs. It is cheap if there is
+  // nothing, and may be called in a script's pause.
+  void push_changes();
+  // Lets go of the slabs that no session holds up any longer, and of the sessions that have lapsed.
+  void advance_sessions();
+
+  Exporters& exporters() { return exporters_; }
+  Sessions& sessions() { return sessions_; }
+  Followers& followers() { return followers_; }
+
+ private:
+  net::Loop& loop_;
+  const Config& config_;
+  Store& store_;
+  Exporters exporters_;
+  Sessions sessions_;
+  Followers followers_;
+  std::unique_ptr<net::Timer> lapse_timer_;
+  int64_t next_lapse_ns_ = 0;  // zero: the timer is not set
+};
+
+}  // namespace stele::server
