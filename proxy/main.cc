@@ -7,7 +7,7 @@
 #include "common/base/version.h"
 #include "common/connection/listener.h"
 #include "common/net/asio_loop.h"
-#include "proxy/settings.h"
+#include "proxy/config/settings.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"
 

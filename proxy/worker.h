@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/protocol/slot_map.h"
-#include "proxy/config.h"
+#include "proxy/config/config.h"
 #include "proxy/forward/shard.h"
 #include "proxy/frontend/client.h"
 #include "proxy/frontend/read_run.h"

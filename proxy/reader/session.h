@@ -9,7 +9,7 @@
 
 #include "common/net/link.h"
 #include "common/protocol/messages.h"
-#include "proxy/config.h"
+#include "proxy/config/config.h"
 #include "proxy/reader/attachment.h"
 #include "proxy/reader/lease_state.h"
 

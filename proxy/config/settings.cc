@@ -1,4 +1,4 @@
-#include "proxy/settings.h"
+#include "proxy/config/settings.h"
 
 #include <algorithm>
 #include <utility>

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "proxy/config.h"
+#include "proxy/config/config.h"
 
 namespace stele::proxy {
 
