@@ -6,13 +6,15 @@
 namespace stele::connection {
 namespace {
 
-constexpr std::string_view kClientStatePrefix = "|0\r\n*8\r\n";
+constexpr std::string_view kClientStatePrefix = "|0\r\n";
+constexpr size_t kClientStateElements = 8;
 
 }  // namespace
 
 void write_client_state(resp::Output& output, const ClientState& state) {
   output.append(kClientStatePrefix);
   resp::Writer reply(output, resp::Protocol::kResp2);
+  reply.array(kClientStateElements);
   reply.integer(state.db);
   reply.integer(static_cast<int64_t>(state.protocol));
   reply.bulk(state.name);
@@ -26,6 +28,7 @@ void write_client_state(resp::Output& output, const ClientState& state) {
 std::optional<ClientState> parse_client_state(std::string_view frame) {
   if (!frame.starts_with(kClientStatePrefix)) return std::nullopt;
   resp::ReplyReader reader(frame.substr(kClientStatePrefix.size()));
+  if (reader.array().value_or(0) < kClientStateElements) return std::nullopt;
   const auto db = protocol::to_database(reader.integer());
   const auto protocol = to_protocol(reader.integer());
   const auto name = reader.bulk();

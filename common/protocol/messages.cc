@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kMaxLeaseMs = 86'400'000;
 constexpr int64_t kMaxSlabs = int64_t{1} << 26;
 constexpr int64_t kMaxAnnouncedSlabBytes = int64_t{1} << 30;
+constexpr size_t kGreetingElements = 7;
 constexpr size_t kHitHeaderBytes = 3;
 
 template <typename T>
@@ -44,7 +45,7 @@ void write_grant(resp::Writer writer, const Grant& grant) {
 
 void write_greeting(resp::Output& output, const Greeting& greeting) {
   resp::Writer reply(output, resp::Protocol::kResp2);
-  reply.array(6);
+  reply.array(kGreetingElements);
   reply.integer(greeting.version);
   reply.bulk(format_slots(greeting.slots));
   reply.integer(greeting.lease_ms);
@@ -52,11 +53,13 @@ void write_greeting(resp::Output& output, const Greeting& greeting) {
   reply.integer(static_cast<int64_t>(greeting.slab_bytes));
   reply.array(greeting.fabrics.size());
   for (const std::string& fabric : greeting.fabrics) reply.bulk(fabric);
+  reply.bulk(greeting.capabilities.format());
 }
 
 std::optional<Greeting> parse_greeting(std::string_view reply) {
   resp::ReplyReader reader(reply);
-  if (!reader.array()) return std::nullopt;
+  const auto elements = reader.array();
+  if (!elements) return std::nullopt;
   const auto version = reader.integer();
   const auto slots = parse_slots(reader.bulk().value_or(""));
   if (!version || !slots) return std::nullopt;
@@ -80,6 +83,11 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
     if (!name) return std::nullopt;
     greeting.fabrics.emplace_back(*name);
   }
+  greeting.capabilities = Capabilities::baseline();
+  if (*elements < kGreetingElements) return greeting;
+  const auto capabilities = reader.bulk();
+  if (!capabilities) return std::nullopt;
+  greeting.capabilities = Capabilities::parse(*capabilities);
   return greeting;
 }
 
@@ -97,15 +105,18 @@ std::optional<Fetched> parse_fetched(resp::ReplyReader& reader) {
   const auto first = reader.next();
   if (!first) return std::nullopt;
   if (first->type == ':') {
-    if (first->number < 0 || first->number >= static_cast<int>(Fetched::Kind::kString)) {
-      return std::nullopt;
-    }
-    return Fetched{.kind = static_cast<Fetched::Kind>(first->number)};
+    const bool known =
+        first->number >= 0 && first->number < static_cast<int>(Fetched::Kind::kString);
+    return Fetched{.kind = known ? static_cast<Fetched::Kind>(first->number)
+                                 : Fetched::Kind::kAskPlainly};
   }
-  if (first->type != '*' || first->number != 2) return std::nullopt;
+  if (first->type != '*' || first->number < 2) return std::nullopt;
   const auto grant = reader.bulk();
   const auto value = reader.next();
   if (!grant || !value) return std::nullopt;
+  for (int64_t i = 2; i < first->number; ++i) {
+    if (!reader.raw_value()) return std::nullopt;
+  }
   if (value->type == '$') return Fetched{Fetched::Kind::kString, value->text, *grant};
   if (value->type != '_' || grant->empty()) return std::nullopt;
   return Fetched{Fetched::Kind::kString, std::nullopt, *grant};
@@ -130,6 +141,14 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
   const size_t inline_bytes = grant.extents.empty() ? descriptor.value_bytes : 0;
   return inline_bytes + extent_bytes == descriptor.value_bytes &&
          descriptor.head.bytes == kRecordHeaderBytes + key_bytes + inline_bytes;
+}
+
+Push kind_of_push(std::string_view push) {
+  resp::ReplyReader reader(push);
+  reader.next();
+  const std::optional<std::string_view> name = reader.bulk();
+  if (name == "retire") return Push::kRetire;
+  return name == "changed" ? Push::kChanged : Push::kUnknown;
 }
 
 void write_retirements(resp::Output& output, std::span<const Retirement> retirements) {

@@ -1,6 +1,6 @@
 // The session protocol: the subcommands of STELE that a proxy sends on its session's connection,
 // and the server's answers. docs/protocol.md lists them. Parsers trust nothing, and give no result
-// for a malformed message.
+// for a malformed message. They skip elements at the end of an array that they do not know.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/time.h"
+#include "common/protocol/capabilities.h"
 #include "common/protocol/descriptor.h"
 #include "common/protocol/slots.h"
 #include "common/resp/output.h"
@@ -43,6 +44,7 @@ struct Greeting {
   uint64_t arena_bytes = 0;
   uint64_t slab_bytes = 0;
   std::vector<std::string> fabrics;
+  Capabilities capabilities = Capabilities::all();
 };
 void write_greeting(resp::Output& output, const Greeting& greeting);
 std::optional<Greeting> parse_greeting(std::string_view reply);
@@ -62,10 +64,14 @@ struct Fetched {
 void write_fetched(resp::Output& output, Fetched::Kind kind);
 // The caller then writes the value as a bulk string, or a null.
 void begin_fetched_string(resp::Output& output, const Grant* grant);
+// A kind that this build does not know is given as kAskPlainly.
 std::optional<Fetched> parse_fetched(resp::ReplyReader& reader);
 
 // Also checks that every range lies in one slab of the arena, and that the sizes add up.
 bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& server, Grant& grant);
+
+enum class Push { kRetire, kChanged, kUnknown };
+Push kind_of_push(std::string_view push);
 
 // Pushed by the server, and answered with STELE ACK and the last one's sequence.
 void write_retirements(resp::Output& output, std::span<const Retirement> retirements);

@@ -61,6 +61,8 @@ void ProxyCommands::attach(resp::Args args) {
     return reply.error(fmt::format("ERR {}", error.what()));
   }
   session_ = &export_.sessions().attach(*this);
+  capabilities_ =
+      args.size() > 3 ? protocol::Capabilities::parse(args[3]) : protocol::Capabilities::baseline();
   reply.bulk(admission_->ticket());
   log::debug("{} attached over {}", client_.identity.address, args[1]);
 }
@@ -150,6 +152,7 @@ void ProxyCommands::describe(resp::Args args) {
 void ProxyCommands::follow(resp::Args args) {
   const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
   if (session_ == nullptr || !session_->leased || !db) return;
+  if (!capabilities_.has(protocol::Capability::kFollow)) return;
   follows_ = true;
   export_.followers().follow(*this, {*db, args[1]});
 }

@@ -52,6 +52,7 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   Client& client_;
   Sessions::Session* session_ = nullptr;
   std::unique_ptr<rdma::Admission> admission_;
+  protocol::Capabilities capabilities_;  // those that the proxy has too
   bool follows_ = false;
   protocol::Grant grant_{};
 };
