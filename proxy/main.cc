@@ -16,18 +16,18 @@ namespace {
 
 using Loops = std::vector<std::unique_ptr<net::AsioLoop>>;
 
-std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGroup& fleet) {
+std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGroup& group) {
   std::vector<std::unique_ptr<Worker>> workers;
   std::string fabrics;
   for (unsigned i = 0; i < loops.size(); ++i) {
     rdma::Endpoints endpoints = rdma::open_endpoints(
-        {.fabric = fleet.config.fabric, .device = fleet.config.device, .reader_index = i});
+        {.fabric = group.config.fabric, .device = group.config.device, .reader_index = i});
     if (i == 0) {
       for (const std::string& warning : endpoints.warnings) log::warning("{}", warning);
       for (const auto& endpoint : endpoints.best_first)
         fabrics.append(" ").append(endpoint->name());
     }
-    workers.push_back(std::make_unique<Worker>(*loops[i], fleet, std::move(endpoints.best_first)));
+    workers.push_back(std::make_unique<Worker>(*loops[i], group, std::move(endpoints.best_first)));
   }
   log::info("fabrics to try, best first:{}{}", fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
@@ -57,14 +57,14 @@ void serve(const Config& config) {
   log::info("stele-proxy {} listening on {}", kVersion, listener.description());
 
   std::string failure;
-  WorkerGroup fleet(config, random_seed());
-  fleet.abort = [&](const std::string& why) {
+  WorkerGroup group(config, random_seed());
+  group.abort = [&](const std::string& why) {
     first.post([&, why] {
       failure = why;
       first.stop();
     });
   };
-  const auto workers = make_workers(loops, fleet);
+  const auto workers = make_workers(loops, group);
 
   size_t turn = 0;
   listener.start(first, [&](Fd accepted) {

@@ -40,6 +40,13 @@ class Batch {
 };
 
 struct ReadCounts {
+  ReadCounts& operator+=(const ReadCounts& other) {
+    reads += other.reads;
+    bytes += other.bytes;
+    doorbells += other.doorbells;
+    return *this;
+  }
+
   uint64_t reads = 0;
   uint64_t bytes = 0;
   uint64_t doorbells = 0;

@@ -1,7 +1,7 @@
-// A command as it is written down. commands.cc turns the rows into the table while compiling.
+// A command as it is written down. table.cc turns the rows into the table while compiling.
 #pragma once
 
-#include "common/commands/table.h"
+#include "common/commands/command.h"
 
 namespace stele::commands {
 
@@ -12,6 +12,8 @@ struct CommandRow {
   uint32_t flags;
   KeySpec keys;
   std::string_view summary;
+  // Blocking, read-only and pub/sub commands need not repeat here what their flags imply.
+  Routing routing = {};
 };
 
 }  // namespace stele::commands

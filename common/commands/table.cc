@@ -48,13 +48,22 @@ constexpr size_t first_name_slot(std::string_view name) {
   return ((sample | 0x2020202020) * 0x9e3779b97f4a7c15) >> (64 - kNameSlotBits);
 }
 
+constexpr Routing routing_of(const CommandRow& row) {
+  Routing routing = row.routing;
+  if ((row.flags & kBlocking) != 0) routing.route = Route::kPinned;
+  if ((row.flags & kReadOnly) != 0) routing.flags |= kChangesNothing;
+  if ((row.flags & kPubSub) != 0) routing.flags |= kToSubscribers;
+  return routing;
+}
+
 struct CommandTable {
   constexpr CommandTable() {
     uint16_t id = 0;
     uint16_t parent = 0;
     for (const CommandGroup& group : kCommandGroups) {
       for (const CommandRow& row : group.rows) {
-        commands[id] = {row.name, row.arity, row.flags, row.keys, group.name, row.summary, {}, id};
+        commands[id] = {row.name,   row.arity,   row.flags, row.keys, routing_of(row),
+                        group.name, row.summary, {},        id};
         pointers[id] = &commands[id];
         if (is_subcommand(row.name)) {
           commands[parent].subcommands = {&pointers[parent + 1], static_cast<size_t>(id - parent)};

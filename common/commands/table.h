@@ -8,51 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "common/commands/command.h"
 #include "common/resp/text.h"
 
 namespace stele::commands {
-
-// Redis's command flags.
-enum CommandFlag : uint32_t {
-  kWrite = 1U << 0,
-  kReadOnly = 1U << 1,
-  kDenyOom = 1U << 2,
-  kAdmin = 1U << 3,
-  kPubSub = 1U << 4,
-  kNoScript = 1U << 5,
-  kBlocking = 1U << 6,
-  kLoading = 1U << 7,
-  kStale = 1U << 8,
-  kSkipMonitor = 1U << 9,
-  kSkipSlowlog = 1U << 10,
-  kFast = 1U << 11,
-  kNoAuth = 1U << 12,
-  kMayReplicate = 1U << 13,
-  kNoMandatoryKeys = 1U << 14,
-  kNoMulti = 1U << 15,
-  kAllowBusy = 1U << 16,
-};
-
-// Where a command's keys are: a fixed range, then as many as an argument counts.
-struct KeySpec {
-  int first = 0;  // zero: no fixed range
-  int last = 0;   // negative: counted from the end
-  int step = 0;
-  int count_at = 0;  // the position of a "numkeys" argument that the keys follow; zero: none
-};
-
-struct Command {
-  std::string_view name;  // lower case; "client|list" for a subcommand
-  int arity;              // negative: at least that many
-  uint32_t flags;
-  KeySpec keys;
-  std::string_view group;
-  std::string_view summary;
-  std::span<const Command* const> subcommands;
-  uint16_t id;  // its position in all_commands()
-
-  bool has(uint32_t any_of) const { return (flags & any_of) != 0; }
-};
 
 // Commands and subcommands alike.
 std::span<const Command> all_commands();

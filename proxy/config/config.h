@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/time.h"
 #include "common/connection/config.h"
 #include "common/net/address.h"
 
@@ -35,6 +36,9 @@ struct Config {
   uint64_t near_cache_bytes = 256ULL << 20;
   bool zero_copy = true;
 
+  int64_t server_timeout_ns() const {
+    return static_cast<int64_t>(server_timeout_ms) * kMillisecond;
+  }
   const std::string& password_for(const ServerConfig& server) const {
     if (server.password) return *server.password;
     return server_password ? *server_password : connections.requirepass;

@@ -2,45 +2,49 @@
 // client's queue and the upstream's share it, and either may go first.
 #pragma once
 
+#include <cstdint>
 #include <functional>
-#include <span>
-#include <string>
+#include <string_view>
 
 #include "common/resp/output.h"
-#include "common/resp/writer.h"
+#include "proxy/forward/merges.h"
 
 namespace stele::proxy {
 
-class Client;
-class Upstream;
-
-// Makes one reply out of the complete replies of several servers.
-using Merge = std::function<void(std::span<const std::string> parts, resp::Output& output)>;
-
 struct Exchange final : Shared {
+  class Owner {
+   public:
+    // Some or all of its replies are in its sink. As Waiter::resume(), it may destroy the owner.
+    virtual void on_replies() = 0;
+    // The upstream was lost. Unless the exchange is `broken`, errors stand in for its replies.
+    virtual void on_lost(const Exchange& exchange) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
   void on_unreferenced() override { delete this; }
 
-  Client* client = nullptr;  // null once it has gone
-  Upstream* upstream = nullptr;
+  Owner* owner = nullptr;  // null once it has gone
+  bool local = false;      // it holds replies of the proxy's own, and is on no upstream
   uint32_t unanswered = 0;
   // Of the last commands, how many in a row change nothing. If more than these are unanswered when
-  // the upstream is lost, nobody can tell the client what happened.
+  // the upstream is lost, nobody can tell the client what happened, and the exchange is broken.
   uint32_t harmless_tail = 0;
   bool broken = false;
   uint32_t cost = 0;  // its share of the client's window
   size_t largest_reply_bytes = 0;
 
-  // The client's own output once this is first in its queue, `held` before, or null to discard.
-  resp::Output* sink = &held;
-  resp::Output held;
+  // The client's own output once this is first in its queue, `buffer` before, or null to discard.
+  resp::Output* sink = &buffer;
+  resp::Output buffer;
 
-  // For a request of the proxy's own, which has no client: called once `held` has the reply.
+  // For a request of the proxy's own, which has no owner: called once `buffer` has the reply.
   std::function<void(std::string_view reply)> on_reply;
 
   // Set on the first of the `parts` exchanges that answer one command together.
-  Merge merge;
-  uint32_t parts = 0;
-  bool is_part = false;
+  Merger merger;
+  uint32_t parts = 0;  // zero: it is no part of a merge
 };
 
 }  // namespace stele::proxy

@@ -1,69 +1,53 @@
-// Sends one client's commands over the shared upstreams: finds their servers, waits for those to be
-// ready, and splits a command whose keys span several.
+// Sends one client's commands over the shared upstreams, and splits a command whose keys span
+// several servers. Their replies, and the errors of those that cannot go, come through the queue.
 //
-// Its sending methods return false, having done nothing, if the command must wait. The client is
-// served again when it is worth another try.
+// A client's unanswered commands for one server are all on one upstream, so that none can overtake
+// another. Requests are runnable, and no method returns Dispatch::kClose.
 #pragma once
 
-#include <string>
 #include <vector>
 
+#include "common/connection/identity.h"
 #include "proxy/forward/reply_queue.h"
-#include "proxy/forward/request.h"
+#include "proxy/forward/router.h"
+#include "proxy/forward/upstream.h"
 
 namespace stele::proxy {
 
-class Shard;
-class Worker;
-
-inline constexpr std::string_view kCrossSlotError =
-    "CROSSSLOT Keys in request don't hash to the same slot";
-
-// Where a command's keys are.
-struct Placement {
-  enum class Kind { kAnywhere, kOneShard, kSeveralShards, kUnserved };
-  Kind kind = Kind::kAnywhere;
-  size_t shard = 0;
-  uint16_t slot = 0;  // for kUnserved
-};
-
 class Forwarder {
  public:
-  enum class Reach { kReady, kWait, kFailed };
+  Forwarder(const connection::Identity& identity, Router& router, UpstreamPool& upstreams,
+            ReplyQueue& replies)
+      : identity_(identity), router_(router), upstreams_(upstreams), replies_(replies) {}
 
-  Forwarder(Client& client, Worker& worker, ReplyQueue& replies)
-      : client_(client), worker_(worker), replies_(replies) {}
-  Forwarder(const Forwarder&) = delete;
-  Forwarder& operator=(const Forwarder&) = delete;
-  ~Forwarder() { stop_waiting(); }
-
-  Placement place(const Request& request);
-  // The one server for a command, once it is ready. On kFailed the error has been replied.
-  Reach reach(const Placement& placement, Shard*& shard);
-
-  bool forward(const Request& request);
-  bool broadcast(const Request& request, const Merge& merge, bool best_effort);
-  bool scan(const Request& request);
-
-  // Once a wait has failed, the rest of the batch does not wait again. This starts a new batch.
-  void regain_patience() { impatient_ = false; }
-  void stop_waiting();
+  Dispatch forward(const Request& request);
+  Dispatch broadcast(const Request& request, Merger merger);
+  Dispatch scan(const Request& request);
 
  private:
-  Reach await(Shard& shard);
-  bool fail(Shard& shard);
-  Upstream* upstream_for(Shard& shard, const Request& request);
-  bool split(const Request& request);
+  struct Target {
+    size_t shard;
+    Upstream* upstream;  // null if earlier commands must first be answered on another
+  };
 
-  Client& client_;
-  Worker& worker_;
+  struct Latest {
+    Upstream* upstream = nullptr;
+    Ref<Exchange> exchange;
+  };
+
+  Target target_for(Shard& shard, const Request& request);
+  // Expects a reply from the target, and returns where the request goes.
+  resp::Output& send(Target target, const Request& request);
+  void refresh_descriptor(Shard& shard, Upstream& upstream, std::string_view key);
+  Dispatch split(const Request& request);
+  Dispatch wait_or_fail(const Destination& destination);
+  Dispatch fail(std::string_view error);
+
+  const connection::Identity& identity_;
+  Router& router_;
+  UpstreamPool& upstreams_;
   ReplyQueue& replies_;
-  std::vector<size_t> key_positions_;
-
-  Shard* awaited_ = nullptr;
-  int64_t awaited_since_ns_ = 0;
-  uint64_t awaited_failures_ = 0;
-  bool impatient_ = false;
+  std::vector<Latest> latest_;  // for each shard, once one has been used
 };
 
 }  // namespace stele::proxy

@@ -1,6 +1,7 @@
 #include "proxy/forward/merges.h"
 
 #include <algorithm>
+#include <cassert>
 #include <vector>
 
 #include "common/resp/reply_parser.h"
@@ -26,8 +27,6 @@ size_t open_arrays(Parts parts, std::vector<resp::ReplyReader>& readers) {
   for (const std::string& part : parts) elements += readers.emplace_back(part).array().value_or(0);
   return elements;
 }
-
-}  // namespace
 
 void merge_agreeing(Parts parts, resp::Output& output) {
   if (!passed_on_error(parts, output)) output.append(parts.front());
@@ -76,6 +75,31 @@ void merge_any_key(Parts parts, resp::Output& output) {
   }
   thread_local uint64_t turn = 0;
   output.append(keys.empty() ? parts.front() : keys[++turn % keys.size()]);
+}
+
+}  // namespace
+
+Merger merger_for(commands::Merge merge) {
+  using commands::Merge;
+  switch (merge) {
+    case Merge::kAgree:
+      return merge_agreeing;
+    case Merge::kSum:
+      return merge_sum;
+    case Merge::kConcatenate:
+      return merge_arrays;
+    case Merge::kAllTrue:
+      return merge_all_true;
+    case Merge::kAnySuccess:
+      return merge_any_success;
+    case Merge::kAnyKey:
+      return merge_any_key;
+    case Merge::kNone:
+    case Merge::kKeyOrder:
+      break;
+  }
+  assert(false);
+  return nullptr;
 }
 
 void merge_scattered(Parts parts, std::span<const uint16_t> sources, resp::Output& output) {

@@ -1,8 +1,8 @@
 #include "proxy/forward/reply_queue.h"
 
 #include <algorithm>
-
-#include "proxy/forward/upstream.h"
+#include <cassert>
+#include <vector>
 
 namespace stele::proxy {
 namespace {
@@ -16,99 +16,105 @@ constexpr uint32_t kMaxExchangeCost = 256;
 
 }  // namespace
 
-bool ReplyQueue::expects_large_replies() const {
-  return seen_replies_ && likely_reply_bytes_ >= kBulkLaneBytes;
-}
-
 resp::Output& ReplyQueue::local() {
+  assert(parts_to_come_ == 0);
   if (muted_) {
     discarded_.clear();
     return discarded_;
   }
   if (empty()) return output_;
-  Exchange& exchange = exchanges_.back()->upstream == nullptr ? *exchanges_.back() : push();
+  Exchange& exchange = exchanges_.back()->local ? *exchanges_.back() : push();
+  exchange.local = true;
   ++exchange.cost;
   ++cost_;
-  return exchange.held;
+  return exchange.buffer;
 }
 
-Upstream* ReplyQueue::choose(size_t shard, Upstream& wanted) const {
-  if (shard >= latest_.size() || !latest_[shard] || latest_[shard]->unanswered == 0) return &wanted;
-  Upstream* in_use = latest_[shard]->upstream;
-  return in_use->suits(wanted) ? in_use : nullptr;
+Exchange* ReplyQueue::open_exchange() {
+  if (empty() || parts_to_come_ > 0 || muted_) return nullptr;
+  Exchange& last = *exchanges_.back();
+  const bool closed = last.local || last.parts > 0 || last.sink == nullptr;
+  return closed || last.cost >= kMaxExchangeCost ? nullptr : &last;
 }
 
-resp::Output& ReplyQueue::expect(size_t shard, Upstream& upstream, const Request& request) {
-  Exchange* exchange = empty() ? nullptr : exchanges_.back().get();
-  const bool alone = parts_to_come_ > 0 || muted_;
-  if (exchange == nullptr || alone || exchange->is_part || exchange->sink == nullptr ||
-      exchange->cost >= kMaxExchangeCost || !upstream.ends_with(*exchange)) {
-    exchange = &push();
-    if (parts_to_come_ > 0) {
-      exchange->is_part = true;
-      exchange->merge = std::exchange(next_merge_, nullptr);
-      exchange->parts = parts_to_come_--;
-    } else if (exchanges_.size() == 1) {
-      exchange->sink = &output_;
-    }
-    if (muted_) exchange->sink = nullptr;
-    if (latest_.size() <= shard) latest_.resize(shard + 1);
-    latest_[shard] = exchanges_.back();
-    upstream.add(exchanges_.back());
+Exchange& ReplyQueue::begin_exchange() {
+  Exchange& exchange = push();
+  if (muted_) {
+    exchange.sink = nullptr;
+  } else if (parts_to_come_ > 0) {
+    exchange.merger = std::exchange(next_merger_, nullptr);
+    exchange.parts = parts_to_come_--;
+  } else if (exchanges_.size() == 1) {
+    exchange.sink = &output_;
   }
-  ++exchange->unanswered;
-  exchange->harmless_tail = request.route->harmless ? exchange->harmless_tail + 1 : 0;
-  const uint32_t cost = cost_of(request);
-  exchange->cost += cost;
-  cost_ += cost;
-  return upstream.requests();
+  return exchange;
 }
 
-void ReplyQueue::begin_merge(uint32_t parts, Merge merge) {
+void ReplyQueue::expect(const Request& request) {
+  assert(!empty() && !exchanges_.back()->local && request.runnable);
+  Exchange& exchange = *exchanges_.back();
+  ++exchange.unanswered;
+  const bool harmless = request.command->routing.has(commands::kChangesNothing);
+  exchange.harmless_tail = harmless ? exchange.harmless_tail + 1 : 0;
+  const uint32_t cost = cost_of(request);
+  exchange.cost += cost;
+  cost_ += cost;
+}
+
+void ReplyQueue::begin_merge(uint32_t parts, Merger merger) {
+  assert(parts > 0 && parts_to_come_ == 0);
   if (muted_) return;
   parts_to_come_ = parts;
-  next_merge_ = std::move(merge);
+  next_merger_ = std::move(merger);
 }
 
-bool ReplyQueue::drain() {
+ReplyQueue::Drain ReplyQueue::drain() {
+  assert(parts_to_come_ == 0);
   while (!empty()) {
     Exchange& front = *exchanges_.front();
-    if (front.is_part) {
+    if (front.parts > 0) {
+      assert(front.merger && front.parts <= exchanges_.size());
       const auto end = exchanges_.begin() + front.parts;
       const auto any = [&](auto test) { return std::any_of(exchanges_.begin(), end, test); };
-      if (any([](const auto& part) { return part->broken; })) return false;
-      if (any([](const auto& part) { return part->unanswered > 0; })) return true;
+      if (any([](const auto& part) { return part->broken; })) return Drain::kBroken;
+      if (any([](const auto& part) { return part->unanswered > 0; })) return Drain::kOk;
       merge_front();
       continue;
     }
-    if (front.sink == &front.held) {
-      output_.splice(front.held);
+    if (front.sink == &front.buffer) {
+      output_.splice(front.buffer);
       front.sink = &output_;
     }
-    if (front.broken) return false;
-    if (front.unanswered > 0) return true;
+    if (front.broken) return Drain::kBroken;
+    if (front.unanswered > 0) return Drain::kOk;
     pop();
   }
-  return true;
+  assert(cost_ == 0);
+  return Drain::kOk;
 }
 
 void ReplyQueue::clear() {
   while (!empty()) pop();
 }
 
+void ReplyQueue::on_lost(const Exchange& exchange) {
+  broken_ |= exchange.broken;
+  waiter_.wake(0);
+}
+
 Exchange& ReplyQueue::push() {
   Exchange& exchange = *exchanges_.emplace_back(new Exchange);
-  exchange.client = &client_;
+  exchange.owner = this;
   return exchange;
 }
 
 void ReplyQueue::pop() {
   Exchange& front = *exchanges_.front();
-  front.client = nullptr;
+  front.owner = nullptr;
   front.sink = nullptr;
-  front.held.clear();
+  front.buffer.clear();
   cost_ -= front.cost;
-  if (front.upstream != nullptr) {
+  if (!front.local) {
     likely_reply_bytes_ = std::max(front.largest_reply_bytes, likely_reply_bytes_ / 4);
     seen_replies_ = true;
   }
@@ -116,20 +122,21 @@ void ReplyQueue::pop() {
 }
 
 void ReplyQueue::merge_front() {
-  const Merge merge = std::exchange(exchanges_.front()->merge, nullptr);
+  const Merger merger = std::exchange(exchanges_.front()->merger, nullptr);
   std::vector<std::string> parts(exchanges_.front()->parts);
   for (std::string& part : parts) {
-    part = exchanges_.front()->held.take_string();
+    part = exchanges_.front()->buffer.take_string();
     pop();
   }
-  merge(parts, output_);
+  merger(parts, output_);
 }
 
 uint32_t ReplyQueue::cost_of(const Request& request) const {
   // SET's reply is a value if it has the GET option.
-  const bool terse = request.route->terse && !resp::is_word(request.args.back(), "get");
+  const bool short_reply = request.command->routing.has(commands::kShortReply) &&
+                           !resp::is_word(request.args.back(), "get");
   const size_t reply_cost =
-      terse ? 1 : std::max<size_t>(likely_reply_bytes_ / kWindowUnitBytes, kMinUnknownCost);
+      short_reply ? 1 : std::max<size_t>(likely_reply_bytes_ / kWindowUnitBytes, kMinUnknownCost);
   return std::min<size_t>(reply_cost + request.bytes.size() / (2 * kWindowUnitBytes), kWindow);
 }
 

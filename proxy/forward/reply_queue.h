@@ -2,61 +2,74 @@
 //
 // It also bounds them. The size of a reply is not known until it arrives, and a shared upstream is
 // never made to wait for one client, so each command is charged what its reply is likely to take.
+//
+// Invariants: only the first exchange writes to the output; the parts of a merge are adjacent; and
+// the window's cost is the sum of the exchanges' costs. No I/O.
 #pragma once
 
 #include <deque>
-#include <vector>
 
 #include "proxy/forward/exchange.h"
 #include "proxy/forward/request.h"
+#include "proxy/forward/waiter.h"
 
 namespace stele::proxy {
 
-class ReplyQueue {
+class ReplyQueue final : Exchange::Owner {
  public:
-  ReplyQueue(Client& client, resp::Output& output) : client_(client), output_(output) {}
+  enum class Drain {
+    kOk,
+    kBroken,  // it came to a command whose fate is unknown, so no later reply may be given
+  };
+
+  ReplyQueue(resp::Output& output, Waiter& waiter) : output_(output), waiter_(waiter) {}
   ReplyQueue(const ReplyQueue&) = delete;
   ReplyQueue& operator=(const ReplyQueue&) = delete;
   ~ReplyQueue() { clear(); }
 
   bool empty() const { return exchanges_.empty(); }
-  bool has_room() const { return cost_ < kWindow; }
-  bool expects_large_replies() const;
+  // Never once an exchange has broken, since the replies to further commands could not be given.
+  bool has_room() const { return cost_ < kWindow && !broken_; }
+  // Zero until replies have been seen.
+  size_t recent_reply_bytes() const { return seen_replies_ ? likely_reply_bytes_ : 0; }
 
   // Where a reply of the proxy's own goes.
   resp::Output& local();
 
-  // A client's commands for one server are all on one upstream at a time, or they could overtake
-  // each other. Returns `wanted`, or the one in use if that will do, or null if it must wait.
-  Upstream* choose(size_t shard, Upstream& wanted) const;
-  // Expects one more reply from `upstream`, and returns where the request goes.
-  resp::Output& expect(size_t shard, Upstream& upstream, const Request& request);
-  // The next `parts` calls of expect() answer one command together.
-  void begin_merge(uint32_t parts, Merge merge);
+  // The last exchange, if a further command on the same upstream may join it.
+  Exchange* open_exchange();
+  Exchange& begin_exchange();
+  // Expects one more reply in the last exchange.
+  void expect(const Request& request);
+  // The next `parts` exchanges, of one command each, answer one command together.
+  void begin_merge(uint32_t parts, Merger merger);
   // While it is set, replies to further commands are thrown away.
-  void mute(bool muted) { muted_ = muted; }
+  void set_muted(bool muted) { muted_ = muted; }
 
-  // Moves what is complete to the output. False on coming to a command whose fate is unknown.
-  bool drain();
+  // Moves what is complete to the output.
+  [[nodiscard]] Drain drain();
   void clear();
 
  private:
   static constexpr uint32_t kWindow = 1024;
+
+  void on_replies() override { waiter_.resume(); }
+  void on_lost(const Exchange& exchange) override;
 
   Exchange& push();
   void pop();
   void merge_front();
   uint32_t cost_of(const Request& request) const;
 
-  Client& client_;
   resp::Output& output_;
+  Waiter& waiter_;
   std::deque<Ref<Exchange>> exchanges_;
-  std::vector<Ref<Exchange>> latest_;  // for each shard
   uint32_t cost_ = 0;
   // Until it has seen replies, it is cautious.
   size_t likely_reply_bytes_ = size_t{255} << 10;
   bool seen_replies_ = false;
-  Merge next_merge_;
+  bool broken_ = false;
+  Merger next_merger_;
   uint32_t parts_to_come_ = 0;
   bool muted_ = false;
   resp::Output discarded_;

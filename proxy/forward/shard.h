@@ -1,70 +1,76 @@
-// One server, as one thread sees it: the session, the shared upstreams, the tunnels, and the
-// clients that wait for it to become ready.
+// One server, as one thread's commands see it: whether they can go there, and how to connect.
+//
+// Its session judges that. When the server is unreachable or has moved, the shard fails every
+// connection to it, so commands never go on to one server while reads go to another.
 #pragma once
 
-#include <array>
 #include <memory>
-#include <set>
-#include <unordered_set>
+#include <string>
 #include <vector>
 
-#include "common/connection/identity.h"
-#include "common/protocol/databases.h"
-#include "proxy/forward/upstream.h"
-#include "proxy/reader/session.h"
-#include "proxy/tunnel/tunnel.h"
+#include "common/base/registry.h"
+#include "common/net/link.h"
+#include "common/resp/writer.h"
+#include "proxy/forward/waiter.h"
+#include "proxy/reader/session_set.h"
 
 namespace stele::proxy {
 
 class Shard final : Session::Observer {
  public:
-  Shard(Worker& worker, size_t index, const ServerConfig& server);
+  class Connection {
+   public:
+    // It closes, and tells its users from the loop.
+    virtual void fail(std::string_view why) = 0;
 
-  size_t index() const { return index_; }
-  const net::Address& address() const { return server_.address; }
-  net::Loop& loop();
+   protected:
+    ~Connection() = default;
+  };
+
+  Shard(net::Loop& loop, Session& session, int64_t connect_timeout_ns);
+
+  size_t index() const { return session_.shard(); }
+  net::Loop& loop() { return loop_; }
   Session& session() { return session_; }
   bool ready() const { return session_.ready(); }
-  bool is_stele() const { return session_.greeting().version != 0; }
+  bool is_stele() const { return session_.connection().greeting().version != 0; }
   std::string unreachable_error(std::string_view why) const;
 
-  // The client is woken when the shard becomes ready or an attempt to reach it fails.
-  void notify(uint64_t client_id) { waiting_.insert(client_id); }
-  void forget(uint64_t client_id) { waiting_.erase(client_id); }
-  uint64_t failed_attempts() const { return failed_attempts_; }
+  // They are woken when the shard becomes ready or an attempt to reach it fails.
+  Registry<Waiter>& waiters() { return waiters_; }
+  Registry<Connection>& connections() { return connections_; }
 
-  Upstream& upstream(int db, resp::Protocol protocol, Lane lane);
-  // Call it after queueing a write of `key` on `upstream`. If the key has been read since its last
-  // write, its new descriptor is asked for right behind that, to come with the write's reply.
-  void keep_warm(Upstream& upstream, int db, std::string_view key);
-  std::unique_ptr<Tunnel> take_tunnel();
-  // It must be settled, and have no state left.
-  void return_tunnel(std::unique_ptr<Tunnel> tunnel);
-  // Closes some of the idle tunnels.
-  void trim();
-
-  // For upstreams and tunnels. Connects, queues what must precede any command, and returns how many
-  // replies that will bring. A Stele server is told the database and protocol by the caller.
+  // Connects, queues what must precede any command, and returns how many replies that will bring.
+  // A Stele server is told the database and protocol by the caller.
   size_t connect(net::Link& link, int db, resp::Protocol protocol);
-  std::unordered_set<Tunnel*>& tunnels() { return tunnels_; }
 
  private:
-  void on_greeted() override;
-  void on_ready() override { wake_waiting(); }
+  void on_greeted(Session& session) override;
+  void on_ready() override { wake_waiters(); }
   void on_unreachable() override;
-  void drop_connections(std::string_view why);
-  void wake_waiting();
+  void fail_connections(std::string_view why);
+  void wake_waiters();
 
-  Worker& worker_;
-  size_t index_;
-  const ServerConfig& server_;
-  Session session_;
+  net::Loop& loop_;
+  Session& session_;
+  int64_t connect_timeout_ns_;
   std::string last_endpoint_;
-  std::array<std::unique_ptr<Upstream>, size_t{protocol::kDatabases} * 2 * 3> upstreams_;
-  std::unordered_set<Tunnel*> tunnels_;
-  std::vector<std::unique_ptr<Tunnel>> idle_tunnels_;
-  std::set<uint64_t> waiting_;
-  uint64_t failed_attempts_ = 0;
+  Registry<Waiter> waiters_;
+  Registry<Connection> connections_;
+};
+
+// One shard for each of a thread's sessions.
+class Shards {
+ public:
+  Shards(net::Loop& loop, const SessionSet& sessions, int64_t connect_timeout_ns);
+
+  size_t size() const { return shards_.size(); }
+  Shard& operator[](size_t index) const { return *shards_[index]; }
+  const protocol::SlotMap& slots() const { return slots_; }
+
+ private:
+  const protocol::SlotMap& slots_;
+  std::vector<std::unique_ptr<Shard>> shards_;
 };
 
 }  // namespace stele::proxy

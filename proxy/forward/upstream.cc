@@ -1,7 +1,6 @@
 #include "proxy/forward/upstream.h"
 
-#include "proxy/forward/shard.h"
-#include "proxy/frontend/client.h"
+#include <cassert>
 
 namespace stele::proxy {
 
@@ -10,16 +9,14 @@ using ScanStatus = resp::ReplyScanner::Status;
 Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane)
     : shard_(shard), db_(db), protocol_(protocol), lane_(lane), link_(shard.loop(), *this) {}
 
-Upstream::~Upstream() = default;
-
 bool Upstream::suits(const Upstream& wanted) const {
   return this == &wanted || (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
                              lane_ != Lane::kShort && wanted.lane_ == Lane::kShort);
 }
 
 void Upstream::add(Ref<Exchange> exchange) {
+  assert(!exchange->local);
   if (!link_.in_use()) connect();
-  exchange->upstream = this;
   exchanges_.push_back(std::move(exchange));
 }
 
@@ -32,33 +29,38 @@ void Upstream::connect() {
 }
 
 void Upstream::on_replies() {
-  while (!link_.input().empty() && (greeting_replies_ > 0 ? take_greeting_reply() : deliver())) {
+  Step step = Step::kTookReply;
+  while (step == Step::kTookReply && !link_.input().empty()) {
+    step = greeting_replies_ > 0 ? take_greeting_reply() : deliver();
   }
   // Only now, so that the descriptors which came behind their replies are already in place.
-  for (const Ref<Client>& client : answered_) client->serve();
+  for (const Ref<Exchange>& exchange : answered_) {
+    if (exchange->owner != nullptr) exchange->owner->on_replies();
+  }
   answered_.clear();
   link_.receive();
 }
 
-bool Upstream::take_greeting_reply() {
+Upstream::Step Upstream::take_greeting_reply() {
   const std::string_view input = link_.input().data();
   const auto [status, bytes] = resp::ReplyScanner().scan(input);
-  if (status == ScanStatus::kIncomplete) return false;
+  if (status == ScanStatus::kIncomplete) return Step::kNeedsInput;
   if (status == ScanStatus::kError || input[0] == '-') {
     fail(std::string(input.substr(1, std::min<size_t>(input.find('\r') - 1, 300))));
-    return false;
+    return Step::kFailed;
   }
   link_.input().consume(bytes);
   if (--greeting_replies_ == 0) link_.output().splice(early_);
-  return true;
+  return Step::kTookReply;
 }
 
-bool Upstream::deliver() {
+Upstream::Step Upstream::deliver() {
   if (exchanges_.empty()) {
     fail("it sent a reply that nobody asked for");
-    return false;
+    return Step::kFailed;
   }
   const Ref<Exchange> exchange = exchanges_.front();
+  assert(exchange->unanswered > 0);
   resp::Input& input = link_.input();
   size_t taken = 0;
   ScanStatus status = ScanStatus::kComplete;
@@ -78,14 +80,14 @@ bool Upstream::deliver() {
   if (status == ScanStatus::kError) {
     exchange->broken = true;
     fail("it sent a malformed reply");
-    return false;
+    return Step::kFailed;
   }
   if (exchange->unanswered == 0) exchanges_.pop_front();
   if (exchange->on_reply && exchange->unanswered == 0) {
-    exchange->on_reply(exchange->held.take_string());
+    exchange->on_reply(exchange->buffer.take_string());
   }
-  if (exchange->client != nullptr) answered_.emplace_back(exchange->client);
-  return status == ScanStatus::kComplete;
+  if (exchange->owner != nullptr) answered_.push_back(exchange);
+  return status == ScanStatus::kComplete ? Step::kTookReply : Step::kNeedsInput;
 }
 
 void Upstream::fail(std::string_view why) {
@@ -103,9 +105,16 @@ void Upstream::fail(std::string_view why) {
       if (exchange->broken || exchange->sink == nullptr) continue;
       resp::Writer(*exchange->sink, protocol_).error(error);
     }
-    if (exchange->client == nullptr) continue;
-    exchange->broken ? exchange->client->close_after_replies() : exchange->client->wake();
+    if (exchange->owner != nullptr) exchange->owner->on_lost(*exchange);
   }
+}
+
+Upstream& UpstreamPool::get(Shard& shard, int db, resp::Protocol protocol, Lane lane) {
+  assert(db >= 0 && db < protocol::kDatabases);
+  const size_t kind = static_cast<size_t>(lane) * 2 + (protocol == resp::Protocol::kResp3 ? 1 : 0);
+  auto& upstream = upstreams_[shard.index() * kPerShard + kind * protocol::kDatabases + db];
+  if (!upstream) upstream = std::make_unique<Upstream>(shard, db, protocol, lane);
+  return *upstream;
 }
 
 }  // namespace stele::proxy

@@ -3,25 +3,25 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <vector>
 
 #include "common/net/link.h"
+#include "common/protocol/databases.h"
 #include "common/resp/reply_parser.h"
 #include "proxy/forward/exchange.h"
+#include "proxy/forward/shard.h"
 
 namespace stele::proxy {
-
-class Shard;
 
 // Long transfers and scripts have upstreams of their own, so that short commands do not queue
 // behind them, and so that SCRIPT KILL has a way in.
 enum class Lane : uint8_t { kShort, kBulk, kScript };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
-class Upstream final : net::Link::Owner {
+class Upstream final : net::Link::Owner, Shard::Connection {
  public:
   Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane);
-  ~Upstream();
 
   // Whether a command for `wanted` may follow a client's earlier ones here.
   bool suits(const Upstream& wanted) const;
@@ -33,18 +33,19 @@ class Upstream final : net::Link::Owner {
   // Where the last exchange's requests go.
   resp::Output& requests() { return greeting_replies_ == 0 ? link_.output() : early_; }
 
-  void fail(std::string_view why);
-
  private:
+  enum class Step { kTookReply, kNeedsInput, kFailed };
+
+  void fail(std::string_view why) override;
   void on_replies() override;
   void on_lost(std::string_view why) override { fail(why); }
 
   void connect();
-  // These return false if they need more input, or have failed the upstream.
-  bool take_greeting_reply();
-  bool deliver();
+  Step take_greeting_reply();
+  Step deliver();
 
   Shard& shard_;
+  Registry<Shard::Connection>::Entry registration_{shard_.connections(), *this};
   int db_;
   resp::Protocol protocol_;
   Lane lane_;
@@ -55,7 +56,20 @@ class Upstream final : net::Link::Owner {
   resp::ReplyScanner scanner_;
   size_t reply_bytes_ = 0;
   std::deque<Ref<Exchange>> exchanges_;  // bounded by the clients' windows
-  std::vector<Ref<Client>> answered_;
+  std::vector<Ref<Exchange>> answered_;
+};
+
+// One thread's upstreams: one for each server, database, RESP version and lane that has been used.
+class UpstreamPool {
+ public:
+  explicit UpstreamPool(size_t shards) : upstreams_(shards * kPerShard) {}
+
+  Upstream& get(Shard& shard, int db, resp::Protocol protocol, Lane lane);
+
+ private:
+  static constexpr size_t kPerShard = size_t{protocol::kDatabases} * 2 * 3;
+
+  std::vector<std::unique_ptr<Upstream>> upstreams_;
 };
 
 }  // namespace stele::proxy

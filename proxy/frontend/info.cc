@@ -7,7 +7,6 @@
 #include "common/base/version.h"
 #include "common/resp/reply_parser.h"
 #include "proxy/frontend/info_text.h"
-#include "proxy/worker.h"
 #include "rdma/fabrics.h"
 
 namespace stele::proxy {
@@ -44,32 +43,35 @@ void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
 
 }  // namespace
 
-void ProxyReport::add(Worker& worker) {
+void ProxyReport::add_thread(const Config& config, size_t thread_clients, const Stats& thread_stats,
+                             const Reader& reader, int64_t now_ns) {
   ++threads;
-  port = worker.config().connections.port;
-  maxclients = worker.config().connections.maxclients;
-  clients += worker.clients().size();
-  descriptors += worker.descriptors().size();
-  near_cache_bytes += worker.near_cache().bytes();
-  stats.add(worker.stats());
-  for (const auto& fabric_port : worker.ports()) {
-    const rdma::ReadCounts& counts = fabric_port->reader().counts();
-    reads.reads += counts.reads;
-    reads.bytes += counts.bytes;
-    reads.doorbells += counts.doorbells;
-  }
+  port = config.connections.port;
+  maxclients = config.connections.maxclients;
+  clients += thread_clients;
+  descriptors += reader.descriptors();
+  near_cache_bytes += reader.near_cache_bytes();
+  reads += reader.sessions().read_counts();
+  stats.add(thread_stats);
 
-  servers.resize(worker.shards().size());
-  for (const auto& shard : worker.shards()) {
-    Server& server = servers[shard->index()];
-    Session& session = shard->session();
-    const bool attached = session.lease().session() != 0;
-    server.address = shard->address().text();
-    server.slots = protocol::format_slots(session.greeting().slots);
-    server.fabrics.emplace(attached ? session.attachment().port().endpoint().name() : "none");
-    server.up &= shard->ready();
-    server.any_session |= attached;
-    server.all_leases_running &= session.lease().running(worker.loop().now_ns());
+  // A server counts each fetched key as a GET, even if it was part of an MGET or was thrown away.
+  const FetchCounts& fetched = reader.fetch_counts();
+  stats.hits -= static_cast<int64_t>(fetched.hits);
+  stats.misses -= static_cast<int64_t>(fetched.misses);
+  stats.calls[commands::find_command("get")->id] -=
+      static_cast<int64_t>(fetched.hits + fetched.misses);
+
+  servers.resize(reader.sessions().size());
+  for (size_t shard = 0; shard < servers.size(); ++shard) {
+    Server& server = servers[shard];
+    const Session& session = reader.sessions()[shard];
+    FabricPort* fabric = session.port();
+    server.address = session.address().text();
+    server.slots = protocol::format_slots(session.connection().greeting().slots);
+    server.fabrics.emplace(fabric != nullptr ? fabric->endpoint().name() : "none");
+    server.up &= session.ready();
+    server.any_session |= fabric != nullptr;
+    server.all_leases_running &= session.lease().running(now_ns);
   }
 }
 
@@ -97,9 +99,9 @@ std::string ProxyReport::stele_section() const {
       "lease_state:{}\r\none_sided_gets:{}\r\nnear_cache_gets:{}\r\nfallback_gets:{}\r\n",
       kVersion, threads, joined(fabrics, ","), rdma::fake_device_loaded(),
       lease_word(any_session, all_running), stats.one_sided_gets, stats.near_cache_gets,
-      std::accumulate(stats.fallbacks.begin(), stats.fallbacks.end(), uint64_t{0}));
+      std::accumulate(stats.fallbacks.keys.begin(), stats.fallbacks.keys.end(), uint64_t{0}));
   for (size_t i = 0; i < kFallbackNames.size(); ++i) {
-    text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], stats.fallbacks[i]);
+    text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], stats.fallbacks.keys[i]);
   }
   text += fmt::format(
       "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"

@@ -9,11 +9,9 @@
 #include "common/resp/writer.h"
 #include "proxy/forward/merges.h"
 #include "proxy/frontend/stats.h"
-#include "rdma/reader.h"
+#include "proxy/reader/reader.h"
 
 namespace stele::proxy {
-
-class Worker;
 
 // The state of all threads, which add themselves one after another.
 struct ProxyReport {
@@ -26,7 +24,8 @@ struct ProxyReport {
     bool all_leases_running = true;
   };
 
-  void add(Worker& worker);
+  void add_thread(const Config& config, size_t thread_clients, const Stats& thread_stats,
+                  const Reader& reader, int64_t now_ns);
   std::string stele_section() const;
 
   Stats stats;

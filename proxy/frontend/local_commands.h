@@ -1,18 +1,64 @@
-// The commands that the proxy answers itself, because they are about its own connections.
+// The commands that the proxy answers itself, because they are about its own connections. One for
+// each client.
+//
+// Those that need the other threads return kWait while they visit them, and answer when the same
+// request is offered again.
 #pragma once
 
-#include <span>
-#include <string_view>
+#include <memory>
 
-#include "proxy/forward/request.h"
+#include "common/connection/client_list.h"
+#include "proxy/forward/forwarder.h"
+#include "proxy/frontend/thread.h"
 
 namespace stele::proxy {
 
-struct LocalCommand {
-  std::string_view name;
-  bool (*answer)(Client&, const Request&);
-};
+class LocalCommands {
+ public:
+  LocalCommands(const Config& config, connection::Identity& identity, Thread& thread,
+                Forwarder& forwarder, ReplyQueue& replies, Stats& stats, Waiter& waiter)
+      : password_(config.connections.requirepass),
+        identity_(identity),
+        thread_(thread),
+        forwarder_(forwarder),
+        replies_(replies),
+        stats_(stats),
+        waiter_(waiter) {}
+  LocalCommands(const LocalCommands&) = delete;
+  LocalCommands& operator=(const LocalCommands&) = delete;
+  ~LocalCommands();
 
-std::span<const LocalCommand> local_commands();
+  // For a runnable request whose route is kLocal.
+  Dispatch run(const Request& request);
+
+ private:
+  // What the threads leave for the request in hand. Only the client's own thread uses `waiter`.
+  struct Visit {
+    Waiter* waiter;  // null once the visit is over, or the client has gone
+    connection::ClientFilter filter;
+    std::string lines;
+    size_t killed = 0;
+    bool kills_caller = false;
+    ProxyReport report;
+  };
+
+  Dispatch answer_at_once(const Request& request);
+  Dispatch client_list(const Request& request);
+  Dispatch client_kill(const Request& request);
+  Dispatch reset_stats(const Request& request);
+  Dispatch info(const Request& request);
+
+  Dispatch visit_all(connection::ClientFilter filter, std::function<void(Thread&, Visit&)> each);
+  resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
+
+  const std::string& password_;
+  connection::Identity& identity_;
+  Thread& thread_;
+  Forwarder& forwarder_;
+  ReplyQueue& replies_;
+  Stats& stats_;
+  Waiter& waiter_;
+  std::shared_ptr<Visit> visit_;
+};
 
 }  // namespace stele::proxy

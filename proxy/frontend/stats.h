@@ -1,43 +1,19 @@
 // One thread's counters. INFO adds them up over the threads.
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <string_view>
 #include <vector>
 
 #include "common/commands/table.h"
+#include "proxy/reader/fallback.h"
 
 namespace stele::proxy {
 
-// Why a key was read over RESP.
-enum class Fallback : uint8_t {
-  kNoFabric,
-  kNoDescriptor,
-  kLease,
-  kGeneration,
-  kStamp,
-  kChecksum,
-  kTtl,
-  kReadError,
-  kReadTimeout,
-  kOrder,
-  kNone,
-};
-
-inline constexpr std::array<std::string_view, static_cast<size_t>(Fallback::kNone)> kFallbackNames =
-    {"no_fabric", "no_descriptor", "lease",      "generation",   "stamp",
-     "checksum",  "ttl",           "read_error", "read_timeout", "order"};
-
 struct Stats {
-  void count_fallbacks(Fallback reason, size_t keys) {
-    fallbacks[static_cast<size_t>(reason)] += keys;
-  }
-
   void add(const Stats& other) {
     one_sided_gets += other.one_sided_gets;
     near_cache_gets += other.near_cache_gets;
-    for (size_t i = 0; i < fallbacks.size(); ++i) fallbacks[i] += other.fallbacks[i];
+    for (size_t i = 0; i < fallbacks.keys.size(); ++i) fallbacks.keys[i] += other.fallbacks.keys[i];
     hits += other.hits;
     misses += other.misses;
     for (size_t i = 0; i < calls.size(); ++i) calls[i] += other.calls[i];
@@ -49,10 +25,9 @@ struct Stats {
 
   uint64_t one_sided_gets = 0;
   uint64_t near_cache_gets = 0;
-  std::array<uint64_t, kFallbackNames.size()> fallbacks{};
+  FallbackCounts fallbacks;
 
-  // What to add to the servers' own counts so that they show what the clients did. A server counts
-  // each fetched key as a GET, even if it was part of an MGET or is then thrown away.
+  // What to add to the servers' own counts so that they show what the clients did.
   int64_t hits = 0;
   int64_t misses = 0;
   std::vector<int64_t> calls = std::vector<int64_t>(commands::all_commands().size());

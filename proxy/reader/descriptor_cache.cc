@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cassert>
+
 #include "common/protocol/messages.h"
 
 namespace stele::proxy {
@@ -29,8 +31,9 @@ DescriptorCache::DescriptorCache(size_t budget_bytes) : budget_bytes_(budget_byt
   if (bytes > 2 * kPageBytes) madvise(memory + skip, bytes - 2 * kPageBytes, MADV_HUGEPAGE);
 }
 
-CachedDescriptor DescriptorCache::hold(const protocol::Grant& grant, int db, std::string_view key,
-                                       uint32_t session, int64_t requested_ns) {
+CachedDescriptor DescriptorCache::from_grant(const protocol::Grant& grant, int db,
+                                             std::string_view key, uint32_t session,
+                                             int64_t requested_ns) {
   const protocol::Descriptor& descriptor = grant.descriptor;
   const bool large = descriptor.value_bytes >= protocol::kLargeValueBytes || !grant.extents.empty();
   return {.key_hash = hash(db, key),
@@ -47,45 +50,48 @@ CachedDescriptor DescriptorCache::hold(const protocol::Grant& grant, int db, std
           .refused = Fallback::kNone};
 }
 
-void DescriptorCache::put(const CachedDescriptor& held) {
-  if (CachedDescriptor* other = find(held.key_hash)) {
-    const bool usable = other->session == held.session && other->refused == Fallback::kNone;
-    if (usable && other->stamp > held.stamp) return;
+void DescriptorCache::put(const CachedDescriptor& descriptor) {
+  assert(descriptor.session != 0);
+  if (CachedDescriptor* other = find(descriptor.key_hash)) {
+    const bool usable = other->session == descriptor.session && other->refused == Fallback::kNone;
+    if (usable && other->stamp > descriptor.stamp) return;
     remove(*other);
   }
-  const size_t cost = cost_bytes(held);
+  const size_t cost = cost_bytes(descriptor);
   if (cost > budget_bytes_) return;
   while (used_bytes_ + cost > budget_bytes_) evict_one();
+  assert(!unused_.empty() || slots_.size() < slots_.capacity());
   if (unused_.empty()) unused_.push_back(&slots_.emplace_back());
   CachedDescriptor* slot = unused_.back();
   unused_.pop_back();
-  *slot = held;
+  *slot = descriptor;
   used_bytes_ += cost;
-  index_.insert(held.key_hash, slot);
+  index_.insert(descriptor.key_hash, slot);
 }
 
 void DescriptorCache::erase(uint64_t hash) {
-  if (CachedDescriptor* held = find(hash)) remove(*held);
+  if (CachedDescriptor* descriptor = find(hash)) remove(*descriptor);
 }
 
-size_t DescriptorCache::cost_bytes(const CachedDescriptor& held) {
-  if (!held.large) return kDescriptorCostBytes;
+size_t DescriptorCache::cost_bytes(const CachedDescriptor& descriptor) {
+  if (!descriptor.large) return kDescriptorCostBytes;
   return kDescriptorCostBytes + sizeof(LargeValue) +
-         held.large->extents.size() * sizeof(protocol::Extent);
+         descriptor.large->extents.size() * sizeof(protocol::Extent);
 }
 
-void DescriptorCache::remove(CachedDescriptor& held) {
-  index_.erase(held.key_hash, &held);
-  used_bytes_ -= cost_bytes(held);
-  held = {};
-  unused_.push_back(&held);
+void DescriptorCache::remove(CachedDescriptor& descriptor) {
+  index_.erase(descriptor.key_hash, &descriptor);
+  used_bytes_ -= cost_bytes(descriptor);
+  descriptor = {};
+  unused_.push_back(&descriptor);
 }
 
 void DescriptorCache::evict_one() {
   while (true) {
     hand_ = (hand_ + 1) % slots_.size();
-    CachedDescriptor& held = slots_[hand_];
-    if (held.session != 0 && !std::exchange(held.read_lately, false)) return remove(held);
+    CachedDescriptor& descriptor = slots_[hand_];
+    if (descriptor.session != 0 && !std::exchange(descriptor.read_lately, false))
+      return remove(descriptor);
   }
 }
 

@@ -7,10 +7,9 @@
 #include <vector>
 
 #include "common/base/hash_index.h"
-#include "common/connection/identity.h"
 #include "common/protocol/databases.h"
 #include "common/protocol/descriptor.h"
-#include "proxy/frontend/stats.h"
+#include "proxy/reader/fallback.h"
 #include "proxy/reader/near_cache.h"
 
 namespace stele::proxy {
@@ -58,25 +57,27 @@ class DescriptorCache {
   }
 
   // Makes a grant into what the cache keeps. The time to live counts from `requested_ns`.
-  static CachedDescriptor hold(const protocol::Grant& grant, int db, std::string_view key,
-                               uint32_t session, int64_t requested_ns);
+  static CachedDescriptor from_grant(const protocol::Grant& grant, int db, std::string_view key,
+                                     uint32_t session, int64_t requested_ns);
 
   void prefetch_bucket(uint64_t hash) const { index_.prefetch_bucket(hash); }
   void prefetch_descriptor(uint64_t hash) const { index_.prefetch_node(hash); }
   // Valid until the next put() or erase().
   CachedDescriptor* find(uint64_t hash) const {
-    return index_.find(hash,
-                       [hash](const CachedDescriptor& held) { return held.key_hash == hash; });
+    return index_.find(
+        hash, [hash](const CachedDescriptor& descriptor) { return descriptor.key_hash == hash; });
   }
 
+  // For a session to mark its descriptors with. Never zero, and never the same twice.
+  uint32_t new_session_id() { return ++last_session_id_; }
   // Descriptors come over several connections, so one that was overtaken is ignored.
-  void put(const CachedDescriptor& held);
+  void put(const CachedDescriptor& descriptor);
   void erase(uint64_t hash);
   size_t size() const { return index_.size(); }
 
  private:
-  static size_t cost_bytes(const CachedDescriptor& held);
-  void remove(CachedDescriptor& held);
+  static size_t cost_bytes(const CachedDescriptor& descriptor);
+  void remove(CachedDescriptor& descriptor);
   void evict_one();
 
   size_t budget_bytes_;
@@ -85,6 +86,7 @@ class DescriptorCache {
   std::vector<CachedDescriptor> slots_;
   std::vector<CachedDescriptor*> unused_;
   size_t hand_ = 0;
+  uint32_t last_session_id_ = 0;
   HashIndex<CachedDescriptor> index_;
 };
 

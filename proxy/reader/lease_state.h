@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "common/protocol/descriptor.h"
-#include "proxy/frontend/stats.h"
 #include "proxy/reader/descriptor_cache.h"
+#include "proxy/reader/fallback.h"
 
 namespace stele::proxy {
 
@@ -28,7 +28,7 @@ class LeaseState {
 
   // Whether the descriptor still holds: session, lease, generations and time to live. Before a read
   // this only saves effort. What makes the read good is that it holds after the completion.
-  Fallback check_descriptor(const CachedDescriptor& held, int64_t now_ns) const;
+  Fallback check_descriptor(const CachedDescriptor& descriptor, int64_t now_ns) const;
 
  private:
   bool retired(uint64_t offset, uint32_t generation) const;
@@ -41,7 +41,7 @@ class LeaseState {
 };
 
 // These look at the proxy's own copy of what was read: the stamp, or the stamp and the key.
-Fallback check_stamp(const CachedDescriptor& held, const void* stamp);
-Fallback check_record(const CachedDescriptor& held, std::string_view key, const char* record);
+Fallback check_stamp(const CachedDescriptor& descriptor, const void* stamp);
+Fallback check_record(const CachedDescriptor& descriptor, std::string_view key, const char* record);
 
 }  // namespace stele::proxy

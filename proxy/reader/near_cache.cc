@@ -1,5 +1,7 @@
 #include "proxy/reader/near_cache.h"
 
+#include <cassert>
+
 namespace stele::proxy {
 namespace {
 
@@ -7,7 +9,7 @@ namespace {
 // push out each copy shortly before its next use.
 constexpr int64_t kNearProtectedNs = 1'000'000'000;
 
-size_t bytes_of(const NearCopy& copy) { return copy.key.size() + copy.reply.size(); }
+size_t bytes_of(const NearCopy& copy) { return copy.key.size() + copy.value.size(); }
 
 }  // namespace
 
@@ -23,6 +25,7 @@ bool NearCache::wants(LargeValue& large, size_t bytes, int64_t now_ns) {
 void NearCache::keep(LargeValue& large, NearCopy copy, int64_t now_ns) {
   if (large.cache_ != nullptr || !make_room(bytes_of(copy), now_ns)) return;
   used_bytes_ += bytes_of(copy);
+  assert(used_bytes_ <= budget_bytes_);
   large.copy_ = std::move(copy);
   large.used_ns_ = now_ns;
   large.cache_ = this;
@@ -37,6 +40,7 @@ void NearCache::note_hit(LargeValue& large, int64_t now_ns) {
 
 void NearCache::drop(LargeValue& large) {
   if (large.cache_ == nullptr) return;
+  assert(large.cache_ == this && used_bytes_ >= bytes_of(large.copy_));
   used_bytes_ -= bytes_of(large.copy_);
   by_last_use_.erase(large.place_);
   large.copy_ = {};

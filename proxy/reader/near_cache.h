@@ -14,11 +14,11 @@ namespace stele::proxy {
 
 class NearCache;
 
-// A value that was read and validated, as a whole reply.
+// A value that was read and validated.
 struct NearCopy {
   std::string key;
-  std::span<char> reply;
-  Ref<Shared> keeper;
+  std::span<char> value;
+  Ref<Shared> owner;
 };
 
 // The part of a descriptor that only a large value has.
@@ -27,7 +27,7 @@ class LargeValue final : public Shared {
   explicit LargeValue(std::vector<protocol::Extent> value_extents)
       : extents(std::move(value_extents)) {}
 
-  // Its keeper is null if there is none.
+  // Its owner is null if there is none.
   const NearCopy& copy() const { return copy_; }
 
   const std::vector<protocol::Extent> extents;  // empty if the value follows the key
@@ -44,7 +44,7 @@ class LargeValue final : public Shared {
   std::list<LargeValue*>::iterator place_;
 };
 
-// It must outlive every Large.
+// It must outlive every LargeValue.
 class NearCache {
  public:
   explicit NearCache(size_t budget_bytes) : budget_bytes_(budget_bytes) {}

@@ -1,260 +1,237 @@
-// A run's one-sided reads, their validation, and the replies.
+#include "proxy/reader/record_reads.h"
+
+#include <cassert>
+
 #include "common/protocol/record.h"
 #include "common/protocol/safeguards.h"
-#include "proxy/frontend/client.h"
-#include "proxy/frontend/read_run.h"
-#include "proxy/worker.h"
 
 namespace stele::proxy {
 namespace {
 
+using Source = KeyRead::Source;
+
 // After this much, other clients get a turn.
 constexpr size_t kDigestTurnBytes = size_t{512} << 10;
-constexpr size_t kMaxIdleScratchBytes = size_t{2} << 20;
-constexpr size_t kMaxIdleItems = 1024;
+constexpr size_t kMaxIdleRecordBytes = size_t{2} << 20;
 
-constexpr std::string_view kWrongTypeError =
-    "WRONGTYPE Operation against a key holding the wrong kind of value";
+// The record's header has served its purpose by the time that anyone uses the margin.
+static_assert(protocol::kRecordHeaderBytes >= kValueMarginBefore);
 
-size_t value_offset(const CachedDescriptor& held) {
-  return protocol::kRecordHeaderBytes + held.key_bytes;
+size_t value_offset(const CachedDescriptor& descriptor) {
+  return protocol::kRecordHeaderBytes + descriptor.key_bytes;
 }
 
+char* record_of(const KeyRead& key) { return key.value - value_offset(key.descriptor); }
+
 // A value that follows its key counts as one extent.
-protocol::Extent value_extent(const CachedDescriptor& held, size_t index) {
-  if (held.has_extents()) return held.large->extents[index];
-  return {held.offset + value_offset(held), held.value_bytes, held.generation};
+protocol::Extent value_extent(const CachedDescriptor& descriptor, size_t index) {
+  if (descriptor.has_extents()) return descriptor.large->extents[index];
+  return {descriptor.offset + value_offset(descriptor), descriptor.value_bytes,
+          descriptor.generation};
 }
 
 }  // namespace
 
-bool ReadRun::attached(const Item& item) const {
-  const uint32_t session = legs_[item.shard]->session.lease().session();
-  return session == item.held.session ||
-         (session != 0 && !protocol::enforced(protocol::Safeguard::kSessionCheck));
+RecordReads::RecordReads(net::Loop& loop, const Config& config, const SessionSet& sessions,
+                         NearCache& near_cache, const ValueMemory& memory, Owner& owner)
+    : loop_(loop),
+      near_cache_(near_cache),
+      memory_(memory),
+      owner_(owner),
+      verify_checksums_(config.verify_checksums),
+      turn_timer_(loop.timer([this] { continue_digest(); })) {
+  for (size_t shard = 0; shard < sessions.size(); ++shard) {
+    shards_.push_back(std::make_unique<ShardReads>(*this, sessions[shard]));
+  }
 }
 
-void ReadRun::read() {
-  stage_ = Stage::kReading;
-  // All of the scratch space is taken first, since that may move it.
-  for (Item& item : items_) {
-    if (item.source == Source::kRead) find_space(item);
+RecordReads::Progress RecordReads::start(std::span<KeyRead> keys) {
+  assert(shards_in_flight_ == 0);
+  keys_ = keys;
+  cursor_ = {};
+  find_space();
+  for (const auto& shard : shards_) {
+    shard->reads.clear();
+    shard->keys.clear();
   }
-  for (const auto& leg : legs_) {
-    leg->reads.clear();
-    leg->items.clear();
+  for (KeyRead& key : keys_) {
+    if (key.one_sided()) queue_reads(key);
   }
-  for (uint32_t position = 0; position < items_.size(); ++position) queue_reads(position);
 
-  for (const auto& leg : legs_) {
-    if (leg->reads.empty()) continue;
-    FabricPort& port = leg->session.attachment().port();
+  for (const auto& shard : shards_) {
+    if (shard->reads.empty()) continue;
+    FabricPort& port = *shard->session.port();
     if (port.reader().synchronous()) {
-      port.reader().read_now(leg->reads);
+      port.reader().read_now(shard->reads);
     } else {
-      ++awaited_;
-      port.start(*leg);
+      ++shards_in_flight_;
+      port.start(*shard);
     }
   }
-  if (awaited_ == 0) digest();
+  return shards_in_flight_ == 0 ? digest() : Progress::kPending;
 }
 
-void ReadRun::find_space(Item& item) {
-  const size_t record_bytes = value_offset(item.held) + item.held.value_bytes;
-  if (!item.held.large) {
-    item.scratch_offset = take_scratch(record_bytes);
-    return;
-  }
-  LargeValue& large = *item.held.large;
-  if (const NearCopy& copy = large.copy(); copy.keeper && copy.key == item.key) {
-    item.space = {copy.keeper, copy.reply.data()};
-    item.near_bytes = static_cast<uint32_t>(copy.reply.size());
-    item.source = Source::kNearCopy;
-    return;
-  }
-  // Two more for the line end that makes it a reply.
-  const size_t bytes = record_bytes + 2;
-  item.to_keep = worker_.near_cache().wants(large, bytes, worker_.loop().now_ns());
-  item.space = item.to_keep ? worker_.reply_memory().for_keeping(bytes)
-                            : worker_.reply_memory().for_reply(bytes);
+void RecordReads::trim() {
+  assert(shards_in_flight_ == 0);
+  if (short_records_.size() > kMaxIdleRecordBytes) short_records_ = std::vector<char>();
 }
 
-void ReadRun::queue_reads(uint32_t position) {
-  Item& item = items_[position];
-  if (item.source != Source::kRead && item.source != Source::kNearCopy) return;
-  if (!attached(item)) {
-    item.refusal = Fallback::kLease;
+void RecordReads::find_space() {
+  const auto space_for = [](const KeyRead& key) {
+    return protocol::padded(value_offset(key.descriptor) + key.descriptor.value_bytes);
+  };
+  size_t bytes = 0;
+  for (const KeyRead& key : keys_) {
+    if (key.source == Source::kRecord && !key.descriptor.large) bytes += space_for(key);
+  }
+  if (short_records_.size() < bytes) short_records_.resize(2 * bytes);
+
+  char* next = short_records_.data();
+  for (KeyRead& key : keys_) {
+    if (key.source != Source::kRecord) continue;
+    if (key.descriptor.large) {
+      find_large_space(key);
+    } else {
+      key.value = std::exchange(next, next + space_for(key)) + value_offset(key.descriptor);
+    }
+  }
+}
+
+void RecordReads::find_large_space(KeyRead& key) {
+  LargeValue& large = *key.descriptor.large;
+  if (const NearCopy& copy = large.copy(); copy.owner && copy.key == key.key) {
+    key.source = Source::kNearCopy;
+    key.value = copy.value.data();
+    key.owner = copy.owner;
     return;
   }
-  Leg& leg = *legs_[item.shard];
-  Attachment& attachment = leg.session.attachment();
+  const size_t bytes =
+      value_offset(key.descriptor) + key.descriptor.value_bytes + kValueMarginAfter;
+  key.for_near_cache = near_cache_.wants(large, bytes, loop_.now_ns());
+  ValueBuffer buffer =
+      key.for_near_cache ? memory_.for_near_cache(bytes) : memory_.for_one_use(bytes);
+  key.value = buffer.bytes + value_offset(key.descriptor);
+  key.owner = std::move(buffer.owner);
+}
+
+void RecordReads::queue_reads(KeyRead& key) {
+  if (!attached(key)) {
+    key.refusal = Fallback::kLease;
+    return;
+  }
+  ShardReads& shard = *shards_[key.shard];
+  rdma::Peer& peer = shard.session.peer();
   const auto queue = [&](uint64_t offset, void* into, size_t bytes) {
-    leg.reads.push_back(
-        {&attachment.peer(), offset, static_cast<char*>(into), static_cast<uint32_t>(bytes), 0});
-    leg.items.push_back(position);
+    shard.reads.push_back(
+        {&peer, offset, static_cast<char*>(into), static_cast<uint32_t>(bytes), 0});
+    shard.keys.push_back(&key);
   };
 
-  const CachedDescriptor& held = item.held;
-  if (item.source == Source::kNearCopy)
-    return queue(held.offset, &item.near_stamp, protocol::kStampBytes);
-  char* record = record_of(item);
-  const bool copied_in_digest = held.large && attachment.peer().mapping() != nullptr;
-  const bool whole = !copied_in_digest && !held.has_extents();
-  queue(held.offset, record, value_offset(held) + (whole ? held.value_bytes : 0));
+  const CachedDescriptor& descriptor = key.descriptor;
+  if (key.source == Source::kNearCopy) {
+    return queue(descriptor.offset, &key.near_stamp, protocol::kStampBytes);
+  }
+  const bool copied_in_digest = descriptor.large && peer.mapping() != nullptr;
+  const bool whole = !copied_in_digest && !descriptor.has_extents();
+  queue(descriptor.offset, record_of(key),
+        value_offset(descriptor) + (whole ? descriptor.value_bytes : 0));
   if (whole || copied_in_digest) return;
-  char* into = record + value_offset(held);
-  for (const protocol::Extent& extent : held.large->extents) {
+  char* into = key.value;
+  for (const protocol::Extent& extent : descriptor.large->extents) {
     queue(extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
   }
 }
 
-void ReadRun::on_reads_done(Leg& leg) {
-  if (leg.timed_out) {
-    for (const uint32_t position : leg.items) items_[position].refusal = Fallback::kReadTimeout;
+void RecordReads::on_completed(ShardReads& reads) {
+  assert(shards_in_flight_ > 0);
+  if (reads.timed_out) {
+    for (KeyRead* key : reads.keys) key->refusal = Fallback::kReadTimeout;
   }
-  for (const uint32_t read : leg.failed) items_[leg.items[read]].refusal = Fallback::kReadError;
-  if (attached(items_[leg.items.front()])) leg.session.note_batch(leg);
-  if (--awaited_ > 0) return;
-  digest();
-  resume();
+  for (const uint32_t read : reads.failed) reads.keys[read]->refusal = Fallback::kReadError;
+  if (attached(*reads.keys.front())) reads.session.note_batch(reads);
+  if (--shards_in_flight_ == 0) continue_digest();
 }
 
-void ReadRun::digest() {
-  stage_ = Stage::kDigesting;
-  for (size_t spent = 0; digest_item_ < items_.size(); ++digest_item_) {
-    Item& item = items_[digest_item_];
-    if (item.source != Source::kRead || !item.held.large) continue;
-    if (!attached(item)) item.refusal = Fallback::kLease;
-    if (digest_value_bytes_ == 0) running_.restart();
-    while (item.refusal == Fallback::kNone && digest_value_bytes_ < item.held.value_bytes) {
-      if (spent >= kDigestTurnBytes) return turn_timer_->start(0);
-      spent += digest_some(item, kDigestTurnBytes - spent);
+RecordReads::Progress RecordReads::digest() {
+  for (size_t spent = 0; cursor_.key < keys_.size(); cursor_ = {.key = cursor_.key + 1}) {
+    KeyRead& key = keys_[cursor_.key];
+    if (key.source != Source::kRecord || !key.descriptor.large) continue;
+    if (!attached(key)) key.refusal = Fallback::kLease;
+    if (cursor_.value_bytes == 0) checksum_.restart();
+    while (key.refusal == Fallback::kNone && cursor_.value_bytes < key.descriptor.value_bytes) {
+      if (spent >= kDigestTurnBytes) {
+        turn_timer_->start(0);
+        return Progress::kPending;
+      }
+      spent += digest_some(key, kDigestTurnBytes - spent);
     }
-    item.checksum = running_.value();
-    digest_extent_ = digest_extent_bytes_ = digest_value_bytes_ = 0;
+    key.checksum = checksum_.value();
   }
-  stage_ = Stage::kSettled;
+  validate();
+  return Progress::kDone;
 }
 
-size_t ReadRun::digest_some(Item& item, size_t budget_bytes) {
-  const protocol::Extent extent = value_extent(item.held, digest_extent_);
-  const size_t bytes = std::min(extent.bytes - digest_extent_bytes_, budget_bytes);
-  char* piece = record_of(item) + value_offset(item.held) + digest_value_bytes_;
-  Attachment& attachment = legs_[item.shard]->session.attachment();
-  if (attachment.peer().mapping() == nullptr) {
-    running_.add({piece, bytes});
+size_t RecordReads::digest_some(KeyRead& key, size_t budget_bytes) {
+  const protocol::Extent extent = value_extent(key.descriptor, cursor_.extent);
+  const size_t bytes = std::min(extent.bytes - cursor_.extent_bytes, budget_bytes);
+  char* piece = key.value + cursor_.value_bytes;
+  Session& session = shards_[key.shard]->session;
+  if (session.peer().mapping() == nullptr) {
+    checksum_.add({piece, bytes});
   } else {
-    attachment.port().reader().read_mapped(
-        attachment.peer(), extent.offset + digest_extent_bytes_, bytes,
-        [&](std::string_view source) { running_.copy_and_add(source, piece); });
+    session.port()->reader().read_mapped(
+        session.peer(), extent.offset + cursor_.extent_bytes, bytes,
+        [&](std::string_view source) { checksum_.copy_and_add(source, piece); });
   }
-  digest_value_bytes_ += bytes;
-  digest_extent_bytes_ += bytes;
-  if (digest_extent_bytes_ == extent.bytes) {
-    ++digest_extent_;
-    digest_extent_bytes_ = 0;
+  cursor_.value_bytes += bytes;
+  cursor_.extent_bytes += bytes;
+  if (cursor_.extent_bytes == extent.bytes) {
+    ++cursor_.extent;
+    cursor_.extent_bytes = 0;
   }
   return bytes;
 }
 
-ReadRun::Outcome ReadRun::answer(resp::Writer reply) {
-  // Read only now: every check must be made after the last completion.
-  const int64_t now_ns = worker_.loop().now_ns();
-  size_t first_refused = items_.size();
-  for (size_t position = items_.size(); position-- > 0;) {
-    Item& item = items_[position];
-    if (item.refusal == Fallback::kNone) item.refusal = check(item, now_ns);
-    if (item.refusal == Fallback::kNone) continue;
-    first_refused = position;
-    refuse(item);
-  }
-
-  Outcome outcome;
-  size_t position = 0;
-  size_t answered = 0;
-  for (; answered < commands_.size() && commands_[answered].end_item <= first_refused; ++answered) {
-    const Command& command = commands_[answered];
-    if (command.multiple) reply.array(command.end_item - position);
-    while (position < command.end_item)
-      write_item(items_[position++], command.multiple, reply, now_ns);
-    ++worker_.stats().calls[(command.multiple ? mget_command() : get_command()).id];
-    outcome.consumed_bytes = command.end_byte;
-  }
-  if (answered < commands_.size()) {
-    const Item& refused = items_[first_refused];
-    outcome.refusal = refused.refusal;
-    outcome.plain_requests = refused.ask_plainly ? 1 : 0;
-    // Trying again would only make the client wait for the same trouble.
-    if (refused.refusal == Fallback::kReadTimeout)
-      outcome.plain_requests = commands_.size() - answered;
-  }
-
-  commands_.clear();
-  items_.clear();
-  if (items_.capacity() > kMaxIdleItems) items_.shrink_to_fit();
-  if (scratch_.size() > kMaxIdleScratchBytes) scratch_ = std::vector<char>();
-  scratch_used_ = digest_item_ = 0;
-  input_ = {};
-  client_ = {};
-  return outcome;
+void RecordReads::continue_digest() {
+  if (digest() == Progress::kDone) owner_.on_validated();
 }
 
-Fallback ReadRun::check(const Item& item, int64_t now_ns) {
-  if (item.source != Source::kRead && item.source != Source::kNearCopy) return Fallback::kNone;
-  const CachedDescriptor& held = item.held;
-  const Fallback standing = legs_[item.shard]->session.lease().check_descriptor(held, now_ns);
-  if (standing != Fallback::kNone &&
-      protocol::enforced(protocol::Safeguard::kChecksAfterCompletion)) {
-    return standing;
+void RecordReads::validate() {
+  assert(shards_in_flight_ == 0 && cursor_.key == keys_.size());
+  const int64_t now_ns = loop_.now_ns();
+  for (KeyRead& key : keys_) {
+    if (!key.one_sided() || key.refusal != Fallback::kNone) continue;
+    key.refusal = check(key, now_ns);
+    if (key.descriptor.large && key.refusal == Fallback::kNone) update_near_cache(key, now_ns);
   }
-  if (item.source == Source::kNearCopy) return check_stamp(held, &item.near_stamp);
-  const char* record = record_of(item);
-  const Fallback identity = check_record(held, item.key, record);
-  if (identity != Fallback::kNone || !worker_.config().verify_checksums) return identity;
+}
+
+Fallback RecordReads::check(const KeyRead& key, int64_t now_ns) const {
+  const CachedDescriptor& descriptor = key.descriptor;
+  const Fallback lapse = shards_[key.shard]->session.lease().check_descriptor(descriptor, now_ns);
+  if (lapse != Fallback::kNone && protocol::enforced(protocol::Safeguard::kChecksAfterCompletion)) {
+    return lapse;
+  }
+  if (key.source == Source::kNearCopy) return check_stamp(descriptor, &key.near_stamp);
+  const Fallback mismatch = check_record(descriptor, key.key, record_of(key));
+  if (mismatch != Fallback::kNone || !verify_checksums_) return mismatch;
   const uint64_t checksum =
-      held.large ? item.checksum
-                 : protocol::checksum({record + value_offset(held), held.value_bytes});
-  return checksum == held.checksum ? Fallback::kNone : Fallback::kChecksum;
+      descriptor.large ? key.checksum : protocol::checksum({key.value, descriptor.value_bytes});
+  return checksum == descriptor.checksum ? Fallback::kNone : Fallback::kChecksum;
 }
 
-void ReadRun::write_item(Item& item, bool multiple, resp::Writer reply, int64_t now_ns) {
-  Stats& stats = worker_.stats();
-  ++(item.source == Source::kMissing ? stats.misses : stats.hits);
-  if (item.source == Source::kRead || item.source == Source::kNearCopy) {
-    ++stats.one_sided_gets;
-    stats.near_cache_gets += item.source == Source::kNearCopy ? 1 : 0;
-    if (item.held.large) return write_large(item, reply.output(), now_ns);
-    return reply.bulk({record_of(item) + value_offset(item.held), item.held.value_bytes});
-  }
-  stats.count_fallbacks(item.why_fetched, 1);
-  if (item.source == Source::kFetchedValue)
-    return reply.bulk({record_of(item), item.held.value_bytes});
-  item.source == Source::kOtherType && !multiple ? reply.error(kWrongTypeError) : reply.null();
+void RecordReads::update_near_cache(KeyRead& key, int64_t now_ns) {
+  LargeValue& large = *key.descriptor.large;
+  if (key.source == Source::kNearCopy) return near_cache_.note_hit(large, now_ns);
+  if (!key.for_near_cache) return;
+  near_cache_.keep(
+      large, {std::string(key.key), {key.value, key.descriptor.value_bytes}, key.owner}, now_ns);
 }
 
-void ReadRun::write_large(Item& item, resp::Output& output, int64_t now_ns) {
-  std::span<char> reply(item.space.bytes, item.near_bytes);
-  if (item.source == Source::kNearCopy) {
-    worker_.near_cache().note_hit(*item.held.large, now_ns);
-  } else {
-    // The record's header has served its purpose, and is longer than the reply's.
-    reply = resp::frame_bulk({item.space.bytes + value_offset(item.held), item.held.value_bytes});
-  }
-  if (item.to_keep) {
-    worker_.near_cache().keep(*item.held.large, {std::string(item.key), reply, item.space.keeper},
-                              now_ns);
-  }
-  output.lend({reply.data(), reply.size()}, item.space.keeper.get());
-}
-
-// Makes the next run fetch the key, unless the trouble was not the descriptor's.
-void ReadRun::refuse(const Item& item) {
-  if (item.ask_plainly || item.refusal == Fallback::kLease) return;
-  if (item.refusal == Fallback::kReadTimeout) return;
-  CachedDescriptor* held = worker_.descriptors().find(item.held.key_hash);
-  if (held == nullptr || held->stamp != item.held.stamp) return;
-  held->refused = item.refusal;
-  if (held->large) worker_.near_cache().drop(*held->large);
+bool RecordReads::attached(const KeyRead& key) const {
+  const uint32_t session = shards_[key.shard]->session.lease().session();
+  return session == key.descriptor.session ||
+         (session != 0 && !protocol::enforced(protocol::Safeguard::kSessionCheck));
 }
 
 }  // namespace stele::proxy

@@ -1,197 +1,300 @@
-// The session's connection: dialling, greeting, heartbeats and failure. Attaching and the lease are
-// in session_lease.cc.
 #include "proxy/reader/session.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "common/base/log.h"
+#include "common/protocol/databases.h"
+#include "common/protocol/safeguards.h"
 #include "common/resp/writer.h"
-#include "proxy/worker.h"
+#include "rdma/fabrics.h"
 
 namespace stele::proxy {
 namespace {
 
-// Short, so that service is back soon after a partition heals.
-constexpr int64_t kDialNs = kSecond;
-constexpr int64_t kRedialNs = 100 * kMillisecond;
-constexpr int64_t kLongestTickNs = 250 * kMillisecond;
-// Commands are held this long for a slow fabric, so that first reads are not wasted on RESP.
-constexpr int64_t kAttachPatienceNs = 1500 * kMillisecond;
+// A server that is starting beside the proxy may not listen for this long.
+constexpr int64_t kStartUpNs = kSecond / 2;
+// Commands wait this long for a slow fabric, so that first reads are not wasted on RESP.
+constexpr int64_t kMaxAttachWaitNs = 1500 * kMillisecond;
 // Enough for a server that has just woken to be heard.
-constexpr int64_t kSilentPatienceNs = 100 * kMillisecond;
-constexpr size_t kMaxSessionReplyBytes = size_t{256} << 20;
+constexpr int64_t kMaxSilentWaitNs = 100 * kMillisecond;
+constexpr int64_t kAttachAgainNs = 2 * kSecond;
+
+constexpr char kMalformedMessage[] = "it sent a message that makes no sense";
 
 }  // namespace
 
-Session::Session(Worker& worker, const ServerConfig& server, Observer& observer)
-    : worker_(worker),
-      server_(server),
-      observer_(observer),
-      link_(worker.loop(), *this),
-      timer_(worker.loop().timer([this] { link_.in_use() ? tick() : connect(); })) {
-  timer_->start(0);
+Session::Session(net::Loop& loop, const Config& config, size_t shard, size_t thread,
+                 std::span<const std::unique_ptr<FabricPort>> best_first,
+                 DescriptorCache& descriptors)
+    : loop_(loop),
+      config_(config),
+      shard_(shard),
+      thread_(thread),
+      ports_(best_first),
+      descriptors_(descriptors),
+      created_ns_(loop.now_ns()),
+      connection_(loop, config, config.servers[shard], *this) {}
+
+void Session::attempt_now() {
+  if (!starting_up()) connection_.dial_now();
 }
 
-int64_t Session::patience_ns() {
-  if (!link_.in_use() && !worker_.just_started()) connect();
-  const int64_t timeout_ns = worker_.server_timeout_ns();
-  return was_silent_ ? std::min(kSilentPatienceNs, timeout_ns) : timeout_ns;
+int64_t Session::max_wait_ns() const {
+  const int64_t timeout_ns = config_.server_timeout_ns();
+  return connection_.silent() ? std::min(kMaxSilentWaitNs, timeout_ns) : timeout_ns;
 }
 
-void Session::connect() {
-  silence_ns_ = 0;
-  link_.connect(server_.address, kDialNs);
-  timer_->start(tick_ns());
+std::optional<Session::Asked> Session::wants_description(int db, std::string_view key) {
+  if (descriptors_.size() == 0) return std::nullopt;
+  if (!connection_.greeting().capabilities.has(protocol::Capability::kDescribe))
+    return std::nullopt;
+  CachedDescriptor* cached = descriptors_.find(DescriptorCache::hash(db, key));
+  if (cached == nullptr || !std::exchange(cached->read_lately, false)) return std::nullopt;
+  // Only a session that the server has leased hears of every retirement from now on.
+  const int64_t now_ns = loop_.now_ns();
+  if (!lease_.running(now_ns)) return std::nullopt;
+  return Asked{lease_.session(), now_ns};
 }
 
-void Session::on_connected() {
-  endpoint_ = link_.peer();
-  password_ = worker_.config().password_for(server_);
-  if (!password_.empty()) send(Awaited::kAuth, {"AUTH", password_});
-  send(Awaited::kGreeting, {protocol::kCommand, "HELLO"});
+void Session::take_description(Asked asked, int db, std::string_view key, std::string_view reply) {
+  resp::ReplyReader reader(reply);
+  const std::optional<protocol::Fetched> fetched = protocol::parse_fetched(reader);
+  if (fetched && asked.session == lease_.session())
+    take_grant(fetched->grant, db, key, asked.at_ns);
 }
 
-int64_t Session::tick_ns() const {
-  const int64_t lease_ns = greeting_.lease_ms * kMillisecond;
-  return std::min({kLongestTickNs, worker_.server_timeout_ns() / 4,
-                   lease_ns > 0 ? lease_ns / 4 : kLongestTickNs});
+resp::Output& Session::begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns) {
+  assert(lease_.session() != 0 && keys > 0 && keys <= protocol::kMaxFetchKeys);
+  requests_.push_back({Awaited::kFetch, {lease_.session(), now_ns}, &fetcher});
+  resp::Writer request(connection_.output(), resp::Protocol::kResp2);
+  request.array(3 + keys);
+  request.bulk(protocol::kCommand);
+  request.bulk("FETCH");
+  request.bulk(std::to_string(db));
+  return request.output();
 }
 
-void Session::tick() {
-  timer_->start(tick_ns());
-  // Counted in ticks, so that a pause of this process is not blamed on the server.
-  silence_ns_ += tick_ns();
-  if (silence_ns_ >= worker_.server_timeout_ns() && link_.connected()) {
-    return fail(fmt::format("no answer for {} ms", worker_.config().server_timeout_ms), true);
-  }
-  if (!greeted_) return;
-
-  const int64_t now_ns = worker_.loop().now_ns();
-  if (now_ns - greeted_ns_ >= kAttachPatienceNs) become_ready();
-  if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
-  if (heartbeat_out_) return;
-  heartbeat_out_ = true;
-  if (lease_.session() != 0) return renew();
-  greeting_.version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
-                         : send(Awaited::kPong, {"PING"});
+std::optional<CachedDescriptor> Session::take_grant(std::string_view grant, int db,
+                                                    std::string_view key, int64_t requested_ns) {
+  if (!protocol::parse_grant(grant, key.size(), connection_.greeting(), grant_))
+    return std::nullopt;
+  const CachedDescriptor descriptor =
+      DescriptorCache::from_grant(grant_, db, key, lease_.session(), requested_ns);
+  descriptors_.put(descriptor);
+  return descriptor;
 }
 
-void Session::send(Awaited awaited, std::initializer_list<std::string_view> words) {
-  requests_.push_back({awaited, lease_.session(), worker_.loop().now_ns(), nullptr});
-  resp::write_request(link_.output(), words);
+void Session::follow(int db, std::string_view key) {
+  if (key.size() > protocol::kMaxFollowedKeyBytes) return;
+  if (!connection_.greeting().capabilities.has(protocol::Capability::kFollow)) return;
+  resp::write_request(connection_.output(),
+                      {protocol::kCommand, "FOLLOW", std::to_string(db), key});
 }
 
-void Session::on_replies() {
-  silence_ns_ = 0;
-  resp::Input& input = link_.input();
-  while (true) {
-    const auto [status, bytes] = scanner_.scan(input.data().substr(scanned_bytes_));
-    scanned_bytes_ += bytes;
-    if (status == resp::ReplyScanner::Status::kError || input.size() > kMaxSessionReplyBytes) {
-      return fail("it does not speak RESP", false);
-    }
-    if (status == resp::ReplyScanner::Status::kIncomplete) return link_.receive();
-    const std::string_view reply = input.data().substr(0, std::exchange(scanned_bytes_, 0));
-    input.consume(reply.size());
-    if (!handle(reply) || !link_.connected()) return;
-  }
+void Session::note_batch(const rdma::Batch& batch) {
+  if (attachment_->survives(batch)) return;
+  warn(batch.timed_out
+           ? "reads go unanswered; attaching afresh"
+           : "reads fail; attaching afresh: " + attachment_->port().endpoint().last_error());
+  attach_from(0);
 }
 
-bool Session::handle(std::string_view reply) {
-  if (reply[0] == '>' && (handle_change(reply) || handle_retirements(reply))) return true;
-  if (reply[0] == '>' || requests_.empty()) {
-    fail("it sent a message that makes no sense", false);
-    return false;
-  }
-  const Request request = last_answered_ = requests_.front();
-  requests_.pop_front();
-  switch (request.awaited) {
-    case Awaited::kAuth:
-      // A server without a password says so, and there is no harm in that.
-      if (reply.starts_with("-ERR AUTH")) password_.clear();
-      return reply[0] != '-' || password_.empty() || handle_greeting(reply);
-    case Awaited::kGreeting:
-      return handle_greeting(reply);
-    case Awaited::kTicket:
-      handle_ticket(reply);
-      return true;
-    case Awaited::kRenewal:
-      heartbeat_out_ = false;
-      return handle_renewal(request, reply);
-    case Awaited::kPong:
-      heartbeat_out_ = false;
-      return true;
-    case Awaited::kFetch:
-      request.fetcher->on_fetched(request.session == lease_.session() ? reply : "",
-                                  request.sent_ns);
-      return true;
-  }
-  return true;
-}
-
-bool Session::handle_greeting(std::string_view reply) {
-  std::optional<protocol::Greeting> greeting = protocol::parse_greeting(reply);
-  if (reply.starts_with("-ERR unknown command")) {
-    greeting = protocol::Greeting{.version = 0, .slots = protocol::SlotSet().set()};
-  }
-  if (reply.starts_with("-NOAUTH")) {
-    fail("it needs a password: set --server-password or --requirepass", false);
-    return false;
-  }
-  if (!greeting) {
-    const std::string_view line = reply.substr(1, std::min<size_t>(reply.find('\r') - 1, 300));
-    fail(reply[0] == '-' ? std::string(line) : "its greeting is malformed", false);
-    return false;
-  }
-  greeting_ = std::move(*greeting);
-  greeted_ = true;
-  greeted_ns_ = worker_.loop().now_ns();
-  was_silent_ = false;
-  timer_->start(tick_ns());
-  observer_.on_greeted();
-
-  if (greeting_.version == protocol::kProtocolVersion) {
-    worker_.require_named_fabric(server_.address, greeting_.fabrics, failures_ == 0);
-    attach_from(0);
-    return true;
-  }
-  warn(greeting_.version == 0
+void Session::on_greeted() {
+  greeted_ns_ = loop_.now_ns();
+  for (Observer* observer : observers_) observer->on_greeted(*this);
+  const int64_t version = connection_.greeting().version;
+  if (version == protocol::kProtocolVersion) return attach_from(0);
+  warn(version == 0
            ? "it is not a Stele server, so everything goes over RESP"
            : fmt::format("it speaks protocol version {} and this proxy version {}, so everything "
                          "goes over RESP",
-                         greeting_.version, protocol::kProtocolVersion));
+                         version, protocol::kProtocolVersion));
   become_ready();
-  return true;
 }
 
-void Session::become_ready() {
-  if (!std::exchange(ready_, true)) observer_.on_ready();
+void Session::on_tick() {
+  const int64_t now_ns = loop_.now_ns();
+  if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) become_ready();
+  if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
+  if (std::exchange(heartbeat_out_, true)) return;
+  if (lease_.session() != 0) return renew();
+  connection_.greeting().version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
+                                      : send(Awaited::kPong, {"PING"});
 }
 
-void Session::fail(const std::string& why, bool silent) {
-  // The server closes this connection to end a session, so one loss says little about the server.
-  const bool redial_at_once = ready_ && !silent;
-  ++failures_;
-  was_silent_ = silent || (!link_.connected() && why.ends_with("timed out"));
-  trouble_ = why;
-  warn("unreachable: " + why);
+void Session::on_message(std::string_view reply_or_push) {
+  if (reply_or_push.starts_with('>')) return take_push(reply_or_push);
+  if (requests_.empty()) return connection_.fail(kMalformedMessage);
+  const std::string_view reply = reply_or_push;
+  const auto [awaited, asked, fetcher] = requests_.front();
+  requests_.pop_front();
+  last_answered_ = asked;
+  switch (awaited) {
+    case Awaited::kTicket:
+      return take_ticket(reply);
+    case Awaited::kRenewal:
+      heartbeat_out_ = false;
+      return take_renewal(asked, reply);
+    case Awaited::kPong:
+      heartbeat_out_ = false;
+      return;
+    case Awaited::kFetch:
+      return fetcher->on_fetched(asked.session == lease_.session() ? reply : "", asked.at_ns);
+  }
+}
 
+void Session::on_failed() {
+  warn("unreachable: " + connection_.failure());
   detach();
-  link_.close();
-  scanner_ = {};
-  scanned_bytes_ = 0;
-  greeted_ = ready_ = heartbeat_out_ = false;
+  heartbeat_out_ = false;
   attach_again_ns_ = 0;
-  redial_at_once ? connect() : timer_->start(kRedialNs);
-  if (!redial_at_once) observer_.on_unreachable();
+  // The server closes this connection to end a session, so one loss says little about the server.
+  if (std::exchange(ready_, false) && !connection_.silent()) {
+    connection_.dial_now();
+  } else {
+    if (!starting_up()) ++failed_attempts_;
+    for (Observer* observer : observers_) observer->on_unreachable();
+  }
   for (const Request& request : std::exchange(requests_, {})) {
     if (request.fetcher != nullptr) request.fetcher->on_fetched("", 0);
   }
 }
 
+void Session::send(Awaited awaited, std::initializer_list<std::string_view> words) {
+  requests_.push_back({awaited, {lease_.session(), loop_.now_ns()}, nullptr});
+  resp::write_request(connection_.output(), words);
+}
+
+void Session::take_push(std::string_view push) {
+  switch (protocol::kind_of_push(push)) {
+    case protocol::Push::kRetire:
+      return take_retirements(push);
+    case protocol::Push::kChanged:
+      return take_change(push);
+    case protocol::Push::kUnknown:
+      // Anything that a proxy must heed is sent only to one that named its capability.
+      return;
+  }
+}
+
+void Session::take_retirements(std::string_view push) {
+  const auto retirements = protocol::parse_retirements(push);
+  if (!retirements) return connection_.fail(kMalformedMessage);
+  for (const protocol::Retirement& retirement : *retirements) {
+    // Without a session there are no descriptors to void.
+    if (lease_.session() != 0 && !lease_.retire(retirement)) {
+      return connection_.fail(kMalformedMessage);
+    }
+  }
+  resp::write_request(connection_.output(),
+                      {protocol::kCommand, "ACK", std::to_string(retirements->back().sequence)});
+}
+
+void Session::take_change(std::string_view push) {
+  const std::optional<protocol::Change> change = protocol::parse_change(push);
+  const std::optional<int> db = change ? protocol::to_database(change->db) : std::nullopt;
+  if (!db) return connection_.fail(kMalformedMessage);
+  // The server wrote this after its last reply, so it is as good as a grant in that reply.
+  if (last_answered_.session == 0 || last_answered_.session != lease_.session()) return;
+  const bool from_request = protocol::enforced(protocol::Safeguard::kPushedTtlCountsFromRequest);
+  take_grant(change->grant, *db, change->key, from_request ? last_answered_.at_ns : loop_.now_ns());
+}
+
+void Session::attach_from(size_t port) {
+  detach();
+  attach_again_ns_ = 0;
+  if (port == 0) attach_errors_.clear();
+  const auto& offered = connection_.greeting().fabrics;
+  for (port_ = port; port_ < ports_.size(); ++port_) {
+    const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
+    if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
+    return send(Awaited::kTicket,
+                {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion),
+                 endpoint.name(), endpoint.address(), protocol::Capabilities::all().format()});
+  }
+
+  if (!attach_errors_.empty()) {
+    warn("no fabric works, so GETs go over RESP" + attach_errors_);
+    attach_again_ns_ = loop_.now_ns() + kAttachAgainNs;
+  } else if (!ports_.empty()) {
+    warn("it offers no fabric that this proxy has, so GETs go over RESP");
+  }
+  become_ready();
+}
+
+void Session::take_ticket(std::string_view reply) {
+  const std::optional<resp::Token> ticket = resp::ReplyReader(reply).next();
+  if (!ticket || ticket->type != '$') {
+    return on_attached(ticket && ticket->is_error() ? std::string(ticket->text) : "no ticket");
+  }
+  FabricPort& port = *ports_[port_];
+  try {
+    attachment_ = std::make_unique<Attachment>(
+        loop_, port,
+        port.endpoint().connect_at(connection_.endpoint().host, ticket->text,
+                                   connection_.greeting().arena_bytes),
+        [this](const std::string& error) { on_attached(error); });
+  } catch (const rdma::Error& error) {
+    on_attached(error.what());
+  }
+}
+
+void Session::on_attached(const std::string& error) {
+  const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
+  if (!error.empty()) {
+    attach_errors_ += fmt::format("; {}: {}", endpoint.name(), error);
+    return attach_from(port_ + 1);
+  }
+  assert(attachment_);
+  const protocol::Greeting& greeting = connection_.greeting();
+  lease_.begin(descriptors_.new_session_id(), greeting.arena_bytes, greeting.slab_bytes);
+  renew();
+  last_warning_.clear();
+  const std::string device = endpoint.device();
+  log::info(
+      "server {}: thread {} reads one-sided over fabric {}{}{}", address().text(), thread_,
+      endpoint.name(), device.empty() ? "" : " on " + device,
+      rdma::fake_device_loaded() && !device.empty() ? " (fake EFA device, not hardware)" : "");
+}
+
+void Session::detach() {
+  lease_.end();
+  attachment_.reset();
+}
+
+void Session::renew() {
+  send(Awaited::kRenewal, {protocol::kCommand, "RENEW", hits_.sample()});
+  hits_.next_sample();
+}
+
+void Session::take_renewal(Asked asked, std::string_view reply) {
+  if (asked.session != lease_.session()) return;
+  const int64_t lease_us = connection_.greeting().lease_ms * 1000;
+  const int64_t granted_us = resp::ReplyReader(reply).integer().value_or(-1);
+  if (granted_us < 0 || granted_us > lease_us) {
+    return connection_.fail("it refused to renew the lease");
+  }
+  const bool from_request = protocol::enforced(protocol::Safeguard::kLeaseCountsFromRequest);
+  lease_.extend(from_request ? asked.at_ns : loop_.now_ns(), granted_us * kMicrosecond);
+  // After a pause the answer may be too old to be of use. The next tick need not be waited for.
+  if (!lease_.running(loop_.now_ns()) && granted_us == lease_us) {
+    heartbeat_out_ = true;
+    renew();
+  }
+  become_ready();
+}
+
+void Session::become_ready() {
+  if (std::exchange(ready_, true)) return;
+  for (Observer* observer : observers_) observer->on_ready();
+}
+
+bool Session::starting_up() const { return loop_.now_ns() - created_ns_ < kStartUpNs; }
+
 void Session::warn(const std::string& message) {
-  if (std::exchange(last_warning_, message) != message && worker_.index() == 0) {
-    log::warning("server {}: {}", server_.address.text(), message);
+  if (std::exchange(last_warning_, message) != message && thread_ == 0) {
+    log::warning("server {}: {}", address().text(), message);
   }
 }
 

@@ -1,30 +1,35 @@
-// One thread's session with one server, on a connection of its own. It connects, learns what the
-// server is, attaches over the best fabric that works, and keeps the lease renewed. It is also the
+// One thread's session with one server. It attaches over the best fabric that works, keeps the
+// lease renewed, acknowledges retirements, and brings descriptors into the cache. It is also the
 // heartbeat by which the server is judged reachable. After any failure it starts again.
+//
+// Invariants:
+//   - There is an attachment whenever lease().session() is not zero.
+//   - A descriptor is cached only if it was asked for under the session that is still current.
+//   - A retirement is in lease() before its acknowledgement is queued.
 #pragma once
 
 #include <deque>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
-#include "common/net/link.h"
-#include "common/protocol/messages.h"
-#include "proxy/config/config.h"
 #include "proxy/reader/attachment.h"
+#include "proxy/reader/control_connection.h"
+#include "proxy/reader/hit_reporter.h"
 #include "proxy/reader/lease_state.h"
 
 namespace stele::proxy {
 
-class Worker;
-
-class Session final : net::Link::Owner {
+class Session final : ControlConnection::Owner {
  public:
   class Observer {
    public:
-    virtual void on_greeted() = 0;
-    virtual void on_ready() = 0;
+    virtual void on_greeted(Session& /*session*/) {}
+    virtual void on_ready() {}
     // An attempt to connect has failed, or the server has been silent for too long.
-    virtual void on_unreachable() = 0;
+    virtual void on_unreachable() {}
 
    protected:
     ~Observer() = default;
@@ -39,103 +44,109 @@ class Session final : net::Link::Owner {
     ~Fetcher() = default;
   };
 
-  Session(Worker& worker, const ServerConfig& server, Observer& observer);
+  // Under which session, and when, something was asked of the server.
+  struct Asked {
+    uint32_t session;
+    int64_t at_ns;
+  };
+
+  // With server number `shard` of `config`. Only thread 0 logs warnings, since all would say the
+  // same. What is passed by reference must outlive the session.
+  Session(net::Loop& loop, const Config& config, size_t shard, size_t thread,
+          std::span<const std::unique_ptr<FabricPort>> best_first, DescriptorCache& descriptors);
+
+  // Observers may be destroyed before the session only if the loop does not run in between.
+  void observe(Observer& observer) { observers_.push_back(&observer); }
+
+  size_t shard() const { return shard_; }
+  const net::Address& address() const { return config_.servers[shard_].address; }
+  const ControlConnection& connection() const { return connection_; }
 
   // Whether commands can be sent: the server has answered, and attaching has had its chance.
   bool ready() const { return ready_; }
-  // How long a command should wait for ready(). It also brings the next attempt forward.
-  int64_t patience_ns();
-  // Why it is not ready.
-  const std::string& trouble() const { return trouble_; }
-
-  // What the server said of itself. A server that is not Stele has version zero.
-  const protocol::Greeting& greeting() const { return greeting_; }
-  // Where the name led. Other connections go there too, so that all reach the same server.
-  const net::Address& endpoint() const { return endpoint_; }
-  // Empty if the server needs none.
-  const std::string& password() const { return password_; }
+  // For a command that waits for ready(): it asks for an attempt now, and gives up when
+  // failed_attempts() grows or it has waited for max_wait_ns().
+  void attempt_now();
+  uint64_t failed_attempts() const { return failed_attempts_; }
+  int64_t max_wait_ns() const;
 
   const LeaseState& lease() const { return lease_; }
+  // Null unless lease().session() is not zero.
+  FabricPort* port() const { return lease_.session() != 0 ? &attachment_->port() : nullptr; }
+
+  // For a key that is being written. If it has been read since its last write, its next descriptor
+  // is worth a STELE DESCRIBE behind the write, whose reply is then given to take_description().
+  std::optional<Asked> wants_description(int db, std::string_view key);
+  void take_description(Asked asked, int db, std::string_view key, std::string_view reply);
+
   // The rest only while lease().session() is not zero.
-  Attachment& attachment() { return *attachment_; }
+  rdma::Peer& peer() { return attachment_->peer(); }
   // The caller appends the keys as bulk strings.
   resp::Output& begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns);
+  // Caches a grant of the current session, and returns it. Nothing if it is empty or malformed.
+  std::optional<CachedDescriptor> take_grant(std::string_view grant, int db, std::string_view key,
+                                             int64_t requested_ns);
   // Asks to be sent the key's next descriptors as it changes.
   void follow(int db, std::string_view key);
-  void note_hit(CachedDescriptor& held, std::string_view key) {
-    if (held.reported != round_ && !sample_full_) report_hit(held, key);
+  void note_hit(CachedDescriptor& descriptor, std::string_view key) {
+    hits_.note_hit(descriptor, key);
   }
+  // Attaches afresh if batches keep failing.
   void note_batch(const rdma::Batch& batch);
 
  private:
-  enum class Awaited : uint8_t { kAuth, kGreeting, kTicket, kRenewal, kPong, kFetch };
+  enum class Awaited : uint8_t { kTicket, kRenewal, kPong, kFetch };
 
   struct Request {
     Awaited awaited;
-    uint32_t session;
-    int64_t sent_ns;
+    Asked asked;
     Fetcher* fetcher;
   };
 
-  void on_connected() override;
-  void on_replies() override;
-  void on_lost(std::string_view why) override { fail(std::string(why), /*silent=*/false); }
+  void on_greeted() override;
+  void on_tick() override;
+  void on_message(std::string_view reply_or_push) override;
+  void on_failed() override;
 
-  void connect();
-  void tick();
   void send(Awaited awaited, std::initializer_list<std::string_view> words);
-  // False if the connection was given up.
-  bool handle(std::string_view reply);
-  bool handle_retirements(std::string_view push);
-  bool handle_change(std::string_view push);
-  bool handle_greeting(std::string_view reply);
-  void handle_ticket(std::string_view reply);
-  bool handle_renewal(const Request& request, std::string_view reply);
+  void take_push(std::string_view push);
+  void take_retirements(std::string_view push);
+  void take_change(std::string_view push);
   void attach_from(size_t port);
+  void take_ticket(std::string_view reply);
   void on_attached(const std::string& error);
   void detach();
   void renew();
-  void report_hit(CachedDescriptor& held, std::string_view key);
+  void take_renewal(Asked asked, std::string_view reply);
   void become_ready();
-  void fail(const std::string& why, bool silent);
+  bool starting_up() const;
   void warn(const std::string& message);
-  int64_t tick_ns() const;
 
-  Worker& worker_;
-  const ServerConfig& server_;
-  Observer& observer_;
-  net::Link link_;
-  resp::ReplyScanner scanner_;
-  size_t scanned_bytes_ = 0;
-  std::deque<Request> requests_;  // a heartbeat, and at most one fetch for each client
-  Request last_answered_{};
-  std::unique_ptr<net::Timer> timer_;
+  net::Loop& loop_;
+  const Config& config_;
+  size_t shard_;
+  size_t thread_;
+  std::span<const std::unique_ptr<FabricPort>> ports_;
+  DescriptorCache& descriptors_;
+  std::vector<Observer*> observers_;
+  int64_t created_ns_;
 
-  protocol::Greeting greeting_;
-  net::Address endpoint_;
-  std::string password_;
-  bool greeted_ = false;
+  ControlConnection connection_;
+  std::deque<Request> requests_;  // a heartbeat, and at most one fetch for each batch
+  Asked last_answered_{};
   bool ready_ = false;
-  bool was_silent_ = false;
-  int failures_ = 0;
-  int64_t greeted_ns_ = 0;
-  int64_t silence_ns_ = 0;
   bool heartbeat_out_ = false;
-  std::string trouble_ = "no answer yet";
+  int64_t greeted_ns_ = 0;
+  uint64_t failed_attempts_ = 0;
   std::string last_warning_;
 
-  size_t port_ = 0;              // of the worker's, the one attached or being tried
+  size_t port_ = 0;              // the one attached or being tried
   int64_t attach_again_ns_ = 0;  // zero: not planned
   std::string attach_errors_;
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
+  HitReporter hits_;
   protocol::Grant grant_{};
-
-  // Each key is reported once a round, so that the hottest do not fill every sample.
-  protocol::HitSample sample_;
-  bool sample_full_ = false;
-  uint8_t round_ = 1;
-  int renewals_in_round_ = 0;
 };
 
 }  // namespace stele::proxy

@@ -23,7 +23,7 @@ constexpr size_t kMaxMappings = 16384;
 class Pages final : public Shared {
  public:
   // `bytes` is null if the kernel refuses.
-  static ReplySpace map(size_t bytes) {
+  static ValueBuffer map(size_t bytes) {
     if (count >= kMaxMappings) return {};
     const size_t slack = bytes >= kHugePageBytes ? kHugePageBytes : 0;
     void* mapping =
@@ -60,7 +60,7 @@ bool has_transparent_huge_pages() {
          std::string_view(modes).find("[never]") == std::string_view::npos;
 }
 
-ReplySpace or_block(ReplySpace pages, size_t bytes) {
+ValueBuffer or_block(ValueBuffer pages, size_t bytes) {
   if (pages.bytes != nullptr) return pages;
   const Ref<Block> block = Block::make(bytes);
   return {Ref<Shared>(block.get()), block->data()};
@@ -68,9 +68,9 @@ ReplySpace or_block(ReplySpace pages, size_t bytes) {
 
 }  // namespace
 
-ReplyMemory::ReplyMemory(bool zero_copy) : zero_copy_(zero_copy && has_transparent_huge_pages()) {}
+ValueMemory::ValueMemory(bool zero_copy) : zero_copy_(zero_copy && has_transparent_huge_pages()) {}
 
-ReplySpace ReplyMemory::for_reply(size_t bytes) const {
+ValueBuffer ValueMemory::for_one_use(size_t bytes) const {
   // For less, clearing a huge page costs more than the kernel's copy.
   if (!zero_copy_ || bytes < kHugePageBytes) return or_block({}, bytes);
   const size_t odd_bytes = bytes % kHugePageBytes;
@@ -78,9 +78,9 @@ ReplySpace ReplyMemory::for_reply(size_t bytes) const {
   return or_block(Pages::map(bytes + padding), bytes);
 }
 
-ReplySpace ReplyMemory::for_keeping(size_t bytes) const {
+ValueBuffer ValueMemory::for_near_cache(size_t bytes) const {
   const bool worth_pages = zero_copy_ && bytes >= resp::Output::kLendBytes;
-  return or_block(worth_pages ? Pages::map(bytes) : ReplySpace{}, bytes);
+  return or_block(worth_pages ? Pages::map(bytes) : ValueBuffer{}, bytes);
 }
 
 }  // namespace stele::proxy

@@ -13,18 +13,22 @@
 
 namespace stele::proxy {
 
-struct ReplySpace {
-  Ref<Shared> keeper;
+// A large value has this much spare room on either side, so that it can be framed where it lies.
+inline constexpr size_t kValueMarginBefore = 24;
+inline constexpr size_t kValueMarginAfter = 2;
+
+struct ValueBuffer {
+  Ref<Shared> owner;  // null if there is no buffer
   char* bytes = nullptr;
 };
 
-class ReplyMemory {
+class ValueMemory {
  public:
-  explicit ReplyMemory(bool zero_copy);
+  explicit ValueMemory(bool zero_copy);
 
-  ReplySpace for_reply(size_t bytes) const;
+  ValueBuffer for_one_use(size_t bytes) const;
   // For the near cache, which sends it many times and counts every byte.
-  ReplySpace for_keeping(size_t bytes) const;
+  ValueBuffer for_near_cache(size_t bytes) const;
 
  private:
   bool zero_copy_;

@@ -6,8 +6,9 @@
 
 #include <memory>
 
-#include "proxy/forward/forwarder.h"
-#include "proxy/tunnel/tunnel.h"
+#include "proxy/forward/reply_queue.h"
+#include "proxy/forward/router.h"
+#include "proxy/tunnel/tunnel_pool.h"
 
 namespace stele::proxy {
 
@@ -16,27 +17,38 @@ class Pinning {
   enum class Verdict {
     kTaken,
     kWait,
+    kClose,          // these three as in Dispatch
     kForProxy,       // the proxy is to deal with it as usual
     kForProxyMuted,  // likewise, but the client has turned replies off
   };
+  enum class Delivery {
+    kOk,
+    kStateLost,  // with the tunnel, so the client must be closed
+  };
 
-  Pinning(Client& client, Worker& worker) : client_(client), worker_(worker) {}
+  Pinning(connection::Identity& identity, Router& router, TunnelPool& tunnels, ReplyQueue& replies,
+          FallbackCounts& fallbacks, Waiter& waiter)
+      : identity_(identity),
+        router_(router),
+        tunnels_(tunnels),
+        replies_(replies),
+        fallbacks_(fallbacks),
+        waiter_(waiter) {}
 
   bool active() const { return tunnel_ || deferred_count_ > 0; }
-  // For a kDedicated command when not active(). False if it must wait.
-  bool begin(const Request& request);
+  // For a kPinned command when not active().
+  Dispatch begin(const Request& request);
   // For any command when active().
   Verdict offer(const Request& request);
 
   // After kForProxyMuted: CLIENT REPLY SKIP counts commands at the server, so it is shown one.
   void use_up_skip();
 
-  // Passes on the tunnel's replies. False if it was lost, and the client's state with it.
-  bool deliver(resp::Output& output);
+  // Passes on the tunnel's replies.
+  [[nodiscard]] Delivery deliver(resp::Output& output);
   void end_batch();
   // The client has finished sending, and `all_sent` says whether all of that has been passed on.
   void on_input_end(bool all_sent);
-  void close();
 
   connection::Modes modes() const;
   // Whether a reply of the proxy's own would come in its right place.
@@ -45,13 +57,22 @@ class Pinning {
 
  private:
   Verdict offer_deferred(const Request& request);
-  bool open(const Placement& placement);
+  // On kFailed the error has been replied.
+  Destination::Status open(const Placement& placement);
   Verdict pass(const Request& request);
   Verdict refuse(std::string_view error);
   void release_if_done();
+  void drop_deferred();
+  resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
+  bool sharded() const { return router_.shards().size() > 1; }
 
-  Client& client_;
-  Worker& worker_;
+  connection::Identity& identity_;
+  Router& router_;
+  TunnelPool& tunnels_;
+  ReplyQueue& replies_;
+  FallbackCounts& fallbacks_;
+  Waiter& waiter_;
+
   std::unique_ptr<Tunnel> tunnel_;
   bool blocking_ = false;
   bool resetting_ = false;

@@ -1,18 +1,14 @@
 #include "proxy/tunnel/tunnel.h"
 
-#include "proxy/forward/shard.h"
-#include "proxy/frontend/client.h"
+#include <cassert>
 
 namespace stele::proxy {
 
 Tunnel::Tunnel(Shard& shard)
-    : shard_(shard), link_(shard.loop(), *this), has_sync_(shard.is_stele()) {
-  shard_.tunnels().insert(this);
-}
-
-Tunnel::~Tunnel() { shard_.tunnels().erase(this); }
+    : shard_(shard), link_(shard.loop(), *this), has_sync_(shard.is_stele()) {}
 
 resp::Output& Tunnel::requests(const connection::Identity& identity) {
+  assert(waiter_ != nullptr);
   if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
   const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
                      state_.protocol == identity.protocol && state_.name == identity.name;
@@ -57,11 +53,13 @@ void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
   while (!input.empty()) {
     if (syncs_out_ > 0 && scanner_.between_replies() &&
         input.data()[0] == connection::kClientStateType) {
-      if (!take_state(identity)) break;
+      const size_t syncs_out = syncs_out_;
+      take_state(identity);
+      if (syncs_out_ == syncs_out) break;
       continue;
     }
     const auto [status, bytes] = scanner_.scan(input.data());
-    if (status == resp::ReplyScanner::Status::kError) return fail();
+    if (status == resp::ReplyScanner::Status::kError) return close();
     if (swallowed_ == 0) output.lend(input.data().substr(0, bytes), input.block());
     input.consume(bytes);
     if (status == resp::ReplyScanner::Status::kIncomplete) break;
@@ -70,15 +68,12 @@ void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
   link_.receive();
 }
 
-bool Tunnel::take_state(connection::Identity& identity) {
+void Tunnel::take_state(connection::Identity& identity) {
   resp::ReplyReader reader(link_.input().data());
   const std::optional<std::string_view> frame = reader.raw_value();
-  if (!frame) return false;
+  if (!frame) return;
   std::optional<connection::ClientState> state = connection::parse_client_state(*frame);
-  if (!state) {
-    fail();
-    return false;
-  }
+  if (!state) return close();
   link_.input().consume(frame->size());
   --syncs_out_;
   // A transaction may have run SELECT, HELLO or CLIENT SETNAME.
@@ -86,25 +81,24 @@ bool Tunnel::take_state(connection::Identity& identity) {
   identity.db = state_.db;
   identity.protocol = state_.protocol;
   identity.name = state_.name;
-  return true;
 }
 
-void Tunnel::fail() {
+void Tunnel::close() {
   link_.close();
   lost_ = true;
-  if (client_ != nullptr) client_->wake();
+  if (waiter_ != nullptr) waiter_->wake(0);
 }
 
 void Tunnel::on_lost(std::string_view why) {
   // Nothing was sent, so the client can be told why it is closed.
   if (!connected_) dial_error_ = shard_.unreachable_error(why);
-  fail();
+  close();
 }
 
-void Tunnel::on_replies() { client_ != nullptr ? client_->serve() : fail(); }
+void Tunnel::on_replies() { waiter_ != nullptr ? waiter_->resume() : close(); }
 
 void Tunnel::on_sent() {
-  if (std::exchange(congested_, false) && client_ != nullptr) client_->wake();
+  if (std::exchange(congested_, false) && waiter_ != nullptr) waiter_->wake(0);
 }
 
 }  // namespace stele::proxy

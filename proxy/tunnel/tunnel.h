@@ -10,21 +10,18 @@
 #include "common/connection/client_state.h"
 #include "common/net/link.h"
 #include "common/resp/reply_parser.h"
+#include "proxy/forward/shard.h"
 
 namespace stele::proxy {
 
-class Client;
-class Shard;
-
-class Tunnel final : net::Link::Owner {
+class Tunnel final : net::Link::Owner, Shard::Connection {
  public:
   explicit Tunnel(Shard& shard);
-  ~Tunnel();
 
   Shard& shard() const { return shard_; }
   bool shard_is_stele() const { return has_sync_; }
-  // Null while it is idle in the shard's pool.
-  void set_client(Client* client) { client_ = client; }
+  // Null while it is idle in the pool.
+  void set_waiter(Waiter* waiter) { waiter_ = waiter; }
 
   // Where the requests of the client with this identity go.
   resp::Output& requests(const connection::Identity& identity);
@@ -42,22 +39,25 @@ class Tunnel final : net::Link::Owner {
   // Stele, which makes the tunnel the client's for good.
   bool settled() const;
   const connection::Modes& modes() const { return state_.modes; }
-  // If not, the client is woken when there may be.
+  // If not, the waiter is woken when there may be.
   bool has_room(size_t max_unsent_bytes);
   bool lost() const { return lost_; }
   bool reusable() const { return !lost_ && !finished_; }
-  void fail();
 
  private:
+  void fail(std::string_view /*why*/) override { close(); }
   void on_replies() override;
   void on_sent() override;
   void on_connected() override { connected_ = true; }
   void on_lost(std::string_view why) override;
 
-  bool take_state(connection::Identity& identity);
+  // Does nothing until all of it has arrived.
+  void take_state(connection::Identity& identity);
+  void close();
 
   Shard& shard_;
-  Client* client_ = nullptr;
+  Registry<Shard::Connection>::Entry registration_{shard_.connections(), *this};
+  Waiter* waiter_ = nullptr;
   net::Link link_;
   resp::ReplyScanner scanner_;
   bool has_sync_;

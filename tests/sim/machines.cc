@@ -76,8 +76,8 @@ class ProxyMachine final : public Machine {
   void start() override {
     std::vector<std::unique_ptr<rdma::Endpoint>> endpoints;
     endpoints.push_back(fabric_.make_endpoint(host_));
-    fleet_ = std::make_unique<proxy::WorkerGroup>(config_, world_.dice().next());
-    worker_ = std::make_unique<proxy::Worker>(host_, *fleet_, std::move(endpoints));
+    group_ = std::make_unique<proxy::WorkerGroup>(config_, world_.dice().next());
+    worker_ = std::make_unique<proxy::Worker>(host_, *group_, std::move(endpoints));
     host_.accept = [this](auto stream) { worker_->accept(std::move(stream)); };
   }
 
@@ -86,8 +86,8 @@ class ProxyMachine final : public Machine {
     const proxy::Stats& stats = worker_->stats();
     tally["one-sided GETs"] += stats.one_sided_gets;
     tally["near-cache GETs"] += stats.near_cache_gets;
-    for (size_t i = 0; i < stats.fallbacks.size(); ++i) {
-      tally["fallback_" + std::string(proxy::kFallbackNames[i])] += stats.fallbacks[i];
+    for (size_t i = 0; i < proxy::kFallbackNames.size(); ++i) {
+      tally["fallback_" + std::string(proxy::kFallbackNames[i])] += stats.fallbacks.keys[i];
     }
     host_.end_process();
     worker_.reset();
@@ -100,7 +100,7 @@ class ProxyMachine final : public Machine {
   Fabric& fabric_;
   Host& host_;
   proxy::Config config_;
-  std::unique_ptr<proxy::WorkerGroup> fleet_;
+  std::unique_ptr<proxy::WorkerGroup> group_;
   std::unique_ptr<proxy::Worker> worker_;
 };
 

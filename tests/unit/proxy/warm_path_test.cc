@@ -74,9 +74,9 @@ class WarmPathTest : public testing::TestWithParam<size_t> {
   connection::Listener listener_{config_.connections};
   const rdma::Export exported_ = rdma::export_arena(size_t{128} << 20, {.fabric = "local"});
   server::Server server_{*loop_, config_, exported_.arena, exported_.exporters};
-  WorkerGroup fleet_{
+  WorkerGroup group_{
       {.servers = {{{"127.0.0.1", config_.connections.port}}}, .near_cache_bytes = 0}, 0};
-  Worker worker_{*loop_, fleet_, rdma::open_endpoints({.fabric = "local"}).best_first};
+  Worker worker_{*loop_, group_, rdma::open_endpoints({.fabric = "local"}).best_first};
   Fd application_;
   std::vector<char> sink_ = std::vector<char>(size_t{1} << 20);
 };

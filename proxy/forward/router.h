@@ -1,0 +1,74 @@
+// Finds the servers for one client's commands, and waits for them to be ready.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "proxy/forward/request.h"
+#include "proxy/forward/shard.h"
+
+namespace stele::proxy {
+
+inline constexpr std::string_view kCrossSlotError =
+    "CROSSSLOT Keys in request don't hash to the same slot";
+
+// Where a command's keys are.
+struct Placement {
+  enum class Kind { kAnywhere, kOneShard, kSeveralShards, kUnserved };
+  Kind kind = Kind::kAnywhere;
+  size_t shard = 0;
+  uint16_t slot = 0;  // for kUnserved
+};
+
+struct Destination {
+  enum class Status {
+    kReady,
+    kWait,  // the Waiter is woken when it is worth asking again
+    kFailed,
+  };
+  Status status;
+  Shard* shard = nullptr;  // for kReady
+  std::string error;       // for kFailed: the reply
+};
+
+class Router {
+ public:
+  Router(const Shards& shards, Waiter& waiter) : shards_(shards), waiter_(waiter) {}
+
+  const Shards& shards() const { return shards_; }
+
+  // The request is runnable.
+  Placement place(const Request& request);
+  // Among the arguments of the request that was last placed on kSeveralShards.
+  std::span<const size_t> key_positions() const { return key_positions_; }
+
+  // The one server for a command.
+  Destination reach(const Placement& placement);
+  Destination reach(Shard& shard);
+
+  // Once a wait has failed, the rest of the pipeline does not wait again. Call this where it ends.
+  void end_pipeline() { wait_failed_ = false; }
+
+ private:
+  struct Wait {
+    Wait(Shard& awaited, Waiter& waiter);
+
+    Shard& shard;
+    Registry<Waiter>::Entry registration;
+    int64_t since_ns;
+    uint64_t failed_attempts;
+  };
+
+  // How much longer to wait; zero or less to give up.
+  int64_t wait_left_ns(Shard& shard);
+
+  const Shards& shards_;
+  Waiter& waiter_;
+  std::vector<size_t> key_positions_;
+  std::optional<Wait> wait_;
+  bool wait_failed_ = false;
+};
+
+}  // namespace stele::proxy

@@ -1,0 +1,85 @@
+#include "proxy/frontend/request_queue.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/commands/table.h"
+
+namespace stele::proxy {
+namespace {
+
+constexpr size_t kMaxIdleWords = 1024;
+// A type byte, a length and two line ends.
+constexpr size_t kMaxFramingBytes = 16;
+
+// An inline request's words live in the parser. This gives it the form and the life of any other.
+void frame_inline(Request& request, std::span<std::string_view> words) {
+  size_t bytes = kMaxFramingBytes;
+  for (const std::string_view word : words) bytes += word.size() + kMaxFramingBytes;
+  request.block = Block::make(bytes);
+  char* end = fmt::format_to(request.block->data(), "*{}\r\n", words.size());
+  for (std::string_view& word : words) {
+    char* start = fmt::format_to(end, "${}\r\n", word.size());
+    end = std::copy_n("\r\n", 2, std::copy(word.begin(), word.end(), start));
+    word = {start, word.size()};
+  }
+  request.bytes = {request.block->data(), end};
+}
+
+}  // namespace
+
+void RequestQueue::pop() {
+  assert(size() > 0);
+  Request& request = requests_[front_++];
+  parsed_bytes_ -= request.bytes.size();
+  request.block = {};
+  if (size() > 0) return;
+  assert(parsed_bytes_ == 0);
+  requests_.clear();
+  words_.clear();
+  front_ = 0;
+  if (words_.capacity() > kMaxIdleWords) words_.shrink_to_fit();
+}
+
+void RequestQueue::clear() {
+  while (size() > 0) pop();
+  input_.consume(input_.size());
+  parser_.restart();
+  malformed_ = false;
+}
+
+void RequestQueue::parse_next() {
+  if (!requests_.empty() && !requests_.back().is_read()) return;
+  std::string_view bytes;
+  do {
+    const resp::RequestParser::Status status = parser_.parse(input_.data(), limits_);
+    malformed_ = status == resp::RequestParser::Status::kError;
+    if (status != resp::RequestParser::Status::kComplete) return;
+    bytes = input_.data().substr(0, parser_.consumed());
+    input_.consume(bytes.size());
+  } while (parser_.args().empty());
+
+  const resp::Args words = parser_.args();
+  const auto [command, runnable] = commands::resolve(words);
+  Request& request = requests_.emplace_back(
+      Request{{}, command, runnable, Fallback::kNone, bytes, Ref<Block>(input_.block())});
+  store_words(request, words);
+  if (parser_.is_inline()) frame_inline(request, std::span(words_).last(words.size()));
+  parsed_bytes_ += request.bytes.size();
+}
+
+void RequestQueue::store_words(Request& request, resp::Args words) {
+  if (words_.size() + words.size() > words_.capacity()) {
+    words_.reserve(2 * words_.size() + words.size());
+    const std::string_view* next = words_.data();
+    for (Request& earlier : requests_) {
+      earlier.args = {next, earlier.args.size()};
+      next += earlier.args.size();
+    }
+  }
+  for (const std::string_view word : words) words_.push_back(word);
+  request.args = std::span(words_).last(words.size());
+}
+
+}  // namespace stele::proxy

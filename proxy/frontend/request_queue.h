@@ -1,0 +1,57 @@
+// One client's requests, parsed and not yet dealt with. Each is parsed once, when it is first asked
+// for, and then leaves the input. No I/O.
+//
+// What a request may hold depends on the commands before it, such as AUTH. So the queue looks ahead
+// only past reads, which change nothing. It also takes no more once a request has been popped,
+// until it is empty, so the caller bounds it by how far it looks.
+#pragma once
+
+#include <cassert>
+#include <vector>
+
+#include "common/resp/input.h"
+#include "common/resp/request_parser.h"
+#include "proxy/forward/request.h"
+
+namespace stele::proxy {
+
+class RequestQueue {
+ public:
+  explicit RequestQueue(resp::Input& input) : input_(input) {}
+
+  void set_limits(const resp::RequestLimits& limits) { limits_ = limits; }
+
+  // The request `ahead` places from the front, which is at most size(). Null if there is none yet.
+  // It stays valid until the next call of peek() or pop().
+  Request* peek(size_t ahead = 0) {
+    assert(ahead <= size());
+    if (ahead == size() && front_ == 0 && !input_.empty() && !malformed_) parse_next();
+    return ahead < size() ? &requests_[front_ + ahead] : nullptr;
+  }
+  void pop();
+  // Throws away the requests and the input.
+  void clear();
+
+  size_t size() const { return requests_.size() - front_; }
+  // Parsed or not.
+  size_t bytes() const { return parsed_bytes_ + input_.size(); }
+  // Whether what follows the parsed requests is not RESP. The parser then has the error.
+  bool malformed() const { return malformed_; }
+  // It stands at the first request that is not complete.
+  resp::RequestParser& parser() { return parser_; }
+
+ private:
+  void parse_next();
+  void store_words(Request& request, resp::Args words);
+
+  resp::Input& input_;
+  resp::RequestParser parser_;
+  resp::RequestLimits limits_;
+  std::vector<Request> requests_;
+  std::vector<std::string_view> words_;  // the requests' arguments, end to end
+  size_t front_ = 0;
+  size_t parsed_bytes_ = 0;
+  bool malformed_ = false;
+};
+
+}  // namespace stele::proxy

@@ -1,0 +1,85 @@
+// The RESP connection under a session. It dials, authenticates, learns what the server is, cuts
+// what arrives into messages, and gives up on a server that stays silent. After a failure it dials
+// again by itself.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/net/link.h"
+#include "common/protocol/messages.h"
+#include "proxy/config/config.h"
+
+namespace stele::proxy {
+
+class ControlConnection final : net::Link::Owner {
+ public:
+  class Owner {
+   public:
+    virtual void on_greeted() = 0;
+    // These two come only between on_greeted() and on_failed(). The owner must keep the server
+    // talking; ticks come at least four times in each lease and each server timeout.
+    virtual void on_tick() = 0;
+    virtual void on_message(std::string_view reply_or_push) = 0;
+    // The connection is already closed.
+    virtual void on_failed() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // `config` and `server` must outlive it.
+  ControlConnection(net::Loop& loop, const Config& config, const ServerConfig& server,
+                    Owner& owner);
+
+  // Brings the next attempt forward, unless one is under way or has succeeded.
+  void dial_now();
+  void fail(std::string why) { fail(std::move(why), Cause::kOther); }
+  resp::Output& output() { return link_.output(); }
+
+  // What the server said of itself. A server that is not Stele has version zero.
+  const protocol::Greeting& greeting() const { return greeting_; }
+  // Where the name led. Other connections go there too, so that all reach the same server.
+  const net::Address& endpoint() const { return endpoint_; }
+  // Empty if the server needs none.
+  const std::string& password() const { return password_; }
+
+  // The latest failure, and whether that was for want of an answer and none has come since.
+  const std::string& failure() const { return failure_; }
+  bool silent() const { return silent_; }
+  bool ever_failed() const { return ever_failed_; }
+
+ private:
+  enum class Stage : uint8_t { kDialing, kAuthenticating, kGreeting, kGreeted };
+  enum class Cause : uint8_t { kSilence, kOther };
+
+  void on_connected() override;
+  void on_replies() override;
+  void on_lost(std::string_view why) override;
+
+  void tick();
+  int64_t tick_ns() const;
+  void take_auth_reply(std::string_view reply);
+  void take_greeting(std::string_view reply);
+  void refused(std::string_view reply);
+  void fail(std::string why, Cause cause);
+
+  const Config& config_;
+  const ServerConfig& server_;
+  Owner& owner_;
+  net::Link link_;
+  std::unique_ptr<net::Timer> timer_;
+  Stage stage_ = Stage::kDialing;
+  resp::ReplyScanner scanner_;
+  size_t scanned_bytes_ = 0;
+  int64_t silence_ns_ = 0;
+
+  protocol::Greeting greeting_;
+  net::Address endpoint_;
+  std::string password_;
+  std::string failure_ = "no answer yet";
+  bool silent_ = false;
+  bool ever_failed_ = false;
+};
+
+}  // namespace stele::proxy

@@ -1,0 +1,50 @@
+#include "proxy/reader/reader.h"
+
+namespace stele::proxy {
+namespace {
+
+constexpr size_t kMaxIdleBatches = 64;
+
+}  // namespace
+
+Reader::Reader(net::Loop& loop, const Config& config, size_t thread, Endpoints best_first,
+               Abort abort)
+    : loop_(loop),
+      config_(config),
+      memory_(config.zero_copy),
+      near_cache_(config.near_cache_bytes / config.threads),
+      descriptors_(config.descriptor_cache_bytes / config.threads),
+      sessions_(loop, config, thread, std::move(best_first), descriptors_, std::move(abort)) {}
+
+Reader::Batch Reader::batch(int db, ReadBatch::Owner& owner) {
+  if (idle_batches_.empty()) {
+    batches_.push_back(std::make_unique<ReadBatch>(loop_, config_, sessions_, descriptors_,
+                                                   near_cache_, memory_, fetch_counts_));
+    idle_batches_.push_back(batches_.back().get());
+  }
+  Batch batch(idle_batches_.back(), {this});
+  idle_batches_.pop_back();
+  batch->set_database(db);
+  batch->set_owner(owner);
+  return batch;
+}
+
+void Reader::trim() {
+  if (batches_.size() <= kMaxIdleBatches || idle_batches_.size() < batches_.size()) return;
+  idle_batches_.clear();
+  batches_.clear();
+}
+
+void Reader::reset_counts() {
+  fetch_counts_ = {};
+  sessions_.reset_read_counts();
+}
+
+void Reader::recycle(ReadBatch& batch) {
+  // Sessions and fabrics point at it until it is done.
+  if (batch.in_progress()) return batch.set_owner(*this);
+  batch.clear();
+  idle_batches_.push_back(&batch);
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,25 @@
+// One thread's idle tunnels, kept so that a transaction does not cost a new connection.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "proxy/tunnel/tunnel.h"
+
+namespace stele::proxy {
+
+class TunnelPool {
+ public:
+  explicit TunnelPool(size_t shards) : idle_(shards) {}
+
+  std::unique_ptr<Tunnel> take(Shard& shard, Waiter& waiter);
+  // It must be settled, and have no state left.
+  void give_back(std::unique_ptr<Tunnel> tunnel);
+  // Closes some of the idle tunnels.
+  void trim();
+
+ private:
+  std::vector<std::vector<std::unique_ptr<Tunnel>>> idle_;  // for each shard, the oldest first
+};
+
+}  // namespace stele::proxy
