@@ -15,7 +15,6 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(STELE_WERROR)
   add_compile_options(-Werror)
 endif()
-include_directories(${PROJECT_SOURCE_DIR})
 
 if(STELE_SANITIZE)
   add_compile_options(-fsanitize=${STELE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -28,10 +27,23 @@ if(STELE_LTO)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION LANGUAGES CXX)
 endif()
 
-# stele_library(NAME [dependency...]): every source below this folder except main.cc.
+# stele_export_headers(TARGET): lets the target, and those that link it, include this folder's
+# headers by their paths from the root. The root itself is on no include path of the programs, so a
+# folder cannot include one that it does not link.
+function(stele_export_headers target)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+# stele_library(NAME [dependency...]): every source in this folder except main.cc.
 function(stele_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
+  stele_export_headers(${name})
 endfunction()

@@ -1,4 +1,7 @@
-stele_library(stele_proxy stele_rdma stele_settings)
+foreach(folder config reader forward tunnel frontend)
+  add_subdirectory(${folder})
+endforeach()
+stele_library(stele_proxy stele_proxy_frontend)
 
 add_executable(stele-proxy main.cc)
 target_link_libraries(stele-proxy PRIVATE stele_proxy)

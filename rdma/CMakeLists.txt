@@ -6,6 +6,7 @@ option(STELE_RDMA "Build the fabrics that need libfabric and rdma-core" ON)
 file(GLOB sources CONFIGURE_DEPENDS *.cc local/*.cc)
 add_library(stele_rdma STATIC ${sources})
 target_link_libraries(stele_rdma PUBLIC stele_base ${CMAKE_DL_LIBS})
+stele_export_headers(stele_rdma)
 
 if(STELE_RDMA AND LIBFABRIC_INCLUDE_DIR AND RDMA_CORE_INCLUDE_DIR)
   file(GLOB sources CONFIGURE_DEPENDS ofi/*.cc srd/*.cc verbs/*.cc)

@@ -1,7 +1,7 @@
-stele_library(stele_server stele_rdma stele_settings)
-
-pkg_check_modules(scripting REQUIRED IMPORTED_TARGET lua5.1 lua5.1-bitop lua5.1-cjson libmd)
-target_link_libraries(stele_server PRIVATE PkgConfig::scripting)
+foreach(folder store types scripting config engine commands export)
+  add_subdirectory(${folder})
+endforeach()
+stele_library(stele_server stele_server_commands stele_server_export)
 
 add_executable(stele-server main.cc)
 target_link_libraries(stele-server PRIVATE stele_server)

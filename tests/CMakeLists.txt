@@ -1,3 +1,6 @@
+# Tests may include anything.
+include_directories(${PROJECT_SOURCE_DIR})
+
 add_subdirectory(fake_efa)
 
 if(STELE_TESTS)

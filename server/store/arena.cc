@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "common/protocol/record.h"
-#include "server/store/blob.h"
 
 namespace stele::server {
 namespace {
@@ -79,8 +78,8 @@ Slab* Arena::emptiest(size_t max_live_bytes) {
   Slab* best = nullptr;
   for (Slab& slab : slabs_) {
     if (!slab.sealed || slab.live_bytes > max_live_bytes) continue;
-    const auto being_received = [](const Blob* blob) { return blob->owner == nullptr; };
-    if (std::any_of(slab.blobs.begin(), slab.blobs.end(), being_received)) continue;
+    const auto being_received = [](const ExtentHolder* holder) { return holder->owner == nullptr; };
+    if (std::any_of(slab.holders.begin(), slab.holders.end(), being_received)) continue;
     best = &slab;
     max_live_bytes = slab.live_bytes - 1;
   }

@@ -17,7 +17,12 @@
 namespace stele::server {
 
 class Arena;
-class Blob;
+class Entry;
+
+// What the arena knows of a long string, whose extents it holds.
+struct ExtentHolder {
+  Entry* owner = nullptr;  // null until the string is stored
+};
 
 struct Slab final : Shared {
   void on_unreferenced() override;
@@ -30,7 +35,7 @@ struct Slab final : Shared {
   bool sealed = false;
   bool published = false;
   // A slab holds either records, which can be walked, or extents of these.
-  std::vector<Blob*> blobs;
+  std::vector<ExtentHolder*> holders;
 };
 
 // Who asks for room. Each may dig deeper into the free slabs than the one before, so compaction

@@ -39,7 +39,7 @@ void Blob::append(std::string_view bytes) {
   }
 }
 
-Shared& Blob::keeper(const Piece& piece) const {
+Shared& Blob::owner_of(const Piece& piece) const {
   if (piece.heap) return *piece.heap;
   return arena_.slab_of(piece.bytes.data());
 }
@@ -64,7 +64,7 @@ size_t Blob::move_out_of(const Slab* slab, Claim claim) {
 
 Blob::Piece Blob::allocate(size_t bytes, Claim claim) {
   if (const std::span<char> extent = arena_.allocate_extent(bytes, claim); !extent.empty()) {
-    arena_.slab_of(extent.data()).blobs.push_back(this);
+    arena_.slab_of(extent.data()).holders.push_back(this);
     return {extent, {}};
   }
   bytes = std::min(bytes, arena_.slab_bytes());
@@ -78,7 +78,7 @@ void Blob::release(const Piece& piece) {
     heap_bytes_ -= piece.bytes.size();
     return;
   }
-  std::vector<Blob*>& listed = arena_.slab_of(piece.bytes.data()).blobs;
+  std::vector<ExtentHolder*>& listed = arena_.slab_of(piece.bytes.data()).holders;
   listed.erase(std::find(listed.begin(), listed.end(), this));
   arena_.release(piece.bytes.data(), piece.bytes.size());
 }

@@ -13,9 +13,7 @@
 
 namespace stele::server {
 
-class Entry;
-
-class Blob {
+class Blob : public ExtentHolder {
  public:
   struct Piece {
     std::span<char> bytes;
@@ -40,13 +38,11 @@ class Blob {
   bool wholly_in_arena() const { return heap_bytes_ == 0; }
   size_t heap_bytes() const { return heap_bytes_; }
   // What keeps the piece's bytes in place while a reply points at them.
-  Shared& keeper(const Piece& piece) const;
+  Shared& owner_of(const Piece& piece) const;
 
   // Copies elsewhere the pieces that lie in `slab`, or on the heap if that is null. Returns the
   // bytes moved. The owner's stamp must have changed first.
   size_t move_out_of(const Slab* slab, Claim claim);
-
-  Entry* owner = nullptr;  // null until it is stored
 
  private:
   Piece allocate(size_t bytes, Claim claim);

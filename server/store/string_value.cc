@@ -9,7 +9,7 @@ StringValue::StringValue(const Entry& entry, Arena& arena) : blob_(entry.blob())
     whole_ = entry.as<Text>().bytes;
   } else if (blob_ == nullptr) {
     whole_ = entry.payload();
-    if (arena.contains(&entry)) keeper_ = &arena.slab_of(&entry);
+    if (arena.contains(&entry)) owner_ = &arena.slab_of(&entry);
   }
 }
 
@@ -22,11 +22,10 @@ std::string_view StringValue::flat(std::string& scratch, size_t offset, size_t b
 }
 
 void StringValue::write(resp::Writer reply, size_t offset, size_t bytes) const {
-  if (blob_ == nullptr) return reply.bulk(whole_.substr(offset, bytes), keeper_);
+  if (blob_ == nullptr) return reply.bulk(whole_.substr(offset, bytes), owner_);
   reply.begin_bulk(std::min(bytes, size() - offset));
-  for_each_piece(offset, bytes, [&](std::string_view piece, Shared* keeper) {
-    reply.output().lend(piece, keeper);
-  });
+  for_each_piece(offset, bytes,
+                 [&](std::string_view piece, Shared* owner) { reply.output().lend(piece, owner); });
   reply.end_bulk();
 }
 

@@ -18,10 +18,10 @@ class StringValue {
 
   size_t size() const { return blob_ != nullptr ? blob_->size() : whole_.size(); }
 
-  // Calls `visit(std::string_view, Shared* keeper)` for the pieces of a range, in order.
+  // Calls `visit(std::string_view, Shared* owner)` for the pieces of a range, in order.
   template <typename Visit>
   void for_each_piece(size_t offset, size_t bytes, Visit&& visit) const {
-    if (blob_ == nullptr) return visit(whole_.substr(offset, bytes), keeper_);
+    if (blob_ == nullptr) return visit(whole_.substr(offset, bytes), owner_);
     for (const Blob::Piece& piece : blob_->pieces()) {
       if (bytes == 0) return;
       const size_t skipped = std::min(offset, piece.bytes.size());
@@ -29,7 +29,7 @@ class StringValue {
           std::string_view(piece.bytes.data(), piece.bytes.size()).substr(skipped, bytes);
       offset -= skipped;
       bytes -= part.size();
-      if (!part.empty()) visit(part, &blob_->keeper(piece));
+      if (!part.empty()) visit(part, &blob_->owner_of(piece));
     }
   }
 
@@ -43,7 +43,7 @@ class StringValue {
  private:
   const Blob* blob_;
   std::string_view whole_;
-  Shared* keeper_ = nullptr;
+  Shared* owner_ = nullptr;
 };
 
 }  // namespace stele::server

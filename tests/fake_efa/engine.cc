@@ -8,8 +8,6 @@
 #include <ctime>
 #include <thread>
 
-#include "tests/fake_efa/host.h"
-
 namespace stele::fake_efa {
 namespace {
 

@@ -7,17 +7,16 @@
 #include <memory>
 #include <span>
 
+#include "tests/fake_efa/host_state.h"
 #include "tests/fake_efa/objects.h"
 
 namespace stele::fake_efa {
 
-struct Host;
-
 // Work that is due is done by whichever comes first: a doorbell, a poll, or the device's thread. So
-// a late read lands in its buffer whether or not anyone polls. Callers hold Host::mutex.
+// a late read lands in its buffer whether or not anyone polls. Callers hold HostState::mutex.
 class Engine {
  public:
-  explicit Engine(Host& host) : host_(host) {}
+  explicit Engine(HostState& host) : host_(host) {}
 
   // Starts the thread and lets peers read this process. May be repeated.
   void start();
@@ -60,7 +59,7 @@ class Engine {
   bool deliver(const Mail& mail);
   char* local_memory(const QueuePair& queue_pair, const ibv_sge& part, uint32_t access) const;
 
-  Host& host_;
+  HostState& host_;
   std::multimap<int64_t, Step> steps_;  // by due time
   int64_t thread_wakes_ns_ = 0;
   bool started_ = false;

@@ -10,14 +10,14 @@ namespace {
 
 QueuePair& pair_of(ibv_qp_ex* handle) { return *static_cast<QueuePair*>(handle); }
 
-void spoil_batch(QueuePair& queue_pair, int error) {
+void fail_batch(QueuePair& queue_pair, int error) {
   if (queue_pair.batch_error == 0) queue_pair.batch_error = error;
 }
 
 Request& add_request(QueuePair& queue_pair, ibv_wr_opcode opcode, uint64_t id, unsigned flags) {
   const bool signalled = queue_pair.signal_all || (flags & IBV_SEND_SIGNALED) != 0;
   const bool known_flags = (flags & ~unsigned{IBV_SEND_SIGNALED | IBV_SEND_INLINE}) == 0;
-  if (!signalled || !known_flags) spoil_batch(queue_pair, EINVAL);
+  if (!signalled || !known_flags) fail_batch(queue_pair, EINVAL);
   return queue_pair.batch.emplace_back(Request{.opcode = opcode, .id = id});
 }
 
@@ -85,7 +85,7 @@ void set_scatter(ibv_qp_ex* handle, size_t count, const ibv_sge* parts) {
   QueuePair& queue_pair = pair_of(handle);
   Request& request = last_request(queue_pair);
   if (count > (is_one_sided(request) ? 1 : queue_pair.limits.max_send_sge)) {
-    spoil_batch(queue_pair, EINVAL);
+    fail_batch(queue_pair, EINVAL);
   } else {
     std::copy_n(parts, count, request.scatter.parts.begin());
   }
@@ -100,7 +100,7 @@ void append_inline(ibv_qp_ex* handle, void* data, size_t bytes) {
   QueuePair& queue_pair = pair_of(handle);
   Request& request = last_request(queue_pair);
   if (is_one_sided(request) || bytes > queue_pair.limits.max_inline_data - request.inline_bytes) {
-    spoil_batch(queue_pair, EINVAL);
+    fail_batch(queue_pair, EINVAL);
   } else if (bytes > 0) {
     std::memcpy(request.inline_data.data() + request.inline_bytes, data, bytes);
     request.inline_bytes += static_cast<uint32_t>(bytes);
@@ -120,7 +120,7 @@ int post_one_send(QueuePair& queue_pair, const ibv_send_wr& work) {
   request.immediate = work.imm_data;
   const std::span parts(work.sg_list, static_cast<size_t>(work.num_sge));
   if (is_one_sided(request)) {
-    spoil_batch(queue_pair, EINVAL);
+    fail_batch(queue_pair, EINVAL);
   } else {
     set_destination(&queue_pair, work.wr.ud.ah, work.wr.ud.remote_qpn, work.wr.ud.remote_qkey);
   }

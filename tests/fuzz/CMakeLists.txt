@@ -6,8 +6,8 @@ endif()
 set(common ${PROJECT_SOURCE_DIR}/common)
 file(GLOB parsers CONFIGURE_DEPENDS ${common}/resp/*.cc)
 add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc
-            ${common}/connection/client_state.cc ${common}/protocol/messages.cc
-            ${common}/protocol/slots.cc)
+            ${common}/connection/client_state.cc ${common}/protocol/capabilities.cc
+            ${common}/protocol/messages.cc ${common}/protocol/slots.cc)
 target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
 target_link_libraries(stele_fuzzed PUBLIC fmt::fmt)
 

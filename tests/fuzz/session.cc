@@ -24,6 +24,7 @@ void fuzz_greeting(std::string_view input) {
   protocol::write_greeting(output, *greeting);
   const std::optional<protocol::Greeting> again = protocol::parse_greeting(output.take_string());
   require(again && again->slots == greeting->slots && again->fabrics == greeting->fabrics &&
+              again->capabilities == greeting->capabilities &&
               again->lease_ms == greeting->lease_ms && again->arena_bytes == greeting->arena_bytes,
           "a greeting's round trip");
 }

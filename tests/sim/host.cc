@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "tests/sim/network.h"
-
 namespace stele::sim {
 namespace {
 
@@ -12,24 +10,25 @@ constexpr int64_t kFirstUnixUs = 1'700'000'000'000'000;
 class HostHandle final : public net::Timer, public net::Operation {
  public:
   HostHandle(World& world, Host& host, std::function<void()> run)
-      : world_(world), task_(world.make_task(&host, std::move(run))) {}
+      : world_(world), host_(host), task_(world.make_task(&host, std::move(run))) {}
   ~HostHandle() override { ++task_->version; }
 
   void start(int64_t delay_ns) override {
     cancel();
-    world_.schedule(task_, world_.now_ns() + task_->host->true_ns(std::max<int64_t>(delay_ns, 0)));
+    world_.schedule(task_, world_.now_ns() + host_.true_ns(std::max<int64_t>(delay_ns, 0)));
   }
   void cancel() override { ++task_->version; }
   const std::shared_ptr<Task>& task() const { return task_; }
 
  private:
   World& world_;
+  const Host& host_;
   std::shared_ptr<Task> task_;
 };
 
 }  // namespace
 
-Host::Host(World& world, Network& network, const Plan& plan, std::string name, double clock_rate)
+Host::Host(World& world, Dialer& network, const Plan& plan, std::string name, double clock_rate)
     : world_(world),
       network_(network),
       plan_(plan),

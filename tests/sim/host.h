@@ -8,11 +8,22 @@
 
 namespace stele::sim {
 
-class Network;
+class Host;
 
-class Host final : public net::Loop {
+// What connects hosts.
+class Dialer {
  public:
-  Host(World& world, Network& network, const Plan& plan, std::string name, double clock_rate);
+  virtual void add(Host& host) = 0;
+  virtual std::unique_ptr<net::Operation> dial(Host& from, const std::string& to,
+                                               int64_t timeout_ns, net::Loop::Connected done) = 0;
+
+ protected:
+  ~Dialer() = default;
+};
+
+class Host final : public net::Loop, public Processor {
+ public:
+  Host(World& world, Dialer& network, const Plan& plan, std::string name, double clock_rate);
 
   int64_t now_ns() override;
   int64_t unix_us() override;
@@ -31,9 +42,8 @@ class Host final : public net::Loop {
   void rewind_wall_clock() { wall_origin_ns_ = own_ns(); }
 
   void pause(int64_t duration_ns);
-  int64_t paused_until_ns() const { return paused_until_ns_; }
-  // A signal can stop a process between any two instructions. Each call is such a place.
-  void maybe_preempt();
+  int64_t paused_until_ns() const override { return paused_until_ns_; }
+  void maybe_preempt() override;
   bool preempted() const { return preempted_; }
 
   // For the one descriptor that a simulated process watches.
@@ -50,7 +60,7 @@ class Host final : public net::Loop {
   int64_t own_ns() const;
 
   World& world_;
-  Network& network_;
+  Dialer& network_;
   const Plan& plan_;
   std::string name_;
   double clock_rate_;

@@ -88,7 +88,7 @@ constexpr Mutant kMutants[] = {
     without("no-stamp-check", Safeguard::kStampCheck),
     without("no-ttl-check", Safeguard::kTtlCheck),
     without("checks-before-completion", Safeguard::kChecksAfterCompletion, slow_reads),
-    without("landing-not-spoiled", Safeguard::kPoisonedLanding),
+    without("landing-not-poisoned", Safeguard::kPoisonedLanding),
     without("lease-from-reply", Safeguard::kLeaseCountsFromRequest, restarts_behind_pauses),
     without("ttl-from-reply", Safeguard::kTtlCountsFromRequest, late_grants),
     without("ttl-from-push", Safeguard::kPushedTtlCountsFromRequest, late_pushes),

@@ -10,13 +10,13 @@ namespace stele::sim {
 
 struct Wire;
 
-class Network {
+class Network final : public Dialer {
  public:
   Network(World& world, const Plan& plan) : world_(world), plan_(plan) {}
 
-  void add(Host& host) { hosts_[host.name()] = &host; }
+  void add(Host& host) override { hosts_[host.name()] = &host; }
   std::unique_ptr<net::Operation> dial(Host& from, const std::string& to, int64_t timeout_ns,
-                                       net::Loop::Connected done);
+                                       net::Loop::Connected done) override;
 
   void hold_up_a_connection();
   void drop_a_connection();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kServiceReturnsNs = 3 * kSecond;
 // For anything that only has to happen in the end.
-constexpr int64_t kPatienceNs = 60 * kSecond;
+constexpr int64_t kTimeoutNs = 60 * kSecond;
 // The two ends of this range differ by just under protocol::kClockTolerance.
 constexpr double kMaxDrift = 0.047;
 static_assert((1 + kMaxDrift) / (1 - kMaxDrift) < 1 + 1.0 / protocol::kClockTolerance);
@@ -96,10 +96,10 @@ Simulation::~Simulation() {
 }
 
 Outcome Simulation::run() {
-  await("the clients get on", kPatienceNs * 10, [this] { return commands_ >= plan_.commands; });
+  await("the clients get on", kTimeoutNs * 10, [this] { return commands_ >= plan_.commands; });
   recover();
   ending_ = true;
-  await("every command is answered", kPatienceNs, [this] {
+  await("every command is answered", kTimeoutNs, [this] {
     return std::none_of(applications_.begin(), applications_.end(),
                         [](const auto& application) { return application->waiting(); });
   });
@@ -130,7 +130,7 @@ Outcome Simulation::run() {
 
 // The places that ask are also good ones to be stopped at, such as between two stamps of an MSET.
 bool Simulation::enforces(protocol::Safeguard safeguard) {
-  if (Host* host = world_.current_host()) host->maybe_preempt();
+  if (Processor* host = world_.current_host()) host->maybe_preempt();
   return plan_.dropped != safeguard;
 }
 
@@ -216,7 +216,7 @@ void Simulation::recover() {
   if (plan_.maxmemory != 0 || attaches_failed) return;
   for (const Node& proxy : proxies_) {
     const uint64_t before = proxy.machine->one_sided_gets();
-    await("one-sided reads are back", kPatienceNs,
+    await("one-sided reads are back", kTimeoutNs,
           [&] { return proxy.machine->one_sided_gets() > before; });
   }
 }

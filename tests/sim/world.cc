@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "tests/sim/host.h"
-
 namespace stele::sim {
 namespace {
 
@@ -13,7 +11,7 @@ constexpr uint64_t kMaxEvents = 20'000'000;
 
 }  // namespace
 
-std::shared_ptr<Task> World::make_task(Host* host, std::function<void()> run) {
+std::shared_ptr<Task> World::make_task(Processor* host, std::function<void()> run) {
   return std::make_shared<Task>(Task{++last_task_id_, host, std::move(run)});
 }
 
@@ -36,13 +34,13 @@ bool World::step(int64_t limit_ns) {
   events_.pop();
   now_ns_ = event.at_ns;
   if (event.version != event.task->version) return true;
-  Host* host = event.task->host;
+  Processor* host = event.task->host;
   if (host != nullptr && now_ns_ <= host->paused_until_ns()) {
     schedule(std::move(event.task), host->paused_until_ns());
     return true;
   }
   if (++events_run_ == kMaxEvents) fail("something spins without getting anywhere");
-  Host* interrupted = std::exchange(current_host_, host);
+  Processor* interrupted = std::exchange(current_host_, host);
   event.task->run();
   current_host_ = interrupted;
   return true;

@@ -37,11 +37,20 @@ class Dice {
   Random random_;
 };
 
-class Host;
+// What runs tasks, and can be stopped for a while.
+class Processor {
+ public:
+  virtual int64_t paused_until_ns() const = 0;
+  // A signal can stop a process between any two instructions. Each call is such a place.
+  virtual void maybe_preempt() = 0;
+
+ protected:
+  ~Processor() = default;
+};
 
 struct Task {
   uint64_t id;
-  Host* host;  // whose process runs it; null for the network, the fabric and the faults
+  Processor* host;  // whose process runs it; null for the network, the fabric and the faults
   std::function<void()> run;
   uint64_t version = 0;  // raising it cancels what is scheduled
 };
@@ -53,9 +62,9 @@ class World {
   int64_t now_ns() const { return now_ns_; }
   Dice& dice() { return dice_; }
   // Whose code is running, if anyone's.
-  Host* current_host() const { return current_host_; }
+  Processor* current_host() const { return current_host_; }
 
-  std::shared_ptr<Task> make_task(Host* host, std::function<void()> run);
+  std::shared_ptr<Task> make_task(Processor* host, std::function<void()> run);
   // A host's task waits for as long as the host is paused, and then for a little longer.
   void schedule(std::shared_ptr<Task> task, int64_t at_ns);
   void after(int64_t delay_ns, std::function<void()> run);
@@ -88,7 +97,7 @@ class World {
   uint64_t last_task_id_ = 0;
   uint64_t events_run_ = 0;
   std::priority_queue<Event> events_;
-  Host* current_host_ = nullptr;
+  Processor* current_host_ = nullptr;
   bool inside_a_pause_ = false;
   std::string failure_;
 };

@@ -1,0 +1,1 @@
+stele_library(stele_proxy_frontend stele_proxy_tunnel)

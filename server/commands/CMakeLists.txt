@@ -1,0 +1,1 @@
+stele_library(stele_server_commands stele_server_engine stele_server_types)

@@ -1,0 +1,1 @@
+stele_library(stele_server_engine stele_server_config stele_server_scripting)

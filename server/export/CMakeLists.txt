@@ -1,0 +1,1 @@
+stele_library(stele_server_export stele_server_engine stele_rdma)
