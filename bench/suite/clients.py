@@ -44,23 +44,24 @@ def _output_of(argv: Sequence[object], limit_seconds: float) -> str:
     return done.stdout
 
 
-def stele_load(program: Path, doors: Sequence[Address], *loads: Load) -> list[Outcome]:
+def stele_load(program: Path, endpoints: Sequence[Address], *loads: Load) -> list[Outcome]:
     """Runs the loads side by side until the first one ends."""
     words: list[str] = []
     for load in loads:
-        words += ["+", f"host={doors[0].host}", *(f"port={door.port}" for door in doors)]
+        words += ["+", f"host={endpoints[0].host}",
+                  *(f"port={endpoint.port}" for endpoint in endpoints)]
         words += [f"{name}={int(value) if isinstance(value, bool) else value}"
                   for name, value in asdict(load).items()]
     output = _output_of([program, *words[1:]], 600 + loads[0].seconds)
     return [Outcome(**json.loads(line)) for line in output.splitlines()]
 
 
-def redis_benchmark(program: Path, door: Address, load: Load, seconds: float,
+def redis_benchmark(program: Path, endpoint: Address, load: Load, seconds: float,
                     expected_rate: float) -> Outcome:
     """redis-benchmark takes a count and no duration, so the count comes from an earlier rate."""
     batches = max(round(seconds * expected_rate / load.pipeline), 2 * load.clients)
     count = batches * load.pipeline
-    argv = [program, "-h", door.host, "-p", door.port, "-t", "get" if load.reads else "set",
+    argv = [program, "-h", endpoint.host, "-p", endpoint.port, "-t", "get" if load.reads else "set",
             "-n", count, "-c", load.clients, "-P", load.pipeline, "-d", load.value_bytes]
     if load.keys > 1:
         argv += ["-r", load.keys]

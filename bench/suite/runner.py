@@ -84,12 +84,13 @@ class Runner:
                 for load in row.stage.fill:
                     self._drive(deployment, load)
                 if row.client == "redis-benchmark":
-                    deployment.doors[0].call("SET", clients.PLAIN_KEY, "x" * row.load.value_bytes)
+                    deployment.endpoints[0].call("SET", clients.PLAIN_KEY,
+                                                 "x" * row.load.value_bytes)
         for deployment in deployments:
             with _blaming(deployment):
                 for load in row.stage.warm:
-                    for door in deployment.doors:
-                        clients.stele_load(self._site.programs["stele-load"], [door],
+                    for endpoint in deployment.endpoints:
+                        clients.stele_load(self._site.programs["stele-load"], [endpoint],
                                            load.scaled(self._plan.scale))
         return deployments
 
@@ -115,14 +116,14 @@ class Runner:
                  samples[deployment.entrant]) for deployment in deployments])
 
     def _drive(self, deployment: Deployment, *loads: Load) -> list[Outcome]:
-        return clients.stele_load(self._site.programs["stele-load"], deployment.doors,
+        return clients.stele_load(self._site.programs["stele-load"], deployment.endpoints,
                                   *(load.scaled(self._plan.scale) for load in loads))
 
     def _run_load(self, row: Row, deployment: Deployment, load: Load,
                   seconds: float) -> list[Outcome]:
         if self._client(row) == "redis-benchmark":
             outcomes = [clients.redis_benchmark(
-                self._site.programs["redis-benchmark"], deployment.doors[0],
+                self._site.programs["redis-benchmark"], deployment.endpoints[0],
                 load.scaled(self._plan.scale), seconds, self._rates[deployment.entrant])]
         else:
             beside = [replace(row.background, seed=load.seed)] if row.background else []
@@ -167,7 +168,7 @@ class Runner:
             "p50_us": outcome.p50_us, "p99_us": outcome.p99_us, "p999_us": outcome.p999_us,
             "server_cpu_us": server_us, "cpu_us": server_us + proxy_us, "client_busy": client_busy,
             **{name: count for name, count in counts.items() if count}}
-        if deployment.doors[0] != deployment.server:
+        if deployment.endpoints[0] != deployment.server:
             sample["proxy_cpu_us"] = proxy_us
         if outcome.gets:
             sample["hit_ratio"] = outcome.hits / outcome.gets

@@ -77,16 +77,17 @@ class Deployment:
             self._local_server = self._start_server(value_bytes)
 
         # Where clients connect. Systems without proxies repeat one, so all get equal warm-up.
-        self.doors = [self.server] * stage.proxies
+        self.endpoints = [self.server] * stage.proxies
         self._proxies: list[Daemon] = []
         if entrant.system in (*PROXIED, "twemproxy"):
-            self.doors = [Address(_LOOPBACK, free_port()) for _ in self.doors]
-            self._proxies = [self._start_proxy(door, value_bytes) for door in self.doors]
-        self._stele_proxies = self.doors if entrant.system in PROXIED else []
+            self.endpoints = [Address(_LOOPBACK, free_port()) for _ in self.endpoints]
+            self._proxies = [self._start_proxy(endpoint, value_bytes)
+                             for endpoint in self.endpoints]
+        self._stele_proxies = self.endpoints if entrant.system in PROXIED else []
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        for address in (self.server, *self.doors):
+        for address in (self.server, *self.endpoints):
             while True:
                 try:
                     address.call("PING")
@@ -185,14 +186,14 @@ class Deployment:
             self.server.call("CONFIG", "SET", name, value)
         self._cleanup.callback(self.server.call, "FLUSHALL")
 
-    def _start_proxy(self, door: Address, value_bytes: int) -> Daemon:
+    def _start_proxy(self, endpoint: Address, value_bytes: int) -> Daemon:
         if self.entrant.system in PROXIED:
             near = () if self.entrant.system == "stele-near" else ("--near-cache", 0)
-            return self._spawn_stele(f"{server_of(self.entrant.system)}-proxy", door.port,
+            return self._spawn_stele(f"{server_of(self.entrant.system)}-proxy", endpoint.port,
                                      "--server", self.server, "--threads", 1, *near)
-        settings = self._site.folder / f"twemproxy-{door.port}.yml"
+        settings = self._site.folder / f"twemproxy-{endpoint.port}.yml"
         auth = "  redis_auth: '{}'\n".format(password().replace("'", "''")) if password() else ""
-        settings.write_text(f"pool:\n  listen: {door}\n  redis: true\n{auth}"
+        settings.write_text(f"pool:\n  listen: {endpoint}\n  redis: true\n{auth}"
                             f"  servers:\n   - {self.server.host}:{self.server.port}:1\n")
         return self._spawn(self._site.programs["twemproxy"], "--conf-file", settings,
                            "--mbuf-size", _twemproxy_mbuf_bytes(value_bytes),

@@ -2,7 +2,7 @@
 
     STELE_BUILD_DIR=build /usr/bin/python3 -m pytest tests/e2e -n 4 [--fabrics local,tcp]
 
-`lab` starts processes that are the test's own. `stele`, `fabric_stele`, `door` and `redis` are
+`lab` starts processes that are the test's own. `stele`, `fabric_stele`, `endpoint` and `redis` are
 shared between tests and emptied before each: use them unless the test stops a process or needs
 flags, and put back any setting that it changes.
 """
@@ -88,7 +88,7 @@ def fabric_stele(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric)
 
 
 @pytest.fixture(params=["proxy", "server"])
-def door(request: pytest.FixtureRequest, stele: Stack) -> Node:
+def endpoint(request: pytest.FixtureRequest, stele: Stack) -> Node:
     """The shared proxy, then the shared server: for what must hold at both."""
     return stele.proxy if request.param == "proxy" else stele.server
 

@@ -24,14 +24,14 @@ def transcript(node: Node, commands: Iterable[Command], protocol: int) -> bytes:
         return client.read_to_end()
 
 
-def assert_like_redis(door: Node, redis: Node, sessions: Iterable[str | Sequence[Command]],
+def assert_like_redis(endpoint: Node, redis: Node, sessions: Iterable[str | Sequence[Command]],
                       protocol: int = 2) -> None:
     """Runs each session on both. One given as a string has its commands between semicolons."""
     require_redis_7_0(redis)
     differences = []
     for session in sessions:
         commands = session.split(";") if isinstance(session, str) else session
-        ours, theirs = (transcript(node, commands, protocol) for node in (door, redis))
+        ours, theirs = (transcript(node, commands, protocol) for node in (endpoint, redis))
         if ours != theirs:
             differences.append(f"{session!r}\n  stele: {ours[:600]!r}\n  redis: {theirs[:600]!r}")
     assert not differences, "\n".join(differences)

@@ -47,8 +47,8 @@ std::string_view Prober::read(uint32_t bytes, const Serve& serve) {
   throw rdma::Error(endpoint_.last_error());
 }
 
-bool Prober::reads_unaided(int64_t patience_ms, const Serve& serve) {
-  const int64_t help_ns = monotonic_ns() + std::min(patience_ms * kMillisecond, timeout_ns_ / 2);
+bool Prober::reads_unaided(int64_t wait_ms, const Serve& serve) {
+  const int64_t help_ns = monotonic_ns() + std::min(wait_ms * kMillisecond, timeout_ns_ / 2);
   bool aided = false;
   read(1, [&] {
     aided = monotonic_ns() > help_ns;

@@ -28,9 +28,9 @@ class Prober {
   // The arena's first `bytes`, valid until the next read. A read that fails is tried again, twice.
   std::string_view read(uint32_t bytes, const Serve& serve = {});
 
-  // Whether a read completes within `patience_ms` while nobody serves it. If not, this waits for
+  // Whether a read completes within `wait_ms` while nobody serves it. If not, this waits for
   // it with `serve`.
-  bool reads_unaided(int64_t patience_ms, const Serve& serve);
+  bool reads_unaided(int64_t wait_ms, const Serve& serve);
 
   // Takes a tenth of a second.
   Measurement measure(uint32_t bytes);

@@ -17,14 +17,14 @@ TIGHT = ["--proto-max-bulk-len", "1mb", "--client-query-buffer-limit", "2mb",
 
 @pytest.fixture(params=["proxy", "server"])
 def tight(shared: Shared, request: pytest.FixtureRequest) -> Node:
-    """A door with low limits. The proxy's server has only the low query buffer."""
+    """An endpoint with low limits. The proxy's server has only the low query buffer."""
     if request.param == "server":
         return shared.borrow(request, "tight-server", lambda lab: lab.server(*TIGHT, lease_ms=50))
     return shared.borrow(request, "tight-proxy", lambda lab: lab.stack(
         "--client-query-buffer-limit", "4mb", proxy_flags=TIGHT)).proxy
 
 
-def own_door(lab: Lab, kind: str, *flags: str | int) -> Node:
+def own_endpoint(lab: Lab, kind: str, *flags: str | int) -> Node:
     if kind == "server":
         return lab.server(*flags, lease_ms=50)
     return lab.stack(proxy_flags=flags).proxy
@@ -42,11 +42,11 @@ def is_listed(node: Node, name: str) -> bool:
     return f" name={name} ".encode() in node.ask("CLIENT", "LIST")
 
 
-def test_the_default_limits_are_those_of_redis(door: Node, redis: Node) -> None:
+def test_the_default_limits_are_those_of_redis(endpoint: Node, redis: Node) -> None:
     for request in [b"*1\r\n$536870913\r\n", b"*2147483648\r\n", b"x" * (65 * KIB),
                     b"*" + b"1" * (65 * KIB), b"*1\r\n$" + b"1" * (65 * KIB)]:
-        assert refusal(door, request) == refusal(redis, request) != b"", request[:20]
-    client = door.connect()
+        assert refusal(endpoint, request) == refusal(redis, request) != b"", request[:20]
+    client = endpoint.connect()
     client.write(b"ECHO " + b"x" * 60_000 + b"\r\n")
     assert client.read() == b"x" * 60_000
     assert client("EXISTS", *range(100_000)) == 0
@@ -92,7 +92,7 @@ def test_output_buffer_of_a_subscriber(tight: Node) -> None:
 
 @pytest.mark.parametrize("kind", ["proxy", "server"])
 def test_maxclients_and_idle_timeout(lab: Lab, kind: str) -> None:
-    node = own_door(lab, kind, "--maxclients", 3, "--timeout", 1)
+    node = own_endpoint(lab, kind, "--maxclients", 3, "--timeout", 1)
 
     def admitted() -> Client | None:
         client = node.connect()
@@ -128,7 +128,7 @@ def test_a_proxy_past_max_sessions_serves_over_resp_until_there_is_room(lab: Lab
 
 @pytest.mark.parametrize("kind", ["proxy", "server"])
 def test_a_declared_length_allocates_nothing(lab: Lab, kind: str) -> None:
-    node = own_door(lab, kind)
+    node = own_endpoint(lab, kind)
     before = node.status("VmData"), node.status("VmRSS")
     clients = [node.connect() for _ in range(40)]
     for client, header in zip(clients, [b"*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$536870912\r\nsome",
@@ -169,7 +169,7 @@ def test_a_client_that_never_reads_cannot_fill_the_proxy(lab: Lab, stele: Stack,
 
 @pytest.mark.parametrize("kind", ["proxy", "server"])
 def test_running_out_of_file_descriptors_is_survived(lab: Lab, kind: str) -> None:
-    node = own_door(lab, kind)
+    node = own_endpoint(lab, kind)
     if node.sanitized:
         pytest.skip("UndefinedBehaviorSanitizer needs descriptors of its own to check a pointer")
     resident, blocking = node.connect(), node.connect()

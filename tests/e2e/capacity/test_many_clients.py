@@ -40,12 +40,12 @@ def test_ten_thousand_clients_cost_the_server_a_handful_of_connections(lab: Lab)
     assert stack.server.info("clients").number("connected_clients") <= 12
 
 
-def test_a_client_with_state_of_its_own_holds_up_nobody(door: Node) -> None:
+def test_a_client_with_state_of_its_own_holds_up_nobody(endpoint: Node) -> None:
     large = value_of("slow", 2 * MIB)
-    other = door.connect()
+    other = endpoint.connect()
     assert other("MSET", "k", "v", "large", large) == "OK"
     blocked, subscribed, queueing, unread, unread_forwarded, stalled = (
-        door.connect() for _ in range(6))
+        endpoint.connect() for _ in range(6))
     blocked.write(pipeline("GET k", "BLPOP jobs 0", "GET k"))
     assert blocked.read() == b"v"
     assert subscribed("SUBSCRIBE", "news")[0] == b"subscribe"

@@ -25,7 +25,7 @@ def guarded(shared: Shared, request: pytest.FixtureRequest) -> Stack:
 
 
 @pytest.fixture(params=["proxy", "server"])
-def guarded_door(request: pytest.FixtureRequest, guarded: Stack) -> Node:
+def guarded_endpoint(request: pytest.FixtureRequest, guarded: Stack) -> Node:
     return guarded.proxy if request.param == "proxy" else guarded.server
 
 
@@ -48,7 +48,7 @@ def is_noauth(reply: object) -> bool:
     return isinstance(reply, Error) and reply.text.startswith("NOAUTH")
 
 
-def test_logging_in_works_as_in_redis(guarded_door: Node, guarded_redis: Node) -> None:
+def test_logging_in_works_as_in_redis(guarded_endpoint: Node, guarded_redis: Node) -> None:
     require_redis_7_0(guarded_redis)
     for commands in [
         "GET k; AUTH PASSWORD; GET k", "AUTH default PASSWORD; GET k",
@@ -61,34 +61,35 @@ def test_logging_in_works_as_in_redis(guarded_door: Node, guarded_redis: Node) -
         "HELLO 2 SETNAME app AUTH default PASSWORD; CLIENT GETNAME",
         "SELECT 1; MULTI; AUTH PASSWORD; GET k; EXEC", "nothing; GET; QUIT",
     ]:
-        assert transcript(guarded_door, commands) == transcript(guarded_redis, commands), commands
+        expected = transcript(guarded_redis, commands)
+        assert transcript(guarded_endpoint, commands) == expected, commands
 
 
-def test_auth_with_no_password_set_works_as_in_redis(door: Node, redis: Node) -> None:
+def test_auth_with_no_password_set_works_as_in_redis(endpoint: Node, redis: Node) -> None:
     require_redis_7_0(redis)
     commands = "AUTH any; AUTH default any; AUTH other any; HELLO 3 AUTH default any; GET k"
-    assert transcript(door, commands) == transcript(redis, commands)
+    assert transcript(endpoint, commands) == transcript(redis, commands)
 
 
-def test_a_stranger_gets_nothing(guarded_door: Node) -> None:
-    stranger = guarded_door.connect(authenticate=False)
+def test_a_stranger_gets_nothing(guarded_endpoint: Node) -> None:
+    stranger = guarded_endpoint.connect(authenticate=False)
     for command in ["GET k", "MGET k k", "SET k v", "PING", "ECHO e", "INFO", "INFO stele", "MULTI",
                     "SELECT 1", "SCAN 0", "CLIENT LIST", "CLIENT ID", "COMMAND", "CONFIG GET *",
                     "SUBSCRIBE news", "EVAL return 0", "SLOWLOG GET", "FLUSHALL", "BLPOP list 0"]:
         assert is_noauth(stranger(*command.split())), command
     stranger.write(b"get k\r\n")
     assert is_noauth(stranger.read())
-    assert guarded_door.ask("GET", "k") == b"secret"
+    assert guarded_endpoint.ask("GET", "k") == b"secret"
 
 
-def test_a_stranger_may_send_only_small_requests(guarded_door: Node) -> None:
+def test_a_stranger_may_send_only_small_requests(guarded_endpoint: Node) -> None:
     for header, kind in (b"*11\r\n", b"multibulk"), (b"*2\r\n$4\r\nAUTH\r\n$16385\r\n", b"bulk"):
-        stranger = guarded_door.connect(authenticate=False)
+        stranger = guarded_endpoint.connect(authenticate=False)
         stranger.write(header)
         assert stranger.read_to_end() \
             == b"-ERR Protocol error: unauthenticated %b length\r\n" % kind
     # The bounds lift at once, for the very next request in the same write.
-    client = guarded_door.connect(authenticate=False)
+    client = guarded_endpoint.connect(authenticate=False)
     assert client.batch([("AUTH", PASSWORD), ("EXISTS", *"abcdefghijk"), ("ECHO", "e" * 20_000)]) \
         == ["OK", 1, b"e" * 20_000]
 
@@ -194,17 +195,17 @@ def test_with_no_password_other_hosts_are_refused(lab: Lab) -> None:
                 assert re.fullmatch(rb"-DENIED .*protected.*\r\n", visitor.read_to_end())
 
 
-def test_a_web_request_is_dropped_before_its_body_runs(door: Node) -> None:
+def test_a_web_request_is_dropped_before_its_body_runs(endpoint: Node) -> None:
     for start in b"POST / HTTP/1.1\r\n", b"PUT / HTTP/1.1\r\nHost: localhost\r\n":
-        browser = door.connect()
+        browser = endpoint.connect()
         browser.write(start + b"\r\nSET planted 1\r\n")
         browser.read_to_end()
-        assert door.ask("EXISTS", "planted") == 0
+        assert endpoint.ask("EXISTS", "planted") == 0
 
 
-def test_client_text_cannot_break_a_frame_or_a_line(guarded_door: Node) -> None:
+def test_client_text_cannot_break_a_frame_or_a_line(guarded_endpoint: Node) -> None:
     forged = b"x\r\n+FORGED\r\n"
-    client = guarded_door.connect()
+    client = guarded_endpoint.connect()
     client.write(pipeline(
         [forged], ["nothing", forged], ["CLIENT", forged], ["CLIENT", "SETNAME", forged],
         ["CLIENT", "SETNAME", "a b"], ["CLIENT", "SETINFO", forged, forged], ["SELECT", forged],
@@ -218,10 +219,10 @@ def test_client_text_cannot_break_a_frame_or_a_line(guarded_door: Node) -> None:
     assert client.read() == b"end"
     assert client("EVAL", "redis.log(redis.LOG_WARNING, ARGV[1]) return {ok=ARGV[1]}", 0,
                   forged) == "x  +FORGED  "
-    idle = guarded_door.connect()
+    idle = guarded_endpoint.connect()
     assert isinstance(idle(forged), Error)  # CLIENT LIST shows each client's last command
     assert all(line.startswith(b"id=") for line in client("CLIENT", "LIST").splitlines())
     assert not re.search(r"^\+?FORGED", client("INFO", "everything").decode(), re.M)
     idle.write(b"*1\r\n\r\n+FORGED\r\n")
     assert re.fullmatch(rb"-[^\r\n]*\r\n", idle.read_to_end())
-    assert not re.search(r"^\+FORGED", guarded_door.log(), re.M)
+    assert not re.search(r"^\+FORGED", guarded_endpoint.log(), re.M)

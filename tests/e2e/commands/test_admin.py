@@ -38,17 +38,17 @@ SESSIONS = [
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_replies_are_those_of_redis(door: Node, redis: Node, protocol: int) -> None:
-    assert_like_redis(door, redis, SESSIONS, protocol)
+def test_replies_are_those_of_redis(endpoint: Node, redis: Node, protocol: int) -> None:
+    assert_like_redis(endpoint, redis, SESSIONS, protocol)
 
 
-def test_skip_silences_reset(door: Node, redis: Node) -> None:
-    assert_like_redis(door, redis, ["CLIENT REPLY SKIP; RESET; ECHO 1"])
+def test_skip_silences_reset(endpoint: Node, redis: Node) -> None:
+    assert_like_redis(endpoint, redis, ["CLIENT REPLY SKIP; RESET; ECHO 1"])
 
 
-def test_hello_describes_the_connection(door: Node, redis: Node) -> None:
+def test_hello_describes_the_connection(endpoint: Node, redis: Node) -> None:
     require_redis_7_0(redis)
-    client = door.connect()
+    client = endpoint.connect()
     expected = {**redis.connect()("HELLO", 3), b"id": client("CLIENT", "ID"), b"version": b"7.0.15"}
     assert client("HELLO", 3, "SETNAME", "app") == expected
     assert client("CLIENT", "GETNAME") == b"app"
@@ -59,8 +59,8 @@ def listed(client: Client, *words: str | int) -> list[dict[str, str]]:
             for line in client("CLIENT", *words).decode().splitlines()]
 
 
-def test_client_list_shows_each_clients_state(door: Node, redis: Node) -> None:
-    client, queueing, listening, waiting = (door.connect() for _ in range(4))
+def test_client_list_shows_each_clients_state(endpoint: Node, redis: Node) -> None:
+    client, queueing, listening, waiting = (endpoint.connect() for _ in range(4))
     ids = [each("CLIENT", "ID") for each in (queueing, listening, waiting)]
     queueing.batch(["CLIENT SETNAME app", "CLIENT SETINFO LIB-NAME lib", "SELECT 2", "MULTI",
                     "GET k"])
@@ -83,8 +83,8 @@ def test_client_list_shows_each_clients_state(door: Node, redis: Node) -> None:
     assert own.keys() >= listed(redis.connect(), "INFO")[0].keys()
 
 
-def test_client_kill(door: Node) -> None:
-    client, by_id, by_address, listening = (door.connect() for _ in range(4))
+def test_client_kill(endpoint: Node) -> None:
+    client, by_id, by_address, listening = (endpoint.connect() for _ in range(4))
     listening("SUBSCRIBE", "a")
     by_address("PING")
     victim_id = by_id("CLIENT", "ID")
@@ -109,9 +109,9 @@ def test_a_killed_waiter_takes_nothing_and_proxies_are_spared(stele: Stack) -> N
     assert proxied("GET", "k") == b"v"
 
 
-def test_command_describes_commands_as_redis_does(door: Node, redis: Node) -> None:
+def test_command_describes_commands_as_redis_does(endpoint: Node, redis: Node) -> None:
     require_redis_7_0(redis)
-    client = door.connect(3)
+    client = endpoint.connect(3)
     commands = client("COMMAND")
     assert len(commands) == client("COMMAND", "COUNT") == len(client("COMMAND", "DOCS"))
     commands += [subcommand for command in commands for subcommand in command[9]]
@@ -151,8 +151,8 @@ def test_statistics_count_as_in_redis(stele: Stack, redis: Node) -> None:
     assert counted(stele.server) == counted(redis)
 
 
-def test_info_sections(door: Node) -> None:
-    client = door.connect()
+def test_info_sections(endpoint: Node) -> None:
+    client = endpoint.connect()
     client.batch(["SET a 1", "SET b 1 EX 100", ("EVAL", r"return {err='A:\r\nrole:x y'}", 0)])
 
     def titles(*sections: str) -> list[str]:
@@ -169,8 +169,8 @@ def test_info_sections(door: Node) -> None:
     assert abs(int(client("TIME")[0]) - time.time()) < 60
 
 
-def test_memory_usage_is_what_maxmemory_counts(door: Node) -> None:
-    client = door.connect()
+def test_memory_usage_is_what_maxmemory_counts(endpoint: Node) -> None:
+    client = endpoint.connect()
     client.batch(["SET other x", ("SET", "s", "x" * 5000), ("RPUSH", "l", *["x" * 100] * 50)])
     for key in ("s", "l"):
         usage, before = client("MEMORY", "USAGE", key), client.info("memory")

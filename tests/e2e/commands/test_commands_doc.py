@@ -25,15 +25,15 @@ def table_of(node: Node) -> dict[str, list[Any]]:
     return {row[0].decode(): row for row in rows}
 
 
-def test_the_supported_commands_are_the_table(door: Node) -> None:
+def test_the_supported_commands_are_the_table(endpoint: Node) -> None:
     assert listed_under("Supported") == {
-        name for name in table_of(door) if not name.endswith("|help")}
+        name for name in table_of(endpoint) if not name.endswith("|help")}
 
 
-def test_every_supported_command_has_a_handler(door: Node) -> None:
-    for name, (_, arity, *_) in table_of(door).items():
+def test_every_supported_command_has_a_handler(endpoint: Node) -> None:
+    for name, (_, arity, *_) in table_of(endpoint).items():
         words = name.split("|")
-        with door.connect() as client:
+        with endpoint.connect() as client:
             reply = client.raw(*words, *["x"] * (abs(arity) - len(words)))
         assert b"does not support" not in reply, name
 
@@ -46,8 +46,8 @@ def test_every_command_of_redis_is_on_the_page(redis: Node) -> None:
                 and name not in supported | left_out and name.split("|")[0] not in left_out]
 
 
-def test_what_is_left_out_says_so(door: Node) -> None:
-    client = door.connect()
+def test_what_is_left_out_says_so(endpoint: Node) -> None:
+    client = endpoint.connect()
     for name in sorted(listed_under("Left out")):
         assert re.match(r"ERR unknown (sub)?command '[a-z_-]+': Stele does not support it",
                         client(*name.split("|")).text), name

@@ -20,12 +20,12 @@ SESSIONS = [
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_subscriptions_reply_as_in_redis(door: Node, redis: Node, protocol: int) -> None:
-    assert_like_redis(door, redis, SESSIONS, protocol)
+def test_subscriptions_reply_as_in_redis(endpoint: Node, redis: Node, protocol: int) -> None:
+    assert_like_redis(endpoint, redis, SESSIONS, protocol)
 
 
-def test_messages_reach_every_listener_in_order(stele: Stack, door: Node) -> None:
-    publisher, plain, pattern = door.connect(), stele.server.connect(), stele.proxy.connect(3)
+def test_messages_reach_every_listener_in_order(stele: Stack, endpoint: Node) -> None:
+    publisher, plain, pattern = endpoint.connect(), stele.server.connect(), stele.proxy.connect(3)
     plain("SUBSCRIBE", "news.tech")
     pattern("PSUBSCRIBE", "news.*")
     assert publisher("PUBSUB", "CHANNELS", "n*") == [b"news.tech"]
@@ -45,8 +45,8 @@ def test_messages_reach_every_listener_in_order(stele: Stack, door: Node) -> Non
     eventually(lambda: publisher("PUBLISH", "news.tech", "x") == 0, "the listeners are forgotten")
 
 
-def test_a_listener_that_does_not_read_is_closed(door: Node) -> None:
-    publisher, deaf = door.connect(), door.connect()
+def test_a_listener_that_does_not_read_is_closed(endpoint: Node) -> None:
+    publisher, deaf = endpoint.connect(), endpoint.connect()
     deaf("SUBSCRIBE", "flood")
     message = b"x" * (4 << 20)
     assert any(publisher("PUBLISH", "flood", message) == 0 for _ in range(100))

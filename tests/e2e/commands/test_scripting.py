@@ -181,8 +181,8 @@ def settings(stele: Stack) -> Iterator[Client]:
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_scripts_reply_as_in_redis(door: Node, redis: Node, protocol: int) -> None:
-    assert_like_redis(door, redis, [
+def test_scripts_reply_as_in_redis(endpoint: Node, redis: Node, protocol: int) -> None:
+    assert_like_redis(endpoint, redis, [
         "SET s text; HSET h field value",
         *([("EVAL", script, 3, "s", "h", "none", "arg")] for script in SCRIPTS),
         *SESSIONS], protocol)
@@ -250,9 +250,9 @@ def wait_until_busy(client: Client) -> None:
     eventually(lambda: str(client("EXISTS", "k")).startswith("Error(text='BUSY"), "BUSY")
 
 
-def test_script_kill_ends_any_script_that_has_not_written(door: Node, settings: Client) -> None:
+def test_script_kill_ends_any_script_that_has_not_written(endpoint: Node, settings: Client) -> None:
     settings("CONFIG", "SET", "busy-reply-threshold", 5)
-    runner, other = door.connect(), door.connect()
+    runner, other = endpoint.connect(), endpoint.connect()
     for script in ENDLESS:
         runner.send("EVAL", script, 0)
         wait_until_busy(settings)
@@ -283,9 +283,9 @@ def test_a_script_that_has_written_ends_only_with_the_server(lab: Lab) -> None:
     server.stop()
 
 
-def test_a_long_script_is_atomic_and_sees_one_instant(door: Node, settings: Client) -> None:
+def test_a_long_script_is_atomic_and_sees_one_instant(endpoint: Node, settings: Client) -> None:
     settings("CONFIG", "SET", "busy-reply-threshold", 0)
-    runner, reader = door.connect(), door.connect()
+    runner, reader = endpoint.connect(), endpoint.connect()
     runner("MSET", "a", 0, "b", 0)
     runner.send("EVAL", f"""
         redis.call('set', 'a', 1) redis.call('set', 'brief', 'alive', 'px', 1) {PAUSE}

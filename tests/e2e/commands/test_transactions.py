@@ -39,15 +39,15 @@ INTERFERENCE = [
 
 
 @pytest.mark.parametrize("protocol", [2, 3])
-def test_transactions_reply_as_redis_does(door: Node, redis: Node, protocol: int) -> None:
-    assert_like_redis(door, redis, SESSIONS, protocol)
+def test_transactions_reply_as_redis_does(endpoint: Node, redis: Node, protocol: int) -> None:
+    assert_like_redis(endpoint, redis, SESSIONS, protocol)
 
 
 def commits(client: Client) -> bool:
     return client.batch(["MULTI", "PING", "EXEC"])[2] is not None
 
 
-def test_watch_fails_on_the_same_changes_as_in_redis(door: Node, redis: Node) -> None:
+def test_watch_fails_on_the_same_changes_as_in_redis(endpoint: Node, redis: Node) -> None:
     def outcomes(node: Node) -> dict[tuple[str, str], bool]:
         watcher, other = node.connect(), node.connect()
         found = {}
@@ -59,18 +59,18 @@ def test_watch_fails_on_the_same_changes_as_in_redis(door: Node, redis: Node) ->
                 found[command, keys] = commits(watcher)
         return found
 
-    assert outcomes(door) == outcomes(redis)
+    assert outcomes(endpoint) == outcomes(redis)
 
 
-def test_watch_sees_a_key_that_a_swap_brings_in(door: Node) -> None:
-    watcher, other = door.connect(), door.connect()
+def test_watch_sees_a_key_that_a_swap_brings_in(endpoint: Node) -> None:
+    watcher, other = endpoint.connect(), endpoint.connect()
     watcher("WATCH", "k")
     other.batch(["SELECT 1", "SET k v", "SWAPDB 0 1"])
     assert not commits(watcher)
 
 
-def test_watch_and_expiry(door: Node) -> None:
-    client = door.connect()
+def test_watch_and_expiry(endpoint: Node) -> None:
+    client = endpoint.connect()
     assert client.batch(["SET k v", "WATCH k", "PEXPIRE k 1", "UNWATCH"])[2] == 1
     time.sleep(0.005)
     client("WATCH", "k")
@@ -106,20 +106,20 @@ def test_transactions_at_the_memory_limits(lab: Lab) -> None:
     assert not commits(client), "an eviction is a change"
 
 
-def block(door: Node, observer: Client, *commands: str) -> list[Client]:
+def block(endpoint: Node, observer: Client, *commands: str) -> list[Client]:
     """A client for each command, blocked in this order."""
     clients = []
     for command in commands:
-        clients.append(door.connect())
+        clients.append(endpoint.connect())
         clients[-1].send(*command.split())
         wait_for_blocked(observer, len(clients))
     return clients
 
 
-def test_waiters_are_served_in_order_and_by_type(door: Node) -> None:
-    client = door.connect()
+def test_waiters_are_served_in_order_and_by_type(endpoint: Node) -> None:
+    client = endpoint.connect()
     sorted_set, first, second, third = block(
-        door, client, "BZPOPMIN q 0", "BLPOP q 0", "BLPOP other q 0", "BRPOP q 0")
+        endpoint, client, "BZPOPMIN q 0", "BLPOP q 0", "BLPOP other q 0", "BRPOP q 0")
     assert client("RPUSH", "q", "a", "b") == 2
     assert (first.read(), second.read()) == ([b"q", b"a"], [b"q", b"b"])
     assert client.batch(["ZADD q 1 m", "RPUSH q c"]) == [1, 1]
@@ -137,25 +137,25 @@ def test_waiters_are_served_in_order_and_by_type(door: Node) -> None:
     ["SET first text", "SET q text", "FLUSHDB", "SET first text", "RPUSH q x"],
 ], ids=["multi", "script", "rename", "copy", "swapdb", "move", "other-types"])
 def test_whatever_makes_a_list_wakes_its_waiter(
-        door: Node, commands: list[str | tuple[str | int, ...]]) -> None:
-    client = door.connect()
-    [waiter] = block(door, client, "BLPOP first q 0")
+        endpoint: Node, commands: list[str | tuple[str | int, ...]]) -> None:
+    client = endpoint.connect()
+    [waiter] = block(endpoint, client, "BLPOP first q 0")
     waiter.send("ECHO", "next")
     client.batch(commands)
     assert (waiter.read(), waiter.read()) == ([b"q", b"x"], b"next")
 
 
-def test_an_element_passes_along_a_chain_of_waiters(door: Node) -> None:
-    client, watcher = door.connect(), door.connect()
-    last, middle = block(door, client, "BLPOP c 0", "BLMOVE b c LEFT LEFT 0")
+def test_an_element_passes_along_a_chain_of_waiters(endpoint: Node) -> None:
+    client, watcher = endpoint.connect(), endpoint.connect()
+    last, middle = block(endpoint, client, "BLPOP c 0", "BLMOVE b c LEFT LEFT 0")
     watcher("WATCH", "c")
     assert client.batch(["RPUSH b x", "EXISTS b c"]) == [1, 0]
     assert (middle.read(), last.read()) == (b"x", [b"c", b"x"])
     assert not commits(watcher)
 
 
-def test_a_wait_lasts_its_timeout_though_it_is_stirred(door: Node) -> None:
-    client, waiter = door.connect(), door.connect()
+def test_a_wait_lasts_its_timeout_though_it_is_stirred(endpoint: Node) -> None:
+    client, waiter = endpoint.connect(), endpoint.connect()
     start = time.monotonic()
     waiter.send("BLPOP", "q", 0.15)
     while not waiter.has_input(0.01):
@@ -164,16 +164,16 @@ def test_a_wait_lasts_its_timeout_though_it_is_stirred(door: Node) -> None:
     assert time.monotonic() - start >= 0.15
 
 
-def test_a_waiter_that_has_gone_takes_nothing(door: Node) -> None:
-    client = door.connect()
-    [waiter] = block(door, client, "BLPOP q 0")
+def test_a_waiter_that_has_gone_takes_nothing(endpoint: Node) -> None:
+    client = endpoint.connect()
+    [waiter] = block(endpoint, client, "BLPOP q 0")
     waiter.close()
     wait_for_blocked(client, 0)
     assert client.batch(["RPUSH q x", "LLEN q"]) == [1, 1]
 
 
-def test_client_unblock(door: Node) -> None:
-    client, waiter = door.connect(), door.connect()
+def test_client_unblock(endpoint: Node) -> None:
+    client, waiter = endpoint.connect(), endpoint.connect()
     waiter_id = waiter("CLIENT", "ID")
     assert client("CLIENT", "UNBLOCK", waiter_id) == 0
     waiter.write(pipeline("BLPOP q 0", "BLPOP q 9000000000"))

@@ -74,8 +74,8 @@ class Lab:
                env: Env = None, wait: bool = True, build: Path = BUILD_DIR) -> Server:
         ip, port = host.address if host else self.bind_address, port or self.free_port()
         words = _with_defaults(flags, {
-            **self._door(ip, port, password), "--fabric": fabric.flag, "--maxmemory": "128mb",
-            "--lease-ms": round(seconds(lease_ms))})
+            **self._listen_flags(ip, port, password), "--fabric": fabric.flag,
+            "--maxmemory": "128mb", "--lease-ms": round(seconds(lease_ms))})
         server = Server([str(program("stele-server", build)), *words], self._log_path("server"),
                         self.environment(fabric, env), ip, port, password, host)
         server.fabric_name = fabric.name
@@ -94,7 +94,7 @@ class Lab:
         ip, port = _LOOPBACK if host else self.bind_address, port or self.free_port()
         # The deadlines are long so that a loaded machine causes no fallback and no error.
         words = _with_defaults(flags, {
-            **self._door(ip, port, password), "--fabric": fabric.flag,
+            **self._listen_flags(ip, port, password), "--fabric": fabric.flag,
             "--read-timeout-ms": round(seconds(2000)),
             "--server-timeout-ms": round(seconds(20_000))})
         for server in listed:
@@ -106,7 +106,7 @@ class Lab:
     def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
         """The system's redis-server, with nothing saved to disk."""
         ip, port = self.bind_address, self.free_port()
-        words = _with_defaults(flags, {**self._door(ip, port, password), "--save": ""})
+        words = _with_defaults(flags, {**self._listen_flags(ip, port, password), "--save": ""})
         return self._start(
             Node(["redis-server", *words], self._log_path("redis"), {}, ip, port, password), wait)
 
@@ -166,7 +166,7 @@ class Lab:
             self._network.close()
         assert not faults, "\n".join(faults)
 
-    def _door(self, ip: str, port: int, password: str | None) -> dict[str, Flag | None]:
+    def _listen_flags(self, ip: str, port: int, password: str | None) -> dict[str, Flag | None]:
         exposed = ip != _LOOPBACK and password is None
         return {"--bind": ip, "--port": port, "--requirepass": password,
                 "--protected-mode": "no" if exposed else None}

@@ -7,9 +7,9 @@ import pytest
 from harness import MIB, Lab, Node, Stack, bulk, encode, eventually, same, value_of
 
 
-def test_options_and_later_commands_follow_a_long_value(door: Node) -> None:
+def test_options_and_later_commands_follow_a_long_value(endpoint: Node) -> None:
     first, second = value_of(1, 3 * MIB), value_of(2, MIB + 5)
-    client = door.connect()
+    client = endpoint.connect()
     replies = client.batch([
         "SELECT 5", ["SET", "k", first, "EX", 100], ["SET", "k", second, "NX"], "TTL k",
         ["SET", "k", second, "KEEPTTL", "GET"], ["SET", "k", first, "nonsense"], "GET k",
@@ -20,20 +20,20 @@ def test_options_and_later_commands_follow_a_long_value(door: Node) -> None:
 
 
 @pytest.mark.parametrize("missing", [1, 2, 12, MIB])
-def test_an_unfinished_set_changes_nothing(door: Node, missing: int) -> None:
-    assert door.ask("SET", "k", "old") == "OK"
-    with socket.create_connection((door.ip, door.port), timeout=60) as leaver:
+def test_an_unfinished_set_changes_nothing(endpoint: Node, missing: int) -> None:
+    assert endpoint.ask("SET", "k", "old") == "OK"
+    with socket.create_connection((endpoint.ip, endpoint.port), timeout=60) as leaver:
         leaver.sendall(encode("SET", "k", value_of(1, 2 * MIB), "XX")[:-missing])
         leaver.shutdown(socket.SHUT_WR)
         assert leaver.recv(100) == b""
-    assert door.ask("GET", "k") == b"old"
+    assert endpoint.ask("GET", "k") == b"old"
 
 
-def test_a_malformed_end_is_refused(door: Node) -> None:
-    client = door.connect()
+def test_a_malformed_end_is_refused(endpoint: Node) -> None:
+    client = endpoint.connect()
     client.write(b"*4\r\n" + bulk("SET") + bulk("k") + bulk(value_of(1, MIB)) + b"$x\r\n")
     assert client.read_to_end() == b"-ERR Protocol error: invalid bulk length\r\n"
-    assert door.ask("EXISTS", "k") == 0
+    assert endpoint.ask("EXISTS", "k") == 0
 
 
 def test_slow_senders_hold_up_nobody_and_take_few_connections(lab: Lab) -> None:

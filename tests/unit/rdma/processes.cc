@@ -17,7 +17,7 @@
 namespace stele::rdma::harness {
 namespace {
 
-constexpr int kPatienceMs = 30'000;
+constexpr int kTimeoutMs = 30'000;
 constexpr int kParentSocket = STDIN_FILENO;
 
 void send_message(int socket, std::string_view message) {
@@ -78,7 +78,7 @@ int run_reader(const std::string& fabric) {
 }  // namespace
 
 bool eventually(const std::function<bool()>& condition) {
-  const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecond;
+  const int64_t deadline_ns = monotonic_ns() + kTimeoutMs * kMillisecond;
   while (!condition()) {
     if (monotonic_ns() > deadline_ns) return false;
     usleep(100);
@@ -141,7 +141,7 @@ void Child::send(std::string_view message) const { send_message(socket_.get(), m
 std::string Child::receive() const {
   pollfd readable{socket_.get(), POLLIN, 0};
   std::string message;
-  if (poll(&readable, 1, kPatienceMs) == 1) message = receive_message(socket_.get());
+  if (poll(&readable, 1, kTimeoutMs) == 1) message = receive_message(socket_.get());
   if (message.empty()) throw std::runtime_error("the child process did not answer");
   return message;
 }

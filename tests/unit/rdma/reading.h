@@ -51,8 +51,8 @@ class Batch {
 
   // Sleeps whenever the endpoint allows, so a lost wake-up shows as reads that never finish.
   Tally finish() {
-    constexpr int kPatienceMs = 30'000;
-    const int64_t deadline_ns = monotonic_ns() + kPatienceMs * kMillisecond;
+    constexpr int kTimeoutMs = 30'000;
+    const int64_t deadline_ns = monotonic_ns() + kTimeoutMs * kMillisecond;
     while (monotonic_ns() < deadline_ns) {
       post();
       std::array<Completion, 32> completions;
@@ -64,7 +64,7 @@ class Batch {
       if (count > 0) continue;
       pollfd readable{endpoint_.wait_fd(), POLLIN, 0};
       const bool may_sleep = posted_ == reads_.size() && endpoint_.prepare_wait();
-      may_sleep ? poll(&readable, 1, kPatienceMs) : sched_yield();
+      may_sleep ? poll(&readable, 1, kTimeoutMs) : sched_yield();
     }
     return tally_;
   }
