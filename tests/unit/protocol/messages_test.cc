@@ -59,6 +59,25 @@ TEST(MessagesTest, AGreetingSurvivesTheTrip) {
   EXPECT_EQ(greeting.fabrics, small_server().fabrics);
 }
 
+TEST(MessagesTest, AGreetingNamesCapabilitiesOrHasTheBaseline) {
+  const auto capabilities = [](int elements, const std::string& rest) {
+    const std::string start = "\r\n:1\r\n$1\r\n0\r\n:100\r\n:4096\r\n:1024\r\n*0\r\n";
+    return parse_greeting("*" + std::to_string(elements) + start + rest).value().capabilities;
+  };
+  EXPECT_EQ(capabilities(6, ""), Capabilities::baseline());
+  EXPECT_EQ(capabilities(7, "$0\r\n\r\n"), Capabilities());
+  EXPECT_EQ(capabilities(8, "$20\r\nlater,follow,,follow\r\n:9\r\n"),
+            Capabilities{Capability::kFollow});
+  EXPECT_EQ(Capabilities::parse(Capabilities::all().format()), Capabilities::all());
+}
+
+TEST(MessagesTest, WhatALaterServerAddsToAFetchIsPassedOver) {
+  resp::ReplyReader reader(":7\r\n*3\r\n$0\r\n\r\n$1\r\nv\r\n*1\r\n:1\r\n:0\r\n");
+  EXPECT_EQ(parse_fetched(reader).value().kind, Fetched::Kind::kAskPlainly);
+  EXPECT_EQ(parse_fetched(reader).value().value, "v");
+  EXPECT_EQ(parse_fetched(reader).value().kind, Fetched::Kind::kMissing);
+}
+
 TEST(MessagesTest, ASampleIsBounded) {
   HitSample sample;
   const std::string key(300, 'k');
