@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <cstring>
 #include <utility>
 
@@ -28,6 +29,7 @@ Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison)
 }
 
 void Reader::read_now(std::span<const Read> reads) {
+  assert(synchronous());
   endpoint_.post(reads);
   ++counts_.doorbells;
   counts_.reads += reads.size();
@@ -35,6 +37,7 @@ void Reader::read_now(std::span<const Read> reads) {
 }
 
 void Reader::start(Batch& batch, int64_t now_ns) {
+  assert(!synchronous() && !batch.reads.empty() && batch.in_flight_ == 0);
   batch.failed.clear();
   batch.timed_out = false;
   batch.next_read_ = batch.next_byte_ = batch.in_flight_ = 0;
@@ -79,6 +82,7 @@ void Reader::post_more() {
   }
   if (unposted_.empty()) return;
   const size_t posted = endpoint_.post(unposted_);
+  assert(posted <= unposted_.size());
   counts_.doorbells += posted > 0 ? 1 : 0;
   counts_.reads += posted;
   for (const Read& read : std::span(unposted_).first(posted)) counts_.bytes += read.bytes;
@@ -88,6 +92,7 @@ void Reader::post_more() {
 bool Reader::cut_operation(Batch& batch) {
   if (free_tags_.empty()) return false;
   const Read& read = batch.reads[batch.next_read_];
+  assert(read.offset % 8 == 0 && read.bytes > 0 && read.peer == batch.reads.front().peer);
   const uint32_t bytes = std::min(read.bytes - batch.next_byte_, limits_.max_read_bytes);
   // Whole words, so that even the shortest read covers the poison.
   char* landing = take_landing(whole_words(bytes));
@@ -96,6 +101,7 @@ bool Reader::cut_operation(Batch& batch) {
 
   const uint32_t tag = free_tags_.back();
   free_tags_.pop_back();
+  assert(operations_[tag].landing == nullptr);
   operations_[tag] = {&batch, static_cast<uint32_t>(batch.next_read_), bytes, landing,
                       read.into + batch.next_byte_};
   unposted_.push_back(
@@ -116,6 +122,7 @@ char* Reader::take_landing(size_t bytes) {
     page_ = unused - page_users_.begin();
     page_used_bytes_ = 0;
   }
+  assert(page_used_bytes_ + bytes <= page_bytes_);
   ++page_users_[page_];
   return landing_.data() + page_ * page_bytes_ +
          std::exchange(page_used_bytes_, page_used_bytes_ + bytes);
@@ -134,6 +141,7 @@ void Reader::complete(const Completion& completion, int64_t now_ns) {
     } else {
       batch->failed.push_back(operation.read);
     }
+    assert(batch->in_flight_ > 0);
     --batch->in_flight_;
     batch->progress_ns_ = now_ns;
   }
@@ -141,6 +149,7 @@ void Reader::complete(const Completion& completion, int64_t now_ns) {
 }
 
 void Reader::release(uint32_t tag) {
+  assert(operations_[tag].landing != nullptr);
   --page_users_[(operations_[tag].landing - landing_.data()) / page_bytes_];
   operations_[tag] = {};
   free_tags_.push_back(tag);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <atomic>
+#include <cassert>
 #include <span>
 #include <vector>
 
@@ -65,6 +66,7 @@ class Reader {
   // Only if the peer has a mapping(). As read_now(), but `copy` is given the bytes and moves them.
   template <typename Copy>
   void read_mapped(const Peer& peer, uint64_t offset, size_t bytes, Copy copy) {
+    assert(peer.mapping() != nullptr);
     std::atomic_thread_fence(std::memory_order_acquire);
     copy(std::string_view(peer.mapping() + offset, bytes));
     std::atomic_thread_fence(std::memory_order_acquire);

@@ -1,5 +1,5 @@
 // Cuts a RESP2 byte stream into items without keeping their payloads. It serves requests and
-// replies alike, and is separate from resp/ so that the product is not its own judge.
+// replies alike, and is separate from common/resp so that the product is not its own judge.
 #pragma once
 
 #include <algorithm>

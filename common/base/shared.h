@@ -2,6 +2,7 @@
 // and all its references stay on one thread.
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <utility>
 
@@ -11,6 +12,7 @@ class Shared {
  public:
   void retain() { ++references_; }
   void release() {
+    assert(references_ > 0);
     if (--references_ == 0) on_unreferenced();
   }
   uint32_t references() const { return references_; }

@@ -1,6 +1,7 @@
 #include "common/net/channel.h"
 
 #include <array>
+#include <cassert>
 
 namespace stele::net {
 namespace {
@@ -12,6 +13,7 @@ constexpr size_t kMaxPiecesPerWrite = 64;
 }  // namespace
 
 void Channel::open(std::unique_ptr<Stream> stream) {
+  assert(!stream_ && stream);
   stream_ = std::move(stream);
   stream_->set_handler(*this);
 }
@@ -34,6 +36,7 @@ void Channel::receive_into(std::span<char> target) {
   if (receiving_ || input_ended_ || !stream_) return;
   receiving_ = true;
   into_input_ = false;
+  assert(!target.empty());
   stream_->read(target.first(std::min(target.size(), kMaxBytesPerTurn)));
 }
 
@@ -59,6 +62,7 @@ Channel::Flush Channel::flush() {
 }
 
 void Channel::on_read(size_t bytes) {
+  assert(receiving_ && bytes > 0);
   receiving_ = false;
   if (into_input_) input.commit(bytes);
   owner_.on_received(bytes);

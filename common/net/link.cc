@@ -1,5 +1,6 @@
 #include "common/net/link.h"
 
+#include <cassert>
 #include <string>
 
 namespace stele::net {
@@ -8,6 +9,7 @@ Link::Link(Loop& loop, Owner& owner)
     : loop_(loop), owner_(owner), send_timer_(loop.timer([this] { send(); })) {}
 
 void Link::connect(const Address& address, int64_t timeout_ns) {
+  assert(!in_use());
   dialing_ = loop_.connect(address, timeout_ns,
                            [this](std::unique_ptr<Stream> stream, std::string_view error) {
                              if (!stream) return lose(error);

@@ -1,6 +1,7 @@
 #include "common/resp/input.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace stele::resp {
@@ -30,6 +31,7 @@ std::span<char> Input::space(size_t frame_bytes) {
 }
 
 void Input::commit(size_t bytes) {
+  assert(block_ && end_ + bytes <= block_->capacity());
   end_ += bytes;
   // By all that is buffered, so that a frame which came in two reads fits in one block next time.
   if (size() >= read_bytes_) {

@@ -4,6 +4,7 @@
 // are never overwritten, which lets a large request or reply be passed on without a copy.
 #pragma once
 
+#include <cassert>
 #include <span>
 #include <string_view>
 
@@ -20,9 +21,15 @@ class Input {
   bool empty() const { return begin_ == end_; }
   Block* block() const { return block_.get(); }
 
-  void consume(size_t bytes) { begin_ += bytes; }
+  void consume(size_t bytes) {
+    assert(bytes <= size());
+    begin_ += bytes;
+  }
   // Forgets all but the first `bytes`. No read may be under way.
-  void truncate(size_t bytes) { end_ = begin_ + bytes; }
+  void truncate(size_t bytes) {
+    assert(bytes <= size());
+    end_ = begin_ + bytes;
+  }
 
   // Where to receive next. `frame_bytes` is the declared size of the frame at the front, if it is
   // incomplete. A peer can declare anything, so the buffer only grows in step with what arrives.

@@ -1,6 +1,7 @@
 #include "common/resp/output.h"
 
 #include <algorithm>
+#include <cassert>
 
 namespace stele::resp {
 namespace {
@@ -39,6 +40,7 @@ std::span<std::string_view> Output::front(std::span<std::string_view> pieces, si
 }
 
 void Output::consume(size_t bytes) {
+  assert(bytes <= size_);
   size_ -= bytes;
   if (size_ == 0) {
     segments_.clear();

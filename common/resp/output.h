@@ -2,6 +2,7 @@
 // where they lie. An empty Output holds no block. Its owner bounds its size.
 #pragma once
 
+#include <cassert>
 #include <cstring>
 #include <span>
 #include <string>
@@ -30,6 +31,7 @@ class Output {
     return tail_;
   }
   void commit(size_t bytes) {
+    assert(bytes <= static_cast<size_t>(limit_ - tail_));
     tail_ += bytes;
     size_ += bytes;
   }

@@ -1,5 +1,6 @@
 #include "proxy/reader/attachment.h"
 
+#include <cassert>
 #include <utility>
 
 namespace stele::proxy {
@@ -53,6 +54,7 @@ void Attachment::on_done() {
 
 void Attachment::settle(const std::string& error) {
   failures_in_a_row_ = 0;
+  assert(settled_);
   std::exchange(settled_, nullptr)(error);
 }
 

@@ -1,6 +1,7 @@
 #include "server/export/sessions.h"
 
 #include <algorithm>
+#include <cassert>
 
 #include "common/protocol/messages.h"
 #include "common/protocol/safeguards.h"
@@ -11,6 +12,7 @@ using protocol::Safeguard;
 
 int64_t Sessions::renew(Session& session, int64_t now_ns) {
   if (!std::exchange(session.leased, true)) session.acknowledged = last_sequence_;
+  assert(session.link != nullptr && session.acknowledged <= last_sequence_);
   int64_t granted_ns = lease_ns_;
   const auto owed = std::partition_point(
       waiting_.begin(), waiting_.end(),
@@ -19,6 +21,7 @@ int64_t Sessions::renew(Session& session, int64_t now_ns) {
     granted_ns = owed->announced_ns + lease_ns_ - now_ns;
     if (granted_ns <= 0) return 0;
   }
+  assert(granted_ns <= lease_ns_);
   session.lapses_ns =
       std::max(session.lapses_ns, now_ns + granted_ns + protocol::margin_ns(lease_ns_));
   return granted_ns;
@@ -52,6 +55,8 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
     return true;
   });
   while (!waiting_.empty() && waiting_.front().sequence <= reusable) waiting_.pop_front();
+  assert(waiting_.empty() || waiting_.front().sequence + waiting_.size() - 1 == last_sequence_);
+  assert(waiting_.empty() || next_ns);
   return next_ns;
 }
 

@@ -1,6 +1,7 @@
 #include "server/store/blob.h"
 
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 namespace stele::server {
@@ -15,11 +16,13 @@ Blob::~Blob() {
 }
 
 std::span<char> Blob::space() {
+  assert(missing_bytes() > 0);
   if (unfilled_.empty()) unfilled_ = pieces_.emplace_back(allocate(missing_bytes(), claim_)).bytes;
   return unfilled_;
 }
 
 void Blob::commit(size_t bytes) {
+  assert(bytes <= unfilled_.size());
   // Summed now, while the bytes are still in the cache.
   running_->add({unfilled_.data(), bytes});
   unfilled_ = unfilled_.subspan(bytes);

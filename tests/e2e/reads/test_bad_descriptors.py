@@ -11,7 +11,7 @@ import pytest
 
 from harness import LOCAL, Client, Error, Lab, Node, Stack
 
-# lease/descriptor.h. A descriptor without extents is a bulk string of 48 bytes.
+# common/protocol/descriptor.h. A descriptor without extents is a bulk string of 48 bytes.
 FIELDS = {"offset": (0, "<Q"), "bytes": (8, "<I"), "stamp": (16, "<Q"), "checksum": (24, "<Q"),
           "value_bytes": (40, "<I"), "extent_count": (44, "<I")}
 DESCRIPTOR = re.compile(rb"\*2\r\n\$48\r\n(.{48})\r\n", re.DOTALL)
