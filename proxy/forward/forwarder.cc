@@ -19,7 +19,7 @@ Dispatch Forwarder::forward(const Request& request) {
   if (target.upstream == nullptr) return Dispatch::kWait;
   request.write_to(send(target, request));
   if (routing.has(commands::kSetsString)) {
-    refresh_descriptor(*destination.shard, *target.upstream, request.args[1]);
+    refresh_.note_write(destination.shard->session(), *target.upstream, identity_.db, request);
   }
   return Dispatch::kTaken;
 }
@@ -92,21 +92,6 @@ resp::Output& Forwarder::send(Target target, const Request& request) {
   }
   replies_.expect(request);
   return target.upstream->requests();
-}
-
-// The key's new descriptor is asked for right behind its write, to come with that reply.
-void Forwarder::refresh_descriptor(Shard& shard, Upstream& upstream, std::string_view key) {
-  Session& session = shard.session();
-  const std::optional<Session::Asked> asked = session.wants_description(identity_.db, key);
-  if (!asked) return;
-  const Ref<Exchange> exchange(new Exchange);
-  exchange->unanswered = exchange->harmless_tail = 1;
-  exchange->on_reply = [&session, asked = *asked, db = identity_.db,
-                        key = std::string(key)](std::string_view reply) {
-    session.take_description(asked, db, key, reply);
-  };
-  upstream.add(exchange);
-  resp::write_request(upstream.requests(), {protocol::kCommand, "DESCRIBE", key});
 }
 
 Dispatch Forwarder::split(const Request& request) {

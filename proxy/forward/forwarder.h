@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/connection/identity.h"
+#include "proxy/forward/descriptor_refresh.h"
 #include "proxy/forward/reply_queue.h"
 #include "proxy/forward/router.h"
 #include "proxy/forward/upstream.h"
@@ -23,6 +24,8 @@ class Forwarder {
   Dispatch forward(const Request& request);
   Dispatch broadcast(const Request& request, Merger merger);
   Dispatch scan(const Request& request);
+  // After any of those, and before the loop runs again.
+  void end_batch() { refresh_.flush(); }
 
  private:
   struct Target {
@@ -38,7 +41,6 @@ class Forwarder {
   Target target_for(Shard& shard, const Request& request);
   // Expects a reply from the target, and returns where the request goes.
   resp::Output& send(Target target, const Request& request);
-  void refresh_descriptor(Shard& shard, Upstream& upstream, std::string_view key);
   Dispatch split(const Request& request);
   Dispatch wait_or_fail(const Destination& destination);
   Dispatch fail(std::string_view error);
@@ -47,6 +49,7 @@ class Forwarder {
   Router& router_;
   UpstreamPool& upstreams_;
   ReplyQueue& replies_;
+  DescriptorRefresh refresh_;
   std::vector<Latest> latest_;  // for each shard, once one has been used
 };
 

@@ -69,6 +69,7 @@ void Client::serve() {
   identity_.active_ns = loop_.now_ns();
   collect_replies();
   const Stall stall = take_requests();
+  forwarder_.end_batch();
   pinning_.end_batch();
   if (stall == Stall::kInput) router_.end_pipeline();
   if (channel_.input_ended()) {

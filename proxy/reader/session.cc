@@ -45,11 +45,10 @@ int64_t Session::max_wait_ns() const {
   return connection_.silent() ? std::min(kMaxSilentWaitNs, timeout_ns) : timeout_ns;
 }
 
-std::optional<Session::Asked> Session::wants_description(int db, std::string_view key) {
-  if (descriptors_.size() == 0) return std::nullopt;
+std::optional<Session::Asked> Session::wants_description(uint64_t key_hash) {
   if (!connection_.greeting().capabilities.has(protocol::Capability::kDescribe))
     return std::nullopt;
-  CachedDescriptor* cached = descriptors_.find(DescriptorCache::hash(db, key));
+  CachedDescriptor* cached = descriptors_.find(key_hash);
   if (cached == nullptr || !std::exchange(cached->read_lately, false)) return std::nullopt;
   // Only a session that the server has leased hears of every retirement from now on.
   const int64_t now_ns = loop_.now_ns();

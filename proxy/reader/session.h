@@ -70,13 +70,14 @@ class Session final : ControlConnection::Owner {
   uint64_t failed_attempts() const { return failed_attempts_; }
   int64_t max_wait_ns() const;
 
+  const DescriptorCache& descriptors() const { return descriptors_; }
   const LeaseState& lease() const { return lease_; }
   // Null unless lease().session() is not zero.
   FabricPort* port() const { return lease_.session() != 0 ? &attachment_->port() : nullptr; }
 
   // For a key that is being written. If it has been read since its last write, its next descriptor
   // is worth a STELE DESCRIBE behind the write, whose reply is then given to take_description().
-  std::optional<Asked> wants_description(int db, std::string_view key);
+  std::optional<Asked> wants_description(uint64_t key_hash);
   void take_description(Asked asked, int db, std::string_view key, std::string_view reply);
 
   // The rest only while lease().session() is not zero.
