@@ -1,3 +1,6 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <exception>
 
 #include "common/base/hash.h"
@@ -31,6 +34,19 @@ std::string fabric_ip_of(const connection::Config& connections) {
   return ip;
 }
 
+// Empty where the pages must stay. A device would go on reading the pages that it pinned, whose
+// stamps no longer change, and the seal on the file behind `local` forbids punching holes in it.
+Server::ReturnPages page_returner_for(const rdma::Export& exported) {
+  if (exported.huge_pages) return {};
+  for (const auto& exporter : exported.exporters) {
+    if (exporter->name() != "tcp" && exporter->name() != "shm") return {};
+  }
+  return [page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE))](std::span<char> slab) {
+    // The kernel rounds the length up, which would take a smaller slab's neighbours too.
+    if (slab.size() >= page_bytes) madvise(slab.data(), slab.size(), MADV_DONTNEED);
+  };
+}
+
 void serve(const Config& config) {
   log::set_level(config.loglevel);
   const Fd stop_signals = catch_stop_signals();
@@ -44,7 +60,7 @@ void serve(const Config& config) {
       {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.connections)});
   for (const std::string& warning : exported.warnings) log::warning("{}", warning);
 
-  Server server(*loop, config, exported.arena, exported.exporters);
+  Server server(*loop, config, exported.arena, exported.exporters, page_returner_for(exported));
   std::string fabrics;
   for (const std::string& name : server.fabrics()) fabrics.append(" ").append(name);
   log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),

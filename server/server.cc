@@ -17,12 +17,13 @@ constexpr int64_t kWorkPauseNs = 100 * kMicrosecond;
 }  // namespace
 
 Server::Server(net::Loop& loop, Config config, std::span<char> arena,
-               std::span<const std::unique_ptr<rdma::Exporter>> exporters)
+               std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages)
     : loop_(loop),
       config_(std::move(config)),
       store_(arena, config_.slab_bytes, config_.memory, loop.unix_us()),
       compactor_(store_),
       export_(loop, config_, store_, exporters),
+      return_pages_(std::move(return_pages)),
       quiet_timer_(loop.timer([this] { begin_serving(); })),
       tick_timer_(loop.timer([this] { tick(); })),
       work_timer_(loop.timer([this] { work(); })),
@@ -55,7 +56,7 @@ void Server::release(Connection& connection) {
 
 void Server::after_commands() {
   export_.push_changes();
-  if (!engine_.in_script() && compactor_.has_work()) work_timer_->start(0);
+  if (!engine_.in_script() && has_work()) work_timer_->start(0);
 }
 
 void Server::tick_by(int64_t at_ns) {
@@ -101,13 +102,19 @@ void Server::tick() {
   if (now < next_cleanup_ns_) return;
   next_cleanup_ns_ = now + kSecond;
   Block::trim_pool();
+  if (return_pages_) store_.records().arena().note_idle_slabs();
   if (config_.connections.timeout_seconds == 0) return;
   for (const auto& [connection, owner] : connections_) connection->close_if_idle(now);
+}
+
+bool Server::has_work() {
+  return engine_.has_work() || compactor_.has_work() || store_.records().arena().has_idle_slab();
 }
 
 void Server::work() {
   released_.clear();
   if (engine_.in_script()) return;
+  if (engine_.has_work()) engine_.step();
   const int64_t unix_ms = unix_us() / 1000;
   if (expiry_due_) {
     const Update update(store_, unix_ms);
@@ -117,10 +124,13 @@ void Server::work() {
     const Update update(store_, unix_ms);
     compactor_.step(kCompactionStepBytes);
   }
+  if (Arena& arena = store_.records().arena(); arena.has_idle_slab()) {
+    return_pages_(arena.take_idle_slab());
+  }
   export_.push_changes();
   // Commands bring the next step forward. Without the pause, a proxy or an application on the same
   // core would wait out whole time slices.
-  if (expiry_due_ || compactor_.has_work()) work_timer_->start(kWorkPauseNs);
+  if (expiry_due_ || has_work()) work_timer_->start(kWorkPauseNs);
 }
 
 }  // namespace stele::server

@@ -2,6 +2,7 @@
 // runs between commands. All of it is on one thread, and all its I/O goes through the Loop.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -19,10 +20,14 @@ namespace stele::server {
 
 class Server final : Host, Connection::Owner {
  public:
+  // Gives a free slab's pages back to the system. They may read as zeros afterwards.
+  using ReturnPages = std::function<void(std::span<char>)>;
+
   // The loop, the arena and the exporters must outlive it. No predecessor may still be taking
   // commands at its address: it stays silent until any lease from that one has run out.
+  // Without `return_pages`, the arena keeps every page that it has used.
   Server(net::Loop& loop, Config config, std::span<char> arena,
-         std::span<const std::unique_ptr<rdma::Exporter>> exporters);
+         std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages = {});
   ~Server();
 
   void accept(std::unique_ptr<net::Stream> stream);
@@ -43,6 +48,7 @@ class Server final : Host, Connection::Owner {
 
   void begin_serving();
   void tick();
+  bool has_work();
   void work();
 
   net::Loop& loop_;
@@ -50,6 +56,7 @@ class Server final : Host, Connection::Owner {
   Store store_;
   Compactor compactor_;
   Export export_;
+  ReturnPages return_pages_;
 
   std::unique_ptr<net::Timer> quiet_timer_;  // null once it serves
   std::unique_ptr<net::Timer> tick_timer_;

@@ -35,16 +35,14 @@ void Buckets::push_back() {
 }
 
 void Buckets::pop_back() {
+  free_overflow((*this)[size_ - 1]);
   if (--size_ > 0 && !std::has_single_bit(size_)) return;
   ::operator delete(segments_.back(), segment_alignment(segments_.size() - 1));
   segments_.pop_back();
 }
 
 void Buckets::clear() {
-  while (size_ > 0) {
-    free_overflow((*this)[size_ - 1]);
-    pop_back();
-  }
+  while (size_ > 0) pop_back();
 }
 
 void Buckets::add_slot(Bucket& chain, uint64_t slot) {

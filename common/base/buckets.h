@@ -30,7 +30,7 @@ class Buckets {
   Bucket& operator[](size_t i) const { return segments_[std::bit_width(i)][i - std::bit_floor(i)]; }
 
   void push_back();
-  // The last bucket must be empty.
+  // Whatever slots the last bucket still has are lost.
   void pop_back();
   void clear();
 

@@ -102,15 +102,21 @@ void swapdb_command(Call& call) {
   if (!a || *a != static_cast<int>(*a)) return call.reply.error("ERR invalid first DB index");
   if (!b || *b != static_cast<int>(*b)) return call.reply.error("ERR invalid second DB index");
   if (!check_database_index(call, *a) || !check_database_index(call, *b)) return;
+  if (a != b) call.engine.revoke_descriptors(DatabaseSet().set(*a).set(*b));
   call.store.swap(static_cast<int>(*a), static_cast<int>(*b));
   call.reply.ok();
 }
 
-// ASYNC makes no difference: every stamp must have changed before the reply.
-void flush_databases(Call& call, int first, int end) {
-  const size_t options = is_option(call, 1, "sync") || is_option(call, 1, "async") ? 1 : 0;
+// The keys are gone before the reply in any case. With SYNC their memory is free by then too.
+void flush_databases(Call& call, DatabaseSet databases) {
+  const bool sync = is_option(call, 1, "sync");
+  const size_t options = sync || is_option(call, 1, "async") ? 1 : 0;
   if (call.args.size() > 1 + options) return call.reply.error(errors::kSyntax);
-  for (int db = first; db < end; ++db) call.store.flush(db);
+  call.engine.revoke_descriptors(databases);
+  for (int db = 0; db < protocol::kDatabases; ++db) {
+    if (databases[db]) call.store.flush(db);
+  }
+  if (sync) call.store.disposer().finish();
   call.reply.ok();
 }
 
@@ -177,8 +183,8 @@ void add_key_commands(Registry& registry) {
   registry.add("randomkey", randomkey_command);
   registry.add("dbsize", dbsize_command);
   registry.add("swapdb", swapdb_command);
-  registry.add("flushdb", [](Call& call) { flush_databases(call, call.db(), call.db() + 1); });
-  registry.add("flushall", [](Call& call) { flush_databases(call, 0, protocol::kDatabases); });
+  registry.add("flushdb", [](Call& call) { flush_databases(call, DatabaseSet().set(call.db())); });
+  registry.add("flushall", [](Call& call) { flush_databases(call, DatabaseSet().set()); });
   registry.add("object|encoding", object_encoding_command);
   registry.add("object|idletime", object_idletime_command);
   registry.add("object|freq", object_freq_command);

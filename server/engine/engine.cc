@@ -10,6 +10,9 @@
 namespace stele::server {
 namespace {
 
+// About a hundred microseconds of freeing.
+constexpr size_t kDisposalStepBlocks = 2048;
+
 bool is_one_of(const commands::Command& command, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), command.name) != names.end();
 }
@@ -29,6 +32,13 @@ bool needs_memory(const Client& client, const commands::Command& command) {
   return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
 }
 
+Evictor::Demand demand_of(const commands::Command& command) {
+  const bool runs_others = command.routing.has(commands::kRunsScript) || command.name == "exec";
+  return command.has(commands::kDenyOom) || (runs_others && !command.has(commands::kReadOnly))
+             ? Evictor::Demand::kMayGrow
+             : Evictor::Demand::kNone;
+}
+
 // Under RESP2 a subscriber could not tell other commands' replies from messages.
 bool suits_subscriber(const commands::Command& command) {
   return is_one_of(
@@ -43,6 +53,7 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
       host_(host),
       evictor_(store, config.memory, static_cast<int64_t>(config.lease_ms)),
       expirer_(store),
+      deferrals_(store, evictor_),
       registry_(std::move(registry)),
       watches_(store),
       blocking_(store),
@@ -67,6 +78,7 @@ void Engine::disconnect(Client& client) {
   assert(clients_[client.position] == &client);
   reset_modes(client);
   gate_.forget(client);
+  deferrals_.forget(client);
   clients_.back()->position = client.position;
   clients_[client.position] = clients_.back();
   clients_.pop_back();
@@ -90,7 +102,11 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
   } else if (in_script()) {
     // The few commands that are allowed beside a busy script write no key, and share its update.
     run(client, *request.command, args, /*nested=*/false);
+  } else if (must_wait(client, *request.command, args)) {
+    return Execution::kDeferred;
   } else {
+    // As many blocks as its arguments can take up, so that freeing keeps pace with any load.
+    if (store_.disposer().has_work()) store_.disposer().step(args.size());
     const Update update(store_, unix_ms());
     run(client, *request.command, args, /*nested=*/false);
   }
@@ -107,7 +123,20 @@ void Engine::reject(Client& client, std::string_view error) {
 void Engine::tick(int64_t now_ns) {
   while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
   if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
+  deferrals_.forget_absent(now_ns);
   stats_.sample(now_ns, store_.used_bytes());
+}
+
+bool Engine::has_work() const {
+  return evictor_.has_work() || store_.disposer().has_work() || deferrals_.has_work();
+}
+
+void Engine::step() {
+  assert(!in_script());
+  begin_batch();
+  if (evictor_.has_work()) evictor_.step(unix_ms());
+  store_.disposer().step(kDisposalStepBlocks);
+  if (deferrals_.has_work()) deferrals_.step(now_ns_);
 }
 
 void Engine::count_gets(uint64_t calls) {
@@ -120,6 +149,7 @@ void Engine::reset_stats() {
   stats_ = {};
   attributed_errors_ = 0;
   store_.stats() = {.changes = store_.stats().changes};
+  store_.disposer().reset_freed_objects();
 }
 
 void Engine::run_nested(Client& client, const commands::Command& command, resp::Args args) {
@@ -141,6 +171,13 @@ std::string Engine::foreign_key_error(const commands::Command& command, resp::Ar
                        protocol::format_slots(config_.slots));
   }
   return {};
+}
+
+void Engine::revoke_descriptors(DatabaseSet databases) {
+  while (store_.described(databases)) {
+    store_.revoke_some(databases);
+    if (in_script()) gate_.pause_if_due(host_.now_ns());
+  }
 }
 
 void Engine::block(const Call& call, resp::Args keys, Type type, int64_t timeout_ms) {
@@ -186,8 +223,8 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
     if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
   }
   if (!in_script()) {
-    out_of_memory_ = !evictor_.make_room(unix_ms());
-    if (out_of_memory_ && needs_memory(client, command)) [[unlikely]] {
+    room_ = evictor_.make_room(demand_of(command), unix_ms());
+    if (out_of_memory() && needs_memory(client, command)) [[unlikely]] {
       return std::string(kOutOfMemoryError);
     }
   }
@@ -205,6 +242,7 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
 }
 
 void Engine::refuse(Client& client, const commands::Command* command, std::string_view error) {
+  deferrals_.forget(client);
   std::string abort;
   if (command != nullptr && command->name == "exec") {
     end_transaction(client);
@@ -216,6 +254,12 @@ void Engine::refuse(Client& client, const commands::Command* command, std::strin
   }
   if (!client.muted()) client.writer().error(error);
   count_refusal(command, error);
+}
+
+bool Engine::must_wait(Client& client, const commands::Command& command, resp::Args args) {
+  using Room = Evictor::Room;
+  const bool behind = room_ == Room::kBehind && demand_of(command) == Evictor::Demand::kMayGrow;
+  return !deferrals_.admits(client, command, args, behind ? Room::kBehind : Room::kEnough);
 }
 
 void Engine::enqueue(Client& client, const commands::Command& command, resp::Args args) {

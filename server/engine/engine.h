@@ -17,6 +17,7 @@
 #include "server/engine/call.h"
 #include "server/engine/channels.h"
 #include "server/engine/client.h"
+#include "server/engine/deferrals.h"
 #include "server/engine/host.h"
 #include "server/engine/script_gate.h"
 #include "server/engine/slowlog.h"
@@ -34,8 +35,8 @@ inline constexpr std::string_view kOutOfMemoryError =
 
 class Engine final : private Blocking::Runner {
  public:
-  // kDeferred: nothing was done, because a script is running and is not yet BUSY. The client is
-  // woken when it may try again.
+  // kDeferred: nothing was done, because a script is running and is not yet BUSY, or for a reason
+  // in deferrals.h. The client is woken when it may try again.
   enum class Execution { kDone, kDeferred };
 
   // The first three must outlive it. CONFIG SET changes `config`.
@@ -58,6 +59,10 @@ class Engine final : private Blocking::Runner {
 
   // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
   void tick(int64_t now_ns);
+  // Eviction, freeing, and what deferred requests wait for. A step is bounded, and may not be taken
+  // in a script.
+  bool has_work() const;
+  void step();
   // Counts GETs that a session's first reads ran outside execute().
   void count_gets(uint64_t calls);
 
@@ -81,7 +86,10 @@ class Engine final : private Blocking::Runner {
   // The error for a request with a key outside this server's slots; otherwise empty.
   std::string foreign_key_error(const commands::Command& command, resp::Args args);
   // Whether eviction failed to make room before the outermost command that is running.
-  bool out_of_memory() const { return out_of_memory_; }
+  bool out_of_memory() const { return room_ == Evictor::Room::kNone; }
+  // Before a flush or a swap. Only in a script is there anything left to do, since its commands
+  // cannot be foreseen, and then the proxies' leases are renewed meanwhile.
+  void revoke_descriptors(DatabaseSet databases);
 
   // For a blocking command that is not nested and finds nothing to take. The request is run again
   // whenever one of `keys`, a part of its arguments, has come to hold a `type`. Clients are served
@@ -116,6 +124,7 @@ class Engine final : private Blocking::Runner {
   // The error for a request that may not run; otherwise empty. It may evict, to make room.
   std::string refusal(Client& client, commands::Resolution request, resp::Args args);
   void refuse(Client& client, const commands::Command* command, std::string_view error);
+  bool must_wait(Client& client, const commands::Command& command, resp::Args args);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
   void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
   void note_failure(const commands::Command& command);
@@ -130,6 +139,7 @@ class Engine final : private Blocking::Runner {
   Host& host_;
   Evictor evictor_;
   Expirer expirer_;
+  Deferrals deferrals_;
   Registry registry_;
   Statistics stats_;
   Slowlog slowlog_;
@@ -144,7 +154,7 @@ class Engine final : private Blocking::Runner {
   std::string run_id_;
   int64_t now_ns_ = 0;
   int64_t unix_minus_now_ns_ = 0;
-  bool out_of_memory_ = false;
+  Evictor::Room room_ = Evictor::Room::kEnough;
   // Of stats_.total_errors, how many are some command's rejected or failed calls already.
   uint64_t attributed_errors_ = 0;
   uint64_t next_client_id_ = 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 
 #include "common/protocol/record.h"
 
@@ -31,7 +32,8 @@ Arena::Arena(std::span<char> memory, size_t slab_bytes)
       slab_shift_(
           std::countr_zero(slab_bytes != 0 ? slab_bytes : suitable_slab_bytes(memory.size()))),
       slabs_(memory.size() >> slab_shift_),
-      write_reserve_(2 + slabs_.size() / 128) {
+      write_reserve_(2 + slabs_.size() / 128),
+      untouched_slabs_(slabs_.size()) {
   free_.reserve(slabs_.size());
   for (size_t i = slabs_.size(); i-- > 0;) {
     slabs_[i].arena = this;
@@ -91,6 +93,13 @@ bool Arena::mostly_dead() const {
   return held_slabs_ > 2 * (live_bytes_ >> slab_shift_) + kToleratedSlabs;
 }
 
+void Arena::note_idle_slabs() { idle_slabs_ = std::exchange(fewest_free_slabs_, free_.size()); }
+
+std::span<char> Arena::take_idle_slab() {
+  assert(has_idle_slab() && idle_slabs_ <= free_.size());
+  return {free_[untouched_slabs_++]->base, slab_bytes()};
+}
+
 size_t Arena::reserve_for(Claim claim) const {
   if (claim == Claim::kWrite) return write_reserve_;
   return claim == Claim::kPublish ? 1 : 0;
@@ -106,6 +115,9 @@ Slab* Arena::slab_with_room(Slab*& open, size_t bytes, Claim claim) {
   if (free_.size() <= reserve_for(claim)) return nullptr;
   open = free_.back();
   free_.pop_back();
+  for (size_t* count : {&untouched_slabs_, &idle_slabs_, &fewest_free_slabs_}) {
+    *count = std::min(*count, free_.size());
+  }
   open->retain();
   ++held_slabs_;
   return open;

@@ -80,6 +80,12 @@ class Arena {
   bool short_of_slabs() const { return slabs_.size() - held_slabs_ < 2 * write_reserve_; }
   bool mostly_dead() const;
 
+  // A slab is idle if it stays free from one call of the first to the next. The second hands out,
+  // once each, the idle ones that have been written to, so that their pages can be given back.
+  void note_idle_slabs();
+  bool has_idle_slab() const { return untouched_slabs_ < idle_slabs_; }
+  std::span<char> take_idle_slab();
+
   size_t bytes() const { return slabs_.size() << slab_shift_; }
   size_t slab_bytes() const { return size_t{1} << slab_shift_; }
   size_t free_slabs() const { return free_.size(); }
@@ -102,6 +108,10 @@ class Arena {
   size_t write_reserve_;
   // A stack, so that memory which is already resident and cached is used first.
   std::vector<Slab*> free_;
+  // These count from the bottom of that stack.
+  size_t untouched_slabs_;
+  size_t idle_slabs_ = 0;
+  size_t fewest_free_slabs_ = 0;  // since note_idle_slabs()
   std::vector<Retired> retired_;
   // Moved values have slabs of their own: they outlive fresh ones, and writes may not use up the
   // reserve through them.

@@ -3,6 +3,8 @@
 namespace stele::server {
 
 bool Compactor::has_work() {
+  // A flushed record cannot be moved, and is about to die anyway.
+  if (store_.disposer().holds_entries()) return false;
   if (victim_) return true;
   const bool urgent = arena_.short_of_slabs();
   if (!urgent && !arena_.mostly_dead()) return false;
@@ -17,6 +19,7 @@ bool Compactor::has_work() {
 }
 
 void Compactor::step(size_t budget_bytes) {
+  assert(!store_.disposer().holds_entries());
   Slab& slab = *victim_;
   for (size_t spent = 0; slab.live_bytes > 0 && spent < budget_bytes;) {
     size_t bytes = 0;

@@ -15,23 +15,44 @@ bool is_random(EvictionPolicy policy) {
 
 }  // namespace
 
-bool Evictor::evict_until_within(int64_t unix_ms) {
+bool Evictor::can_evict() const {
   if (config_.policy == EvictionPolicy::kNoEviction) return false;
+  for (int db = 0; db < protocol::kDatabases; ++db) {
+    if (eligible_keys(store_.database(db)) > 0) return true;
+  }
+  return false;
+}
+
+Evictor::Room Evictor::evict_for(Demand demand, int64_t unix_ms) {
+  if (!can_evict()) {
+    ceiling_bytes_ = 0;
+    return Room::kNone;
+  }
+  if (ceiling_bytes_ != 0 && demand == Demand::kNone) return Room::kEnough;
+  evict_down_to(std::max<size_t>(config_.maxmemory, ceiling_bytes_), kCommandKeys, unix_ms);
+  if (over_limit() && !can_evict()) return Room::kNone;
+  return behind() ? Room::kBehind : Room::kEnough;
+}
+
+void Evictor::evict_down_to(size_t bytes, size_t max_keys, int64_t unix_ms) {
+  assert(config_.policy != EvictionPolicy::kNoEviction && config_.maxmemory != 0);
   if (std::exchange(pool_policy_, config_.policy) != config_.policy) pool_.clear();
   const Update update(store_, unix_ms);
-  while (over_limit()) {
-    if (!sample()) return false;
-    evict_best();
+  for (; max_keys > 0 && store_.used_bytes() > bytes && sample(); --max_keys) evict_best();
+
+  if (!has_work()) {
+    ceiling_bytes_ = 0;
+  } else if (ceiling_bytes_ == 0 || store_.used_bytes() < ceiling_bytes_) {
+    ceiling_bytes_ = store_.used_bytes();
   }
-  return true;
 }
 
 bool Evictor::sample() {
   const bool expiring_only = is_volatile(config_.policy);
   bool any = false;
   for (int db = 0; db < protocol::kDatabases; ++db) {
-    const Store::Database& database = store_.database(db);
-    const size_t eligible = expiring_only ? database.expiring : database.index.size();
+    const Database& database = store_.database(db);
+    const size_t eligible = eligible_keys(database);
     if (eligible == 0) continue;
     any = true;
     sampled_.clear();
@@ -42,7 +63,9 @@ bool Evictor::sample() {
     const size_t buckets = database.index.bucket_count();
     const size_t wanted = std::min<size_t>(eligible, config_.samples);
     for (size_t at = store_.random().below(buckets); sampled_.size() < wanted; ++at) {
-      database.index.visit_bucket(at % buckets, note, expiring_only);
+      at = expiring_only ? database.index.next_marked_bucket(at) : at % buckets;
+      database.index.visit_bucket(at, note, expiring_only);
+      ++sampled_buckets_;
     }
     for (Entry* entry : sampled_) consider(db, *entry);
   }

@@ -8,7 +8,6 @@ namespace stele::server {
 namespace {
 
 constexpr size_t kSweepKeys = 128;
-constexpr size_t kSweepBuckets = 4096;
 
 }  // namespace
 
@@ -19,7 +18,7 @@ Expirer::Progress Expirer::step() {
 }
 
 Expirer::Progress Expirer::sweep(int db) {
-  const Store::Database& database = store_.database(db);
+  const Database& database = store_.database(db);
   Sweep& state = sweeps_[db];
   if (database.expiring == 0) {
     state.average_ttl_ms = 0;
@@ -27,9 +26,9 @@ Expirer::Progress Expirer::sweep(int db) {
   }
 
   seen_.clear();
-  const size_t buckets = database.index.bucket_count();
-  for (size_t i = std::min(buckets, kSweepBuckets); i > 0 && seen_.size() < kSweepKeys; --i) {
-    state.bucket = (state.bucket + 1) % buckets;
+  // It never comes round to a bucket again, since by then it has seen them all.
+  while (seen_.size() < std::min(database.expiring, kSweepKeys)) {
+    state.bucket = database.index.next_marked_bucket(state.bucket + 1);
     const auto note = [this](Entry& entry) {
       __builtin_prefetch(&entry);
       seen_.push_back(&entry);

@@ -22,6 +22,9 @@ class Object {
   virtual std::unique_ptr<Object> clone() const = 0;
   // For OBJECT ENCODING.
   virtual std::string_view encoding() const = 0;
+  // Frees about `blocks` of its heap blocks, and returns how many. Fewer means that the destructor
+  // has next to nothing left to do. Afterwards only this and memory_bytes() may be called.
+  virtual size_t shed(size_t blocks) = 0;
 };
 
 // A string under APPEND, SETRANGE, SETBIT or INCR. It is not published until its edits have
@@ -34,6 +37,7 @@ class Text final : public Object {
   bool empty() const override { return false; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Text>(*this); }
   std::string_view encoding() const override { return "raw"; }
+  size_t shed(size_t /*blocks*/) override { return 0; }
 
   std::string bytes;
   uint32_t reads_since_edit = 0;

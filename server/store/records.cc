@@ -63,10 +63,11 @@ size_t Records::move_pieces(Entry& entry, const Slab* slab, Claim claim) {
   return moved;
 }
 
-void Records::destroy(Entry& entry) {
+std::unique_ptr<Object> Records::destroy(Entry& entry) {
   const std::unique_ptr<Blob> blob(entry.blob());
-  const std::unique_ptr<Object> object(entry.object());
+  std::unique_ptr<Object> object(entry.object());
   unplace(entry);
+  return object;
 }
 
 bool Records::publishable(const Entry& entry) const {

@@ -32,7 +32,8 @@ class Records {
   Entry* move(Entry& entry, std::string_view key, Claim claim);
   // Blob::move_out_of, for a stored blob.
   size_t move_pieces(Entry& entry, const Slab* slab, Claim claim);
-  void destroy(Entry& entry);
+  // Returns its object, if it has one, which is no longer counted here and may take long to free.
+  std::unique_ptr<Object> destroy(Entry& entry);
 
   void restamp(Entry& entry) { set_stamp(entry, next_stamp_++); }
   bool publishable(const Entry& entry) const;

@@ -10,6 +10,8 @@ namespace {
 constexpr int kStampsPerMicrosecondShift = 10;
 // A string that is read this often with no edit between is taken to have stopped changing.
 constexpr uint32_t kReadsToSettle = 3;
+// Some 8,000 keys, or a few hundred microseconds.
+constexpr size_t kRevocationStepBuckets = 2048;
 
 }  // namespace
 
@@ -93,23 +95,51 @@ void Store::copy(Key from, Key to) {
 
 void Store::flush(int db) {
   journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
-  Database& database = *databases_[db];
-  stats_.changes += database.index.size();
-  database.index.for_each([this](Entry& entry) { records_.destroy(entry); });
-  index_bytes_ -= database.index.memory_bytes();
-  database.index.clear();
-  database.expiring = 0;
+  revoke_all(db);
+  if (databases_[db]->index.empty()) return;
+  std::unique_ptr<Database> flushed = std::exchange(databases_[db], std::make_unique<Database>());
+  stats_.changes += flushed->index.size();
+  index_bytes_ -= flushed->index.memory_bytes();
+  const size_t kept_bytes = used_bytes() - flushed->entry_bytes;
+  disposer_.add(std::move(flushed), kept_bytes);
 }
 
 void Store::swap(int a, int b) {
   if (a == b) return;
   for (const int db : {a, b}) {
     journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
-    databases_[db]->index.for_each([this](Entry& entry) { records_.restamp(entry); });
+    revoke_all(db);
   }
   std::swap(databases_[a], databases_[b]);
   ++stats_.changes;
   for (const int db : {a, b}) journal_.record({Effect::Kind::kDatabaseArrived, {db}});
+}
+
+bool Store::described(DatabaseSet databases) const {
+  for (int db = 0; db < protocol::kDatabases; ++db) {
+    if (databases[db] && databases_[db]->described) return true;
+  }
+  return false;
+}
+
+// An entry that is made or moved meanwhile is unpublished, so the scan need not see it.
+void Store::revoke_some(DatabaseSet databases) {
+  const auto revoke = [this](Entry& entry) {
+    if (entry.published()) records_.restamp(entry);
+  };
+  size_t buckets = 0;
+  for (int db = 0; db < protocol::kDatabases; ++db) {
+    Database& database = *databases_[db];
+    while (databases[db] && database.described && buckets < kRevocationStepBuckets) {
+      database.revocation_cursor = database.index.scan_batch(database.revocation_cursor, revoke);
+      database.described = database.revocation_cursor != 0;
+      buckets += Database::Index::kScanBatch;
+    }
+  }
+}
+
+void Store::revoke_all(int db) {
+  while (databases_[db]->described) revoke_some(DatabaseSet().set(db));
 }
 
 uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) {
@@ -132,6 +162,7 @@ const Entry* Store::random_entry(int db) {
 
 bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
   assert(updating() && entry->type() == Type::kString);
+  if (withheld_[db]) return false;
   // Entries are const only towards commands.
   auto* record = const_cast<Entry*>(entry);
   if (!records_.publishable(*record)) {
@@ -139,6 +170,8 @@ bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
     if (!records_.publishable(*record)) return false;
   }
   records_.publish(*record, grant);
+  databases_[db]->described = true;
+  databases_[db]->revocation_cursor = 0;
   grant.descriptor.ttl_ms =
       record->expires() ? record->expires_at_ms() - now_ms_ : protocol::kNoTtl;
   return true;
@@ -197,6 +230,7 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
   const int64_t old_expiry = old != nullptr ? old->expires_at_ms() : kNoExpiry;
   entry->set_expiry(expires_at_ms == kKeepExpiry ? old_expiry : expires_at_ms);
   database.expiring += (entry->expires() ? 1 : 0) - (old_expiry != kNoExpiry ? 1 : 0);
+  if (old != entry) database.entry_bytes += Records::memory_bytes(*entry);
 
   if (old == nullptr) {
     access_.start(*entry, now_ms_);
@@ -207,7 +241,9 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
     entry->set_access(old->access());
     access_.touch(*entry, now_ms_);
     database.index.replace(hash, old, entry, entry->expires());
-    if (old != entry) records_.destroy(*old);
+    if (old == entry) return;
+    database.entry_bytes -= Records::memory_bytes(*old);
+    destroy(*old);
   }
 }
 
@@ -222,22 +258,30 @@ Entry* Store::convert(int db, Entry& entry, Entry* converted) {
   converted->set_expiry(entry.expires_at_ms());
   converted->set_access(entry.access());
   databases_[db]->index.replace(entry.hash(), &entry, converted, entry.expires());
-  records_.destroy(entry);
+  databases_[db]->entry_bytes += Records::memory_bytes(*converted) - Records::memory_bytes(entry);
+  destroy(entry);
   return converted;
 }
 
 void Store::unlink(int db, Entry& entry) {
   Database& database = *databases_[db];
   if (entry.expires()) --database.expiring;
+  database.entry_bytes -= Records::memory_bytes(entry);
   index_bytes_ -= database.index.memory_bytes();
   database.index.erase(entry.hash(), &entry);
   index_bytes_ += database.index.memory_bytes();
 }
 
+void Store::destroy(Entry& entry) {
+  if (std::unique_ptr<Object> object = records_.destroy(entry)) {
+    disposer_.add(std::move(object), used_bytes());
+  }
+}
+
 void Store::remove(int db, Entry& entry, Effect::Kind why) {
   unlink(db, entry);
   record_removal({db, entry.key()}, why);
-  records_.destroy(entry);
+  destroy(entry);
 }
 
 void Store::record_write(int db, const Entry& entry) {
@@ -269,11 +313,13 @@ Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) 
 }
 
 void Store::close(int db, Entry& entry, size_t bytes_before, bool changed) {
-  records_.account_edit(bytes_before, entry.object()->memory_bytes());
+  const size_t bytes_after = entry.object()->memory_bytes();
+  records_.account_edit(bytes_before, bytes_after);
+  databases_[db]->entry_bytes += bytes_after - bytes_before;
   if (entry.object()->empty()) {
     unlink(db, entry);
     if (changed) record_removal({db, entry.key()}, Effect::Kind::kDeleted);
-    records_.destroy(entry);
+    destroy(entry);
   } else if (changed) {
     record_write(db, entry);
   }

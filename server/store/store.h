@@ -12,9 +12,10 @@
 #include <span>
 #include <string_view>
 
-#include "common/base/hash_index.h"
 #include "common/protocol/databases.h"
 #include "server/store/access_clock.h"
+#include "server/store/database.h"
+#include "server/store/disposer.h"
 #include "server/store/journal.h"
 #include "server/store/records.h"
 #include "server/store/string_value.h"
@@ -44,11 +45,7 @@ class Edit;
 
 class Store {
  public:
-  // An index's marked entries are those that expire.
-  struct Database {
-    HashIndex<Entry> index;
-    size_t expiring = 0;
-  };
+  using Database = server::Database;
 
   // `memory` and `config` must outlive the store. `unix_us` keeps stamps apart from a
   // predecessor's.
@@ -86,8 +83,18 @@ class Store {
   void rename(Key from, Key to);
   void copy(Key from, Key to);
 
+  // These two take constant time if the databases are not described(). Otherwise they revoke the
+  // rest of the descriptors first.
   void flush(int db);
   void swap(int a, int b);
+
+  // Whether a proxy may hold a good descriptor for a key in any of them.
+  bool described(DatabaseSet databases) const;
+  // Changes the published stamps of the next few thousand keys. That changes no value, so it needs
+  // no update. A database's walk starts over whenever one of its keys is published.
+  void revoke_some(DatabaseSet databases);
+  // Until the next call, publish() declines in these databases.
+  void withhold(DatabaseSet databases) { withheld_ = databases; }
 
   // Appends one bucket's unexpired entries, and returns the next cursor: zero at the end.
   uint64_t scan(int db, uint64_t cursor, std::vector<const Entry*>& found);
@@ -105,8 +112,13 @@ class Store {
   void evict(int db, Entry& entry);
   void relocate(Entry& entry, Claim claim);
 
-  // What maxmemory bounds: the live bytes of all types, and the indexes.
-  size_t used_bytes() const { return records_.live_bytes() + index_bytes_; }
+  // What maxmemory bounds: the live bytes of all types, and the indexes. What only waits to be
+  // freed is the disposer's to count.
+  size_t used_bytes() const {
+    return records_.live_bytes() - disposer_.entry_bytes() + index_bytes_;
+  }
+  Disposer& disposer() { return disposer_; }
+  const Disposer& disposer() const { return disposer_; }
   const Database& database(int db) const { return *databases_[db]; }
   const AccessClock& access() const { return access_; }
   Records& records() { return records_; }
@@ -127,6 +139,8 @@ class Store {
   void put(Key key, Entry* entry, int64_t expires_at_ms);
   Entry* convert(int db, Entry& entry, Entry* converted);
   void unlink(int db, Entry& entry);
+  void destroy(Entry& entry);
+  void revoke_all(int db);
   void remove(int db, Entry& entry, Effect::Kind why);
   void record_write(int db, const Entry& entry);
   void record_removal(Key key, Effect::Kind why);
@@ -135,10 +149,12 @@ class Store {
   Entry* settle(int db, Entry& entry);
 
   Records records_;
+  Disposer disposer_{records_};
   Random random_;
   AccessClock access_;
   std::array<std::unique_ptr<Database>, protocol::kDatabases> databases_;
   size_t index_bytes_ = protocol::kDatabases * sizeof(Database);
+  DatabaseSet withheld_;
   Journal journal_;
   int64_t now_ms_;
   StoreStats stats_;

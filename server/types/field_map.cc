@@ -63,6 +63,11 @@ bool FieldMap::erase(std::string_view name) {
   return true;
 }
 
+size_t FieldMap::shed_fields(size_t blocks) {
+  if (packed()) return 0;
+  return table_->index.drain(blocks, [this](Node& node) { table_->destroy(&node); });
+}
+
 Field FieldMap::random(Random& random) const {
   if (packed()) return field_at(packed_.position_of(2 * random.below(size())));
   return table_->index.random(random).field();

@@ -32,6 +32,8 @@ class FieldMap {
   // Whether the field is new. Neither string may lie in this map.
   bool set(std::string_view name, std::string_view value);
   bool erase(std::string_view name);
+  // As Object::shed().
+  size_t shed_fields(size_t blocks);
 
   // The map must not be empty.
   Field random(Random& random) const;

@@ -18,6 +18,7 @@ class Hash final : public Object, public FieldMap {
   bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Hash>(*this); }
   std::string_view encoding() const override { return packed() ? "listpack" : "hashtable"; }
+  size_t shed(size_t blocks) override { return shed_fields(blocks); }
 };
 
 }  // namespace stele::server

@@ -26,6 +26,12 @@ std::unique_ptr<Object> List::clone() const {
   return twin;
 }
 
+size_t List::shed(size_t blocks) {
+  size_t freed = 0;
+  for (; freed < blocks && !chunks_.empty(); ++freed) erase_chunk(chunks_.begin());
+  return freed;
+}
+
 std::string_view List::at(End from, size_t index) const {
   const Place place = locate(from == End::kHead ? index : size_ - 1 - index);
   return place.chunk->at(place.position);

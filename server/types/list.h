@@ -22,6 +22,7 @@ class List final : public Object {
   bool empty() const override { return size_ == 0; }
   std::unique_ptr<Object> clone() const override;
   std::string_view encoding() const override { return "quicklist"; }
+  size_t shed(size_t blocks) override;
 
   size_t size() const { return size_; }
   // `index` counts from `from`, and is below size().

@@ -21,6 +21,7 @@ class Set final : public Object {
   bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override { return std::make_unique<Set>(*this); }
   std::string_view encoding() const override { return integral_ ? "intset" : "hashtable"; }
+  size_t shed(size_t blocks) override { return strings_.shed_fields(blocks); }
 
   size_t size() const { return integral_ ? integers_.size() : strings_.size(); }
   bool contains(std::string_view member) const;

@@ -26,6 +26,11 @@ std::unique_ptr<Object> SortedSet::clone() const {
   return twin;
 }
 
+size_t SortedSet::shed(size_t blocks) {
+  order_ = {};
+  return names_.drain(blocks, [this](RankNode& node) { destroy(node); });
+}
+
 void SortedSet::become_small_if_it_fits() {
   if (size() > kMaxSmallMembers) return;
   small_ = true;
@@ -72,8 +77,7 @@ bool SortedSet::erase(std::string_view name) {
 void SortedSet::erase(Ranks ranks) {
   for (RankNode* node = order_.extract(ranks); node != nullptr;) {
     names_.erase(node->hash(), node);
-    node_bytes_ -= allocation_bytes(sizeof(RankNode) + node->name_bytes);
-    ::operator delete(std::exchange(node, node->children[0]));
+    destroy(*std::exchange(node, node->children[0]));
   }
 }
 
@@ -85,6 +89,11 @@ RankNode* SortedSet::find(uint64_t hash, std::string_view name) const {
 
 size_t SortedSet::rank_of(const RankNode& node) const {
   return order_.count_while([member = node.scored()](Scored other) { return other < member; });
+}
+
+void SortedSet::destroy(RankNode& node) {
+  node_bytes_ -= allocation_bytes(sizeof(RankNode) + node.name_bytes);
+  ::operator delete(&node);
 }
 
 }  // namespace stele::server

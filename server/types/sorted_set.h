@@ -24,6 +24,7 @@ class SortedSet final : public Object {
   bool empty() const override { return size() == 0; }
   std::unique_ptr<Object> clone() const override;
   std::string_view encoding() const override { return small_ ? "listpack" : "skiplist"; }
+  size_t shed(size_t blocks) override;
 
   size_t size() const { return order_.size(); }
   // Whether Redis would have it in its compact form, which a set leaves on outgrowing it. That form
@@ -55,6 +56,7 @@ class SortedSet final : public Object {
  private:
   RankNode* find(uint64_t hash, std::string_view name) const;
   size_t rank_of(const RankNode& node) const;
+  void destroy(RankNode& node);
 
   HashIndex<RankNode> names_;
   RankTree order_;

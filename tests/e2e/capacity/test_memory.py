@@ -4,7 +4,20 @@ import time
 
 import pytest
 
-from harness import KIB, LARGE, MIB, Error, Lab, Stack, count, eventually, same, value_of
+from harness import (KIB, LARGE, LOCAL, MIB, NONE, Client, Error, Fabric, Lab, Stack, count,
+                     eventually, same, value_of)
+
+FILL = "for i = 1, tonumber(ARGV[1]) do redis.call('SET', 'k' .. i, 'old') end"
+
+
+def shift_between_types(client: Client) -> None:
+    """Writes about 100 MB of strings, then of hashes, then of lists."""
+    kinds = ("SET", (), 10_000), ("HSET", ("f",), 5000), ("RPUSH", (), 300_000)
+    for command, fields, size in kinds:
+        value = b"v" * size
+        for turn in range(20):
+            client.batch((command, f"{command}:{turn}:{i}", *fields, value)
+                         for i in range(5 * MIB // size))
 
 
 def test_expired_keys_go_without_being_asked_for(stele: Stack) -> None:
@@ -68,3 +81,52 @@ def test_a_key_that_is_only_read_one_sided_is_not_evicted(lab: Lab, policy: str)
     assert direct.info("stats").number("evicted_keys") > 3000
     if policy == "allkeys-lru":
         assert direct("EXISTS", *idle) < len(idle) / 2
+
+
+def test_a_lower_maxmemory_is_reached_with_no_further_command(lab: Lab) -> None:
+    server = lab.server("--maxmemory-policy", "allkeys-lru")
+    client, total = server.connect(), 100_000
+    client("EVAL", FILL, 0, total)
+    _, written, left = client.batch(["CONFIG SET maxmemory 1mb", "SET new v", "DBSIZE"])
+    assert written == "OK" and left > total * 0.9
+    # A read evicts nothing itself while the background is at it.
+    eventually(lambda: client.info("memory").number("used_memory") <= MIB, "the excess is gone")
+
+
+@pytest.mark.parametrize("commands", [
+    [("FLUSHALL", "ASYNC")], [("SWAPDB", 0, 1)], [("MULTI",), ("FLUSHDB",), ("EXEC",)],
+    [("EVAL", "return redis.call('FLUSHDB')", 0)]], ids=lambda commands: commands[-1][0])
+def test_no_proxy_has_an_old_value_once_a_large_flush_shows(
+        lab: Lab, commands: list[tuple[str, ...]]) -> None:
+    stack = lab.stack(lease_ms=2000)
+    flusher, witness = stack.server.connect(), stack.server.connect()
+    frozen = stack.other_proxy
+    flusher("EVAL", FILL, 0, 100_000)
+    keys = [f"k{i}" for i in range(1, 100_000, 500)]
+    readers = stack.proxy.connect(), frozen.connect()
+    stack.proxy.warm(*keys)
+    frozen.warm(*keys)
+    frozen.freeze()
+    for command in commands:
+        flusher.send(*command)
+    eventually(lambda: readers[0]("MGET", *keys) and witness("GET", "k2") is None, "it shows")
+    frozen.thaw()
+    for reader in readers:
+        assert reader.batch(("GET", key) for key in keys) == [None] * len(keys)
+    assert not any(isinstance(flusher.read(), Error) for _ in commands)
+
+
+@pytest.mark.parametrize("offered", [NONE, LOCAL], ids=lambda fabric: fabric.name)
+def test_resident_memory_follows_the_data(lab: Lab, offered: Fabric) -> None:
+    limit = 64 * MIB
+    server = lab.server("--maxmemory", limit, "--maxmemory-policy", "allkeys-lru", fabric=offered)
+    if server.sanitized:
+        pytest.skip("a sanitizer has its own allocator")
+    # The sealed file behind `local` keeps its pages, and is not in the second figure.
+    figure = "VmRSS" if offered is NONE else "RssAnon"
+    client = server.connect()
+    shift_between_types(client)
+    eventually(lambda: server.status(figure) < 1.4 * limit, "the strings' pages are back")
+    assert client.info("memory").number("used_memory") > 0.95 * limit
+    client("FLUSHALL")
+    eventually(lambda: server.status(figure) < limit / 3, "the heap is back")

@@ -32,7 +32,7 @@ class HashIndexTest : public testing::Test {
   }
 
   std::map<uint64_t, Number> model_;
-  HashIndex<Number> index_;
+  HashIndex<Number, Marks::kUsed> index_;
   Random random_{7};
 };
 
@@ -51,7 +51,7 @@ TEST_F(HashIndexTest, MemoryFollowsTheSize) {
   for (uint64_t value = 0; value < 20'000; ++value) add(value);
   EXPECT_LT(index_.memory_bytes(), 20'000 * 20);
   for (uint64_t value = 100; value < 20'000; ++value) remove(value);
-  EXPECT_LE(index_.memory_bytes(), 110 * sizeof(Bucket));
+  EXPECT_LE(index_.memory_bytes(), 111 * sizeof(Bucket));
   for (uint64_t value = 0; value < 100; ++value) remove(value);
   EXPECT_EQ(index_.memory_bytes(), 0);
 }
@@ -92,6 +92,38 @@ TEST_F(HashIndexTest, MarksSurviveResizing) {
     index_.visit_bucket(bucket, count, /*marked_only=*/true);
   }
   EXPECT_EQ(marked, 1000);
+}
+
+TEST_F(HashIndexTest, MarkedBucketsAreFoundThroughEveryKindOfChange) {
+  add(3000);
+  for (int step = 0; step < 12'000; ++step) {
+    const uint64_t value = random_.below(600);
+    random_.below(100) < (step / 3000 % 2 == 0 ? 90 : 2) ? add(value) : remove(value);
+    if (const auto place = model_.find(random_.below(600)); place != model_.end()) {
+      index_.replace(place->second.hash(), &place->second, &place->second, random_.below(9) == 0);
+    }
+    size_t from = 0;
+    for (size_t bucket = 0; bucket < index_.bucket_count(); ++bucket) {
+      bool marked = false;
+      const auto note = [&](const Number&) { marked = true; };
+      index_.visit_bucket(bucket, note, /*marked_only=*/true);
+      if (!marked) continue;
+      ASSERT_EQ(index_.next_marked_bucket(from), bucket) << "step " << step;
+      from = bucket + 1;
+    }
+    ASSERT_EQ(index_.next_marked_bucket(from), index_.next_marked_bucket(0)) << "step " << step;
+  }
+}
+
+TEST_F(HashIndexTest, DrainingGivesEachNodeOnceAndFewAtATime) {
+  for (uint64_t value = 0; value < 5000; ++value) add(value);
+  while (!index_.empty()) {
+    const auto forget = [&](const Number& number) {
+      EXPECT_EQ(model_.erase(uint64_t{number.value}), 1);
+    };
+    EXPECT_LT(index_.drain(100, forget), 130);
+    ASSERT_EQ(index_.size(), model_.size());
+  }
 }
 
 TEST_F(HashIndexTest, RandomPicksAreEven) {

@@ -95,6 +95,8 @@ TEST_F(StoreTest, AgreesWithAMapAndAStampThatHoldsMeansTheValueIsCurrent) {
   EXPECT_GT(compactor_.moved_bytes(), 0);
   store_.flush(0);
   EXPECT_EQ(store_.used_bytes(), empty_bytes);
+  store_.disposer().finish();
+  EXPECT_EQ(store_.records().live_bytes(), 0);
   EXPECT_EQ(store_.records().heap_string_bytes(), 0);
 }
 
@@ -148,6 +150,38 @@ TEST_F(StoreTest, AValueWithNoRoomWaitsOnTheHeap) {
   EXPECT_EQ(store_.records().heap_string_bytes(), 0);
 }
 
+TEST_F(StoreTest, OnlySlabsThatWereUsedAndHaveStayedFreeAreIdle) {
+  const auto wipe_idle_slabs = [this] {
+    arena().note_idle_slabs();
+    size_t wiped = 0;
+    for (; arena().has_idle_slab(); ++wiped) std::ranges::fill(arena().take_idle_slab(), 0);
+    return wiped;
+  };
+  EXPECT_EQ(wipe_idle_slabs() + wipe_idle_slabs(), 0);
+  store_.set({0, "k"}, std::string(20 * kSlabBytes, 'a'));
+  store_.set({0, "k"}, "short");
+  EXPECT_EQ(wipe_idle_slabs(), 0);
+
+  const std::string value(8 * kSlabBytes, 'b');
+  store_.set({0, "k"}, value);
+  EXPECT_EQ(wipe_idle_slabs(), 12);
+  EXPECT_EQ(wipe_idle_slabs(), 0);
+  EXPECT_EQ(get("k"), value);
+}
+
+TEST_F(StoreTest, CompactionLeavesFlushedRecordsAlone) {
+  const std::string value(20, 'v');
+  for (int i = 0; i < 1300; ++i) store_.set({i % 8 == 0 ? 1 : 0, std::to_string(i)}, value);
+  for (int i = 1; i < 1300; i += 2) store_.erase({0, std::to_string(i)});
+  ASSERT_TRUE(compactor_.has_work());
+  store_.flush(1);
+  EXPECT_FALSE(compactor_.has_work());
+  store_.disposer().finish();
+  tidy();
+  EXPECT_GT(compactor_.moved_bytes(), 0);
+  EXPECT_EQ(get("2"), value);
+}
+
 TEST(StoreLendingTest, AQueuedReplyKeepsItsBytes) {
   constexpr size_t kSlabBytes = size_t{256} << 10;
   std::vector<uint64_t> memory(16 * kSlabBytes / 8);
@@ -174,7 +208,7 @@ TEST_F(StoreTest, EvictionKeepsWhatIsUsedAndWhatMayNotGo) {
     for (int i = 0; i < 3000; ++i) {
       update_.reset();
       const int64_t now_ms = store_.now_ms() + 5;
-      ASSERT_TRUE(evictor.make_room(now_ms));
+      ASSERT_EQ(evictor.make_room(Evictor::Demand::kMayGrow, now_ms), Evictor::Room::kEnough);
       update_.emplace(store_, now_ms);
       ASSERT_LE(store_.used_bytes(), config_.maxmemory);
       store_.set({0, std::to_string(i)}, std::string(50, 'v'), store_.now_ms() + 1'000'000);
