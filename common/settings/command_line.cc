@@ -20,26 +20,70 @@ std::string shown_default(const Value& value) {
   return value.form == "SIZE" ? format_size(parse_size(value.get())) : value.get();
 }
 
-const CLI::Option* add_setting(CLI::App& app, const Setting& setting) {
+void add_to_help(CLI::App& app, const Setting& setting) {
   std::string names = fmt::format("--{}", setting.name);
   if (!setting.alias.empty()) names += fmt::format(",--{}", setting.alias);
   std::string help(setting.help);
   if (const std::string shown = shown_default(setting.value); !shown.empty()) {
     help += fmt::format(" [{}]", shown);
   }
-  return app.add_option(names, CLI::callback_t(), help)
-      ->type_name(std::string(setting.value.form))
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->group(setting.inert() ? "" : "Settings");
+  app.add_option(names, CLI::callback_t(), help)->type_name(std::string(setting.value.form));
 }
 
-// CLI11's own message would list every stray word, and one of them may be a password.
-Error stray_argument(const std::string& argument) {
-  if (!argument.starts_with("--")) {
-    return Error("an argument belongs to no option",
-                 "quote a value that has spaces, and see --help");
+void print_help(const Program& program, const Table& table) {
+  CLI::App app(std::string(program.summary), std::string(program.name));
+  app.footer(kHelpFooter)->get_formatter()->column_width(36);
+  app.set_version_flag("-v,--version");
+  app.add_option("--config", CLI::callback_t(), "Read settings in redis.conf's syntax")
+      ->type_name("FILE");
+  app.add_flag("--print-config")->description("Check and print the settings, and exit");
+  app.option_defaults()->group("Settings");
+  for (const Setting& setting : table) {
+    if (!setting.inert()) add_to_help(app, setting);
   }
-  return Error("unknown option " + argument.substr(0, argument.find_first_of("= ")), "see --help");
+  fmt::print("{}", app.help());
+}
+
+bool is_flag(std::string_view word) {
+  return word.starts_with("--") || word == "-h" || word == "-v";
+}
+
+// As in redis-server, a flag is a line of the file: it takes the words up to the next flag. The
+// first word of a setting that we know is its value whatever it looks like, as a password may.
+Directive take_flag(const Table& table, std::span<const char* const>& arguments) {
+  const std::string_view flag = arguments.front();
+  arguments = arguments.subspan(1);
+  const size_t name_end = flag.find_first_of("= ");
+  Directive directive{std::string(flag.substr(0, name_end))};
+  directive.name = lower_case(directive.origin.substr(2));
+  if (name_end != std::string_view::npos) directive.words.emplace_back(flag.substr(name_end + 1));
+
+  const Setting* setting = find(table, directive.name);
+  const bool needs_value = setting != nullptr && !setting->inert();
+  for (; !arguments.empty(); arguments = arguments.subspan(1)) {
+    if (is_flag(arguments.front()) && !(needs_value && directive.words.empty())) break;
+    directive.words.emplace_back(arguments.front());
+  }
+  if (setting != nullptr) directive.name = setting->name;
+  // redis-server takes this for --save "".
+  if (directive.words.empty() && directive.name == "save") directive.words.emplace_back();
+  if (!directive.words.empty()) return directive;
+  const bool known = setting != nullptr || directive.name == "config";
+  throw Error(known ? directive.origin + " needs a value" : "unknown option " + directive.origin,
+              "see --help");
+}
+
+// A repeated flag adds to a setting of several words, and replaces any other.
+void add_directive(const Table& table, Directive directive, std::vector<Directive>& directives) {
+  const Setting* setting = find(table, directive.name);
+  if (setting != nullptr && setting->value.several_words) {
+    for (Directive& earlier : directives) {
+      if (earlier.name != directive.name) continue;
+      earlier.words.insert(earlier.words.end(), directive.words.begin(), directive.words.end());
+      return;
+    }
+  }
+  directives.push_back(std::move(directive));
 }
 
 }  // namespace
@@ -47,45 +91,39 @@ Error stray_argument(const std::string& argument) {
 std::optional<CommandLine> parse_command_line(const Program& program, const Table& table, int argc,
                                               const char* const* argv) {
   CommandLine line;
+  std::span<const char* const> arguments(argv + 1, argv + argc);
   // As with redis-server, the file may simply come first.
-  if (argc > 1 && argv[1][0] != '-') {
-    line.config_file = argv[1];
-    --argc;
-    ++argv;
+  if (!arguments.empty() && arguments.front()[0] != '-') {
+    line.config_file = arguments.front();
+    arguments = arguments.subspan(1);
   }
 
-  CLI::App app(std::string(program.summary), std::string(program.name));
-  app.allow_extras()->footer(kHelpFooter)->get_formatter()->column_width(36);
-  app.set_version_flag("-v,--version", fmt::format("{} {}", program.name, kVersion));
-  const CLI::Option* config =
-      app.add_option("--config", CLI::callback_t(), "Read settings in redis.conf's syntax")
-          ->type_name("FILE");
-  const CLI::Option* print =
-      app.add_flag("--print-config")->description("Check and print the settings, and exit");
-  std::vector<const CLI::Option*> options;
-  for (const Setting& setting : table) options.push_back(add_setting(app, setting));
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    app.exit(request);
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    throw Error(error.what());
-  }
-  if (const auto stray = app.remaining(); !stray.empty()) throw stray_argument(stray.front());
-  if (config->count() + (line.config_file.empty() ? 0 : 1) > 1) {
-    throw Error("only one file of settings can be given", "it can include others");
-  }
-
-  if (config->count() != 0) line.config_file = config->results().front();
-  line.print_config = print->count() != 0;
-  for (size_t i = 0; i < table.size(); ++i) {
-    std::vector<std::string> words = options[i]->results();
-    if (words.empty()) continue;
-    if (!table[i].value.several_words) words.erase(words.begin(), words.end() - 1);
-    const std::string name(table[i].name);
-    line.directives.push_back({"--" + name, name, std::move(words)});
+  while (!arguments.empty()) {
+    const std::string_view word = arguments.front();
+    if (word == "-h" || word == "--help") {
+      print_help(program, table);
+      return std::nullopt;
+    }
+    if (word == "-v" || word == "--version") {
+      fmt::print("{} {}\n", program.name, kVersion);
+      return std::nullopt;
+    }
+    // It is not quoted, since it may be a password.
+    if (!is_flag(word)) throw Error("an argument belongs to no option", "see --help");
+    if (word == "--print-config") {
+      line.print_config = true;
+      arguments = arguments.subspan(1);
+    } else if (Directive flag = take_flag(table, arguments); flag.name == "include") {
+      for (Directive& included : read_directives(flag.joined_words())) {
+        line.directives.push_back(std::move(included));
+      }
+    } else if (flag.name != "config") {
+      add_directive(table, std::move(flag), line.directives);
+    } else if (line.config_file.empty() && flag.words.size() == 1) {
+      line.config_file = flag.words.front();
+    } else {
+      throw Error("only one file of settings can be given", "it can include others");
+    }
   }
   return line;
 }

@@ -138,8 +138,8 @@ def test_a_bad_line_gives_file_line_and_cause(lab: Lab, line: str, cause: str) -
 
 
 @pytest.mark.parametrize("flags,cause", [
-    (f"--requirepas={SECRET}", "unknown option --requirepas"),
-    (f"--requirepass my {SECRET}", "no option"),
+    (f"--requirepas={SECRET}", "--requirepas: unknown setting 'requirepas'; did you mean"),
+    (f"--requirepass my {SECRET}", "wrong number of arguments"),
     (f"--server rediss://:{SECRET}@cache", "TLS"),
     ("--server redis://localhost", "own address"),
     ("--fabric roce", "one of the following"),
@@ -191,3 +191,17 @@ def test_config_gives_no_false_ok(stele: Stack) -> None:
         for words in (["SET", "appendonly", "yes"], ["SET", "save", "60 1"], ["REWRITE"],
                       ["SET", "notify-keyspace-events", "Ex"], ["SET", "requirepass", "x"]):
             assert isinstance(client("CONFIG", *words), Error), words
+
+
+@pytest.mark.parametrize("name", ["stele-server", "stele-proxy"])
+def test_a_flag_is_taken_as_a_line_of_the_file_is(lab: Lab, name: str) -> None:
+    lines = ["tcp-keepalive 45", "lazyfree-lazy-expire yes", "save 900 1 300 10", "appendonly no",
+             "oom-score-adj-values 0 -200 800", "bind 127.0.0.1 -::1", "Timeout 7",
+             "client-output-buffer-limit pubsub 64mb 16mb 90", "maxmemory-clients 5%"]
+    from_flags = printed(lab, name, *(word for line in lines for word in f"--{line}".split()))
+    from_file = printed(lab, name, write(lab, "\n".join(lines)))
+    assert "tcp-keepalive lazyfree-lazy-expire oom-score-adj-values" in from_flags.pop("log")
+    assert from_flags == {key: value for key, value in from_file.items() if key != "log"}
+    assert (from_flags["bind"], from_flags["timeout"]) == ("127.0.0.1 -::1", "7")
+    assert "no persistence" in refusal(lab, name, "--appendonly", "yes")
+    assert printed(lab, name, "--requirepass", f"--{SECRET}", "--timeout", "3")["timeout"] == "3"
