@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/protocol/record.h"
+#include "common/protocol/safeguards.h"
 
 namespace stele::server {
 namespace {
@@ -11,6 +12,9 @@ namespace {
 constexpr size_t kServerPauseBytes = size_t{64} << 20;
 // A value gets room in the arena only once this much of it has really arrived.
 constexpr size_t kMinBytesToStage = 1024;
+// A peer that reads has taken most replies by then.
+constexpr int64_t kUnpinIntervalNs = 50 * kMillisecond;
+constexpr size_t kUnpinStepBytes = size_t{512} << 10;
 
 }  // namespace
 
@@ -65,6 +69,11 @@ void Connection::on_input_end(std::string_view error) {
 void Connection::serve() {
   // A long script polls the loop from inside this function.
   if (serving_ || state_ == State::kReleased) return;
+  if (std::exchange(awaits_commit, false) && engine_.in_script() &&
+      protocol::enforced(protocol::Safeguard::kEffectsAwaitCommit)) {
+    awaits_commit = true;
+    return engine_.gate().wake_later(*this);
+  }
   serving_ = true;
   const bool starved = run_requests() == Stall::kInput;
   serving_ = false;
@@ -76,6 +85,10 @@ void Connection::serve() {
     state_ = State::kAborted;
   engine_.traffic().output_bytes += queued_bytes - output().size();
   check_limits();
+  if (!output().empty() && !unpin_timer_) {
+    unpin_timer_ = loop_.timer([this] { unpin_slabs(); });
+    unpin_timer_->start(kUnpinIntervalNs);
+  }
 
   if (state_ == State::kOpen) return receive();
   if (state_ == State::kClosing && !output().empty()) {
@@ -116,8 +129,7 @@ Engine::Execution Connection::run(resp::Args args) {
   if (args.empty()) return Engine::Execution::kDone;
   if (!resp::is_word(args[0], "stele")) return engine_.execute(*this, args);
   if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(engine_, export_, *this);
-  proxy_commands_->execute(args);
-  return Engine::Execution::kDone;
+  return proxy_commands_->execute(args);
 }
 
 // Has the rest of a long value received straight into the arena.
@@ -161,6 +173,19 @@ void Connection::check_limits() {
     log::warning("closing {}: it passed client-output-buffer-limit", identity.address);
     close(Close::kNow);
   }
+}
+
+// Long values are sent from the arena, and a peer that does not read must not keep their slabs
+// from being reused. So what is unsent moves to the heap once its slab holds nothing live.
+void Connection::unpin_slabs() {
+  if (output().empty()) return unpin_timer_.reset();
+  Arena& arena = engine_.store().records().arena();
+  const auto in_dead_slab = [&arena](std::string_view bytes) {
+    return arena.contains(bytes.data()) && arena.slab_of(bytes.data()).live_bytes == 0;
+  };
+  const size_t copied =
+      arena.waiting_slabs() > 0 ? output().copy_lent(in_dead_slab, kUnpinStepBytes) : 0;
+  unpin_timer_->start(copied >= kUnpinStepBytes ? 0 : kUnpinIntervalNs);
 }
 
 void Connection::fail(std::string_view error) {

@@ -37,6 +37,7 @@ class Connection final : public Client, net::Channel::Owner {
   void wake() override;
   void close(Close when) override;
   size_t input_bytes() const override { return channel_.input.size(); }
+  bool deferred() const override { return deferred_; }
 
  private:
   enum class State { kOpen, kClosing, kAborted, kReleased };
@@ -52,6 +53,7 @@ class Connection final : public Client, net::Channel::Owner {
   void stage_large_value();
   void receive();
   void check_limits();
+  void unpin_slabs();
   void fail(std::string_view error);
 
   net::Loop& loop_;
@@ -64,6 +66,7 @@ class Connection final : public Client, net::Channel::Owner {
   resp::RequestParser parser_;
   std::unique_ptr<ProxyCommands> proxy_commands_;
   std::unique_ptr<net::Timer> resume_;
+  std::unique_ptr<net::Timer> unpin_timer_;  // while output is backed up
   connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
   bool serving_ = false;

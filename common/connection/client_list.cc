@@ -24,6 +24,7 @@ std::string flags_of(const ClientReport& report) {
   if (report.modes.queued >= 0) flags += 'x';
   if (report.blocked) flags += 'b';
   if (report.identity.address.ends_with(":0")) flags += 'U';
+  if (report.identity.no_evict) flags += 'e';
   return flags.empty() ? "N" : flags;
 }
 

@@ -16,6 +16,12 @@ struct OutputLimit {
   uint64_t soft_seconds = 0;
 };
 
+// At most one of the two is not zero. If both are, there is no bound.
+struct ClientMemoryLimit {
+  uint64_t bytes = 0;
+  uint64_t percent = 0;  // of maxmemory
+};
+
 struct Config {
   // As in redis.conf: "*" and "::*" are wildcards, and a leading "-" makes an address optional.
   std::vector<std::string> bind = {"127.0.0.1"};
@@ -33,6 +39,7 @@ struct Config {
   // Redis leaves this one unbounded. The bound leaves room for several of the largest values.
   OutputLimit normal_output = {2ULL << 30, 0, 0};
   OutputLimit pubsub_output = {32ULL << 20, 8ULL << 20, 60};
+  ClientMemoryLimit maxmemory_clients;
 };
 
 }  // namespace stele::connection

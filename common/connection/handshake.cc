@@ -111,6 +111,7 @@ void reset(Identity& identity, std::string_view password, resp::Output& output) 
   identity.protocol = resp::Protocol::kResp2;
   identity.authenticated = password.empty();
   identity.name.clear();
+  identity.no_evict = false;
   output.append("+RESET\r\n");
 }
 
@@ -129,6 +130,14 @@ void select(Identity& identity, resp::Args args, resp::Output& output) {
 void client_setname(Identity& identity, resp::Args args, resp::Output& output) {
   resp::Writer reply(output, identity.protocol);
   if (set_name(identity, args[2], reply)) reply.ok();
+}
+
+void client_no_evict(Identity& identity, resp::Args args, resp::Output& output) {
+  resp::Writer reply(output, identity.protocol);
+  const bool on = resp::is_word(args[2], "on");
+  if (!on && !resp::is_word(args[2], "off")) return reply.error("ERR syntax error");
+  identity.no_evict = on;
+  reply.ok();
 }
 
 void client_getname(const Identity& identity, resp::Output& output) {

@@ -20,6 +20,7 @@ void reset(Identity& identity, std::string_view password, resp::Output& output);
 void select(Identity& identity, resp::Args args, resp::Output& output);
 void client_setname(Identity& identity, resp::Args args, resp::Output& output);
 void client_getname(const Identity& identity, resp::Output& output);
+void client_no_evict(Identity& identity, resp::Args args, resp::Output& output);
 void client_setinfo(Identity& identity, resp::Args args, resp::Output& output);
 
 // Whether an unknown command is the start of an HTTP request. Such a client is closed without a

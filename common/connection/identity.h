@@ -14,6 +14,7 @@ struct Identity {
   int db = 0;
   resp::Protocol protocol = resp::Protocol::kResp2;
   bool authenticated = false;  // true from the start if there is no password
+  bool no_evict = false;       // spared by maxmemory-clients
 
   std::string name;
   std::string library_name;

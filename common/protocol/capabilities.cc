@@ -9,6 +9,8 @@ namespace {
 constexpr std::pair<Capability, std::string_view> kCapabilityNames[] = {
     {Capability::kFollow, "follow"},
     {Capability::kDescribe, "describe"},
+    {Capability::kProbe, "probe"},
+    {Capability::kCache, "cache"},
 };
 
 }  // namespace

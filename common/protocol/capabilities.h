@@ -13,6 +13,8 @@ namespace stele::protocol {
 enum class Capability : uint8_t {
   kFollow,    // STELE FOLLOW, and the "changed" push
   kDescribe,  // STELE DESCRIBE
+  kProbe,     // STELE PROBE
+  kCache,     // STELE CACHE
 };
 
 class Capabilities {

@@ -1,5 +1,6 @@
 #include "common/protocol/messages.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -187,6 +188,31 @@ std::optional<Change> parse_change(std::string_view push) {
   const auto grant = reader.bulk();
   if (!db || !key || !grant) return std::nullopt;
   return Change{*db, *key, *grant};
+}
+
+std::string_view format_client_ids(std::span<const uint64_t> ids) { return bytes_of(ids); }
+
+std::vector<uint64_t> parse_client_ids(std::string_view bytes) {
+  std::vector<uint64_t> ids;
+  copy_array(bytes, ids);
+  std::sort(ids.begin(), ids.end());
+  return ids;
+}
+
+void write_probe_reply(resp::Output& output, const ProbeReply& reply) {
+  resp::Writer writer(output, resp::Protocol::kResp2);
+  writer.array(2);
+  writer.boolean(reply.holding_requests);
+  writer.bulk(format_client_ids(reply.blocked));
+}
+
+std::optional<ProbeReply> parse_probe_reply(std::string_view reply) {
+  resp::ReplyReader reader(reply);
+  if (!reader.array()) return std::nullopt;
+  const auto holding = reader.integer();
+  const auto ids = reader.bulk();
+  if (!holding || !ids) return std::nullopt;
+  return ProbeReply{*holding != 0, parse_client_ids(*ids)};
 }
 
 bool HitSample::add(int db, std::string_view key) {

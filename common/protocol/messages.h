@@ -86,6 +86,17 @@ struct Change {
 void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant);
 std::optional<Change> parse_change(std::string_view push);
 
+// STELE PROBE ids: why a proxy's other connections may be silent.
+struct ProbeReply {
+  bool holding_requests;          // some wait for the server, as they do behind a long script
+  std::vector<uint64_t> blocked;  // those of the client ids that wait in a blocking command, sorted
+};
+std::string_view format_client_ids(std::span<const uint64_t> ids);
+// Sorted. Empty if they are malformed.
+std::vector<uint64_t> parse_client_ids(std::string_view bytes);
+void write_probe_reply(resp::Output& output, const ProbeReply& reply);
+std::optional<ProbeReply> parse_probe_reply(std::string_view reply);
+
 // The argument of STELE RENEW: some of the keys that were read one-sided.
 class HitSample {
  public:

@@ -24,6 +24,7 @@ enum class Safeguard {
   kUnacknowledgedReuseEndsSession,
   kNoRenewalPastRetirement,
   kQuietStart,
+  kEffectsAwaitCommit,
   // Order within a connection.
   kReadsAwaitEarlierCommands,
   kDescriptorsFixedFirst,

@@ -42,6 +42,14 @@ uint16_t slot_of(std::string_view key) {
   return crc % kSlotCount;
 }
 
+std::optional<uint16_t> slot_of_pattern(std::string_view pattern) {
+  // A wildcard before the end of the tag could match a brace, and so make another tag.
+  const std::string_view literal = pattern.substr(0, pattern.find_first_of("*?[\\"));
+  const bool has_tag = hashed_part(literal).size() != literal.size();
+  if (!has_tag && literal.size() != pattern.size()) return std::nullopt;
+  return slot_of(literal);
+}
+
 std::optional<SlotSet> parse_slots(std::string_view text) {
   SlotSet slots;
   while (true) {

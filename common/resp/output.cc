@@ -26,6 +26,26 @@ void Output::splice(Output& other) {
   other.clear();
 }
 
+void Output::move_front(size_t bytes, Output& other) {
+  assert(bytes <= first_piece().size());
+  other.lend(first_piece().substr(0, bytes),
+             first_ < segments_.size() ? segments_[first_].owner.get() : block_.get());
+  consume(bytes);
+}
+
+size_t Output::copy_lent(const std::function<bool(std::string_view)>& unwanted, size_t max_bytes) {
+  size_t copied = 0;
+  for (size_t i = first_; i < segments_.size() && copied < max_bytes; ++i) {
+    const std::string_view bytes = segments_[i].bytes;
+    if (!unwanted(bytes)) continue;
+    const Ref<Block> copy = Block::make(bytes.size());
+    segments_[i] = {{copy->data(), bytes.copy(copy->data(), bytes.size())},
+                    Ref<Shared>(copy.get())};
+    copied += bytes.size();
+  }
+  return copied;
+}
+
 std::span<std::string_view> Output::front(std::span<std::string_view> pieces, size_t max_bytes) {
   size_t count = 0;
   for (size_t i = first_; i <= segments_.size() && count < pieces.size() && max_bytes > 0; ++i) {

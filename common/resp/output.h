@@ -4,6 +4,7 @@
 
 #include <cassert>
 #include <cstring>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,6 +47,16 @@ class Output {
   void lend(std::string_view bytes, Shared* owner);
   // Moves all of `other` to the end of this.
   void splice(Output& other);
+
+  // The bytes at the front that lie together. Bytes that were added in one call always do.
+  std::string_view first_piece() const {
+    return first_ < segments_.size() ? segments_[first_].bytes : std::string_view(unsealed_, tail_);
+  }
+  // Moves that much of first_piece() to the end of `other`.
+  void move_front(size_t bytes, Output& other);
+  // Copies lent pieces for which `unwanted` holds, so that their owners are let go. It stops after
+  // about `max_bytes`, and returns how many it copied.
+  size_t copy_lent(const std::function<bool(std::string_view)>& unwanted, size_t max_bytes);
 
   // Fills `pieces` with up to `max_bytes` from the front, and returns the part of it used. They
   // are alike in Shared::never_reused().

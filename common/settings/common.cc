@@ -89,6 +89,23 @@ Value output_limits(connection::Config& connections) {
           .several_words = true};
 }
 
+Value client_memory_limit(connection::ClientMemoryLimit& field) {
+  const auto set = [&field](std::string_view given) {
+    if (!given.ends_with('%')) {
+      field = {.bytes = parse_size(given)};
+      return;
+    }
+    const int64_t percent = parse_integer(given.substr(0, given.size() - 1));
+    if (percent < 0 || percent > 100)
+      throw Error("percentage argument must be less or equal to 100");
+    field = {.percent = static_cast<uint64_t>(percent)};
+  };
+  const auto get = [&field] {
+    return field.percent != 0 ? fmt::format("{}%", field.percent) : std::to_string(field.bytes);
+  };
+  return {"SIZE|N%", set, get};
+}
+
 }  // namespace
 
 Table with_common_settings(connection::Config& connections, std::string& loglevel,
@@ -122,6 +139,8 @@ Table with_common_settings(connection::Config& connections, std::string& logleve
        "Most input held for one client"},
       {"client-output-buffer-limit", output_limits(connections), kLive,
        "Most output held for one client: 'CLASS HARD SOFT SECONDS'"},
+      {"maxmemory-clients", client_memory_limit(connections.maxmemory_clients), kLive,
+       "Most held for all clients together; 0 for no bound"},
   };
   table.insert(table.end(), own.begin(), own.end());
   table.insert(table.end(), limits.begin(), limits.end());

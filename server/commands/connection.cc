@@ -106,7 +106,7 @@ void client_kill(Call& call) {
   for (Client* victim : victims) {
     // Until the engine hears that it has gone, it must not take a list's element with it.
     call.engine.reset_modes(*victim);
-    victim->killed = true;
+    victim->killed = victim->awaits_commit = true;
     victim->close(victim == &call.client ? Client::Close::kAfterReplies : Client::Close::kNow);
   }
 }
@@ -136,17 +136,12 @@ void client_unblock(Call& call) {
   if (!id) return call.reply.error("ERR value is not an integer or out of range");
   for (Client* client : call.engine.clients()) {
     if (!client->blocked || client->identity.id != static_cast<uint64_t>(*id)) continue;
+    client->awaits_commit = true;
     call.engine.interrupt(*client,
                           with_error ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : "");
     return call.reply.integer(1);
   }
   call.reply.integer(0);
-}
-
-// No client is ever evicted, so either choice holds already.
-void client_no_evict(Call& call) {
-  const bool valid = resp::is_word(call.args[2], "on") || resp::is_word(call.args[2], "off");
-  valid ? call.reply.ok() : call.reply.error("ERR syntax error");
 }
 
 }  // namespace
@@ -173,7 +168,7 @@ void add_connection_commands(Registry& registry) {
   registry.add("client|kill", client_kill);
   registry.add("client|reply", client_reply);
   registry.add("client|unblock", client_unblock);
-  registry.add("client|no-evict", client_no_evict);
+  registry.add("client|no-evict", identity_command<connection::client_no_evict>);
 }
 
 }  // namespace stele::server

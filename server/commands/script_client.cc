@@ -1,5 +1,7 @@
 #include "server/commands/script_client.h"
 
+#include <fmt/core.h>
+
 namespace stele::server {
 
 ScriptClient::ScriptClient(const Call& call, const ScriptFlags& flags)
@@ -48,7 +50,33 @@ std::string ScriptClient::refusal(commands::Resolution resolved, resp::Args requ
       !allow_oom_) {
     return std::string(kOutOfMemoryError);
   }
+  const commands::Route route = command.routing.route;
+  if (route == commands::Route::kAllShards || route == commands::Route::kScan) {
+    return other_shards_error(command, request);
+  }
   return engine_.foreign_key_error(command, request);
+}
+
+// A proxy would ask every shard, and a script cannot.
+std::string ScriptClient::other_shards_error(const commands::Command& command, resp::Args request) {
+  const protocol::SlotSet& slots = engine_.config().slots;
+  if (slots.all()) return {};
+  std::optional<std::string_view> pattern;
+  if (command.name == "keys") pattern = request[1];
+  for (size_t i = 2; command.name == "scan" && i + 1 < request.size(); i += 2) {
+    if (resp::is_word(request[i], "match")) pattern = request[i + 1];
+  }
+  const std::optional<uint16_t> slot = pattern ? protocol::slot_of_pattern(*pattern) : std::nullopt;
+  if (slot && slots.test(*slot)) return {};
+  if (slot) {
+    return fmt::format("ERR the pattern's keys are in slot {}, and this server owns only slots {}",
+                       *slot, protocol::format_slots(slots));
+  }
+  const bool takes_pattern = command.name == "keys" || command.name == "scan";
+  return fmt::format(
+      "ERR '{}' in a script would see only one shard, with slots {}{}", command.name,
+      protocol::format_slots(slots),
+      takes_pattern ? "; give a pattern with a {hash tag} before its first wildcard" : "");
 }
 
 }  // namespace stele::server

@@ -23,6 +23,7 @@ class ScriptClient final : public ScriptHost, private Client {
  private:
   // Empty if the command may run.
   std::string refusal(commands::Resolution resolved, resp::Args request);
+  std::string other_shards_error(const commands::Command& command, resp::Args request);
 
   resp::Output& output() override { return output_; }
   void wake() override {}

@@ -35,6 +35,7 @@ class Broadcast {
       push.push(heading.size() + 1);
       for (const std::string_view word : heading) push.bulk(word);
       push.bulk(message_, copy_.get());
+      client->awaits_commit = true;
       client->wake();
     }
     return listeners.size();

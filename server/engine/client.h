@@ -35,6 +35,8 @@ class Client {
   // Runs no further command. The engine hears of the closing later, through disconnect().
   virtual void close(Close when) = 0;
   virtual size_t input_bytes() const = 0;
+  // Whether a request of its waits for the engine to take it.
+  virtual bool deferred() const { return false; }
 
   resp::Writer writer() { return {output(), identity.protocol}; }
   bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
@@ -54,6 +56,9 @@ class Client {
   // A proxy's session or shared upstream. It stands for many clients, so it has no idle timeout and
   // a CLIENT KILL spares it unless it is named by id or address.
   bool multiplexed = false;
+  // Set it on writing to, or closing, another client during an update. Nothing of that leaves the
+  // server until the update has committed, though a long script lets the loop run before.
+  bool awaits_commit = false;
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
   // argument is then empty. Never set inside MULTI.
   std::unique_ptr<Blob> staged_value;

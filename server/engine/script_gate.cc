@@ -10,7 +10,6 @@
 namespace stele::server {
 namespace {
 
-constexpr int64_t kFirstPauseNs = 50 * kMillisecond;
 constexpr int64_t kPauseIntervalNs = 2 * kMillisecond;
 // A year. A threshold of zero means never, too.
 constexpr uint64_t kNeverBusyMs = 365ULL * 24 * 3600 * 1000;
@@ -23,7 +22,7 @@ void ScriptGate::begin(Client& caller, int64_t now_ns) {
   const uint64_t wait_ms = threshold_ms == 0 ? kNeverBusyMs : std::min(threshold_ms, kNeverBusyMs);
   caller_ = &caller;
   busy_at_ns_ = now_ns + static_cast<int64_t>(wait_ms) * kMillisecond;
-  pause_at_ns_ = std::min(busy_at_ns_, now_ns + kFirstPauseNs);
+  pause_at_ns_ = std::min(busy_at_ns_, now_ns + config_.script_first_pause_ns);
 }
 
 void ScriptGate::pause_if_due(int64_t now_ns) {
@@ -36,7 +35,7 @@ void ScriptGate::pause_if_due(int64_t now_ns) {
     wake_waiting();
   }
   host_.serve_others();
-  pause_at_ns_ = host_.now_ns() + kPauseIntervalNs;
+  pause_at_ns_ = host_.now_ns() + std::min(kPauseIntervalNs, config_.script_first_pause_ns);
 }
 
 void ScriptGate::end() {
@@ -48,8 +47,13 @@ void ScriptGate::end() {
 bool ScriptGate::admits(Client& client) {
   assert(running());
   if (busy_ && &client != caller_) return true;
-  if (!std::exchange(client.awaits_script, true)) waiting_.push_back(&client);
+  wake_later(client);
   return false;
+}
+
+void ScriptGate::wake_later(Client& client) {
+  assert(running());
+  if (!std::exchange(client.awaits_script, true)) waiting_.push_back(&client);
 }
 
 void ScriptGate::forget(Client& client) {

@@ -33,6 +33,8 @@ class ScriptGate {
   bool running() const { return caller_ != nullptr; }
   // While a script is running. A client that is not admitted is woken when it may try again.
   bool admits(Client& client);
+  // Wakes the client when the script ends, and perhaps before.
+  void wake_later(Client& client);
   void forget(Client& client);
 
  private:

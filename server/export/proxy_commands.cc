@@ -1,5 +1,7 @@
 #include "server/export/proxy_commands.h"
 
+#include <algorithm>
+
 #include "common/base/log.h"
 #include "common/connection/client_state.h"
 #include "common/connection/handshake.h"
@@ -17,7 +19,7 @@ constexpr std::string_view kNoSession = "ERR this connection has no session";
 
 }  // namespace
 
-void ProxyCommands::execute(resp::Args args) {
+Engine::Execution ProxyCommands::execute(resp::Args args) {
   struct Subcommand {
     std::string_view name;
     size_t min_args;
@@ -30,14 +32,21 @@ void ProxyCommands::execute(resp::Args args) {
       {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
       {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
       {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
+      {"probe", 1, &ProxyCommands::probe},
   };
-  if (!client_.identity.authenticated) return client_.writer().error(connection::kNoAuthError);
+  if (!client_.identity.authenticated) {
+    client_.writer().error(connection::kNoAuthError);
+    return Engine::Execution::kDone;
+  }
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() >= 2 + subcommand.min_args && resp::is_word(args[1], subcommand.name)) {
-      return (this->*subcommand.run)(args.subspan(2));
+      (this->*subcommand.run)(args.subspan(2));
+      return Engine::Execution::kDone;
     }
   }
+  if (args.size() >= 3 && resp::is_word(args[1], "cache")) return cache(args.subspan(2));
   client_.writer().error("ERR unknown subcommand or wrong number of arguments for 'stele' command");
+  return Engine::Execution::kDone;
 }
 
 void ProxyCommands::hello(resp::Args /*args*/) {
@@ -155,6 +164,28 @@ void ProxyCommands::follow(resp::Args args) {
   if (!capabilities_.has(protocol::Capability::kFollow)) return;
   follows_ = true;
   export_.followers().follow(*this, {*db, args[1]});
+}
+
+void ProxyCommands::probe(resp::Args args) {
+  const std::vector<uint64_t> ids = protocol::parse_client_ids(args[0]);
+  protocol::ProbeReply reply{.holding_requests = engine_.in_script()};
+  for (const Client* client : engine_.clients()) {
+    reply.holding_requests |= client->deferred();
+    if (client->blocked && std::binary_search(ids.begin(), ids.end(), client->identity.id)) {
+      reply.blocked.push_back(client->identity.id);
+    }
+  }
+  protocol::write_probe_reply(client_.output(), reply);
+}
+
+// As EVAL would leave it: among the first to make room.
+Engine::Execution ProxyCommands::cache(resp::Args args) {
+  if (engine_.in_script() && !engine_.gate().admits(client_)) return Engine::Execution::kDeferred;
+  // The interpreter is busy, and so is this server to whoever asks for the script.
+  const bool cached =
+      !engine_.in_script() && engine_.scripts().load(args[0], /*wanted=*/false).script != nullptr;
+  client_.writer().boolean(cached);
+  return Engine::Execution::kDone;
 }
 
 void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }

@@ -20,7 +20,7 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   ProxyCommands& operator=(const ProxyCommands&) = delete;
   ~ProxyCommands() { detach(); }
 
-  void execute(resp::Args args);
+  Engine::Execution execute(resp::Args args);
 
  private:
   void hello(resp::Args args);
@@ -30,6 +30,8 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   void fetch(resp::Args args);
   void describe(resp::Args args);
   void follow(resp::Args args);
+  void probe(resp::Args args);
+  Engine::Execution cache(resp::Args args);
   void ping(resp::Args args);
   void share(resp::Args args);
   void adopt(resp::Args args);

@@ -70,6 +70,18 @@ void Host::post(std::function<void()> task) {
   world_.schedule(world_.make_task(this, run), world_.now_ns());
 }
 
+void Host::poll() {
+  // The host that is paused further up the stack must not be run again.
+  if (world_.inside_a_pause() || polling_) return;
+  Dice& dice = world_.dice();
+  const int64_t until_ns =
+      world_.now_ns() + (dice.one_in(8) ? plan_.outage_ns(dice) : dice.delay(8 * plan_.latency_ns));
+  polling_ = true;
+  while (world_.step(until_ns)) {
+  }
+  polling_ = false;
+}
+
 int64_t Host::true_ns(int64_t own_ns) const {
   return std::llround(std::ceil(static_cast<double>(own_ns) / clock_rate_));
 }

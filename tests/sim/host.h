@@ -33,7 +33,8 @@ class Host final : public net::Loop, public Processor {
                                           Connected done) override;
   std::unique_ptr<net::Operation> watch(int fd, std::function<void()> readable) override;
   void post(std::function<void()> task) override;
-  void poll() override {}
+  // Lets time pass for everyone, as if the caller had been at work for a while.
+  void poll() override;
 
   const std::string& name() const { return name_; }
   // How long, in true time, this host's clock takes to count so much.
@@ -44,7 +45,8 @@ class Host final : public net::Loop, public Processor {
   void pause(int64_t duration_ns);
   int64_t paused_until_ns() const override { return paused_until_ns_; }
   void maybe_preempt() override;
-  bool preempted() const { return preempted_; }
+  // Whether its process is on the simulator's own stack.
+  bool interrupted() const { return preempted_ || polling_; }
 
   // For the one descriptor that a simulated process watches.
   void make_readable();
@@ -68,6 +70,7 @@ class Host final : public net::Loop, public Processor {
   int64_t wall_origin_ns_;
   int64_t paused_until_ns_ = -1;
   bool preempted_ = false;
+  bool polling_ = false;
   uint64_t process_ = 0;
   std::weak_ptr<Task> watcher_;
 };

@@ -15,6 +15,8 @@ class ServerMachine final : public Machine {
     config_.lease_ms = plan.lease_ns / kMillisecond;
     config_.slab_bytes = plan.slab_bytes;
     config_.large_value_bytes = plan.large_value_bytes;
+    // Code takes no simulated time, so any script that comes to a checkpoint counts as long.
+    config_.script_first_pause_ns = 0;
     config_.memory.maxmemory = plan.maxmemory;
     if (plan.evicts) {
       config_.memory.policy =

@@ -106,6 +106,11 @@ constexpr Mutant kMutants[] = {
     without("renewal-past-retirement", Safeguard::kNoRenewalPastRetirement, as_it_is,
             "renewed past a retirement"),
     without("no-quiet-start", Safeguard::kQuietStart, restarts),
+    without("message-before-commit", Safeguard::kEffectsAwaitCommit,
+            [](Plan& plan) {
+              only(plan, Fault::kHoldUpConnection, 100);
+              plan.uses_rare_commands = true;
+            }),
     without("reads-overtake-writes", Safeguard::kReadsAwaitEarlierCommands),
     without("descriptors-not-fixed", Safeguard::kDescriptorsFixedFirst, one_slow_shard),
     with("later-reads-kept", Sabotage::kReadsSwapped),

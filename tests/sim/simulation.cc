@@ -7,6 +7,7 @@
 #include "tests/sim/checker/checker.h"
 #include "tests/sim/deaf_proxy.h"
 #include "tests/sim/network.h"
+#include "tests/sim/subscriber.h"
 
 namespace stele::sim {
 namespace {
@@ -53,6 +54,7 @@ class Simulation {
   std::vector<Node> proxies_;
   std::vector<std::unique_ptr<Application>> applications_;
   std::unique_ptr<DeafProxy> deaf_proxy_;
+  std::unique_ptr<Subscriber> subscriber_;
   size_t commands_ = 0;
   bool ending_ = false;
 };
@@ -81,6 +83,10 @@ Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tal
                                                           callee.host->name(), server,
                                                           [this] { return may_send(); }));
   }
+  if (plan_.uses_rare_commands) {
+    const Node& callee = dice_.one_in(3) ? servers_.back() : proxies_.back();
+    subscriber_ = std::make_unique<Subscriber>(world_, plan_, host, workload_, callee.host->name());
+  }
   if (plan_.has_deaf_proxy) {
     deaf_proxy_ = std::make_unique<DeafProxy>(world_, plan_, host, server_name(0));
   }
@@ -88,6 +94,7 @@ Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tal
 
 Simulation::~Simulation() {
   applications_.clear();
+  subscriber_.reset();
   deaf_proxy_.reset();
   for (const Node& node : proxies_) node.machine->kill(tally_);
   for (const Node& node : servers_) node.machine->kill(tally_);
@@ -105,6 +112,7 @@ Outcome Simulation::run() {
   });
 
   tally_["commands"] += commands_;
+  if (subscriber_) tally_["messages heard"] += subscriber_->messages();
   Outcome outcome{.histories = workload_.take_histories()};
   if (!world_.failure().empty()) {
     outcome.kind = Outcome::Kind::kOtherFailure;
@@ -181,8 +189,7 @@ void Simulation::inject(Fault fault) {
 }
 
 void Simulation::restart(Node& node, std::optional<size_t> server) {
-  // A preempted process is on the simulator's own stack.
-  if (!node.up || node.host->preempted()) return;
+  if (!node.up || node.host->interrupted()) return;
   ++tally_[server ? "server restarts" : "proxy restarts"];
   if (dice_.one_in(2)) network_.drop_connections_of(*node.host);
   node.up = false;

@@ -11,11 +11,15 @@ using StepKind = Step::Kind;
 
 constexpr std::string_view kMsetScript =
     "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i]) end return 1";
+constexpr std::string_view kLongScriptStart =
+    "redis.call('PUBLISH', ARGV[#KEYS + 1], ARGV[#KEYS + 2]) for i = 1, 2000 do end ";
 constexpr uint64_t kRestartConnections = uint64_t{1} << 32;
 
+bool is_script(Verb verb) { return verb == Verb::kScriptedMset || verb == Verb::kLongScript; }
+
 bool takes_values(Verb verb) {
-  return verb == Verb::kSet || verb == Verb::kMset || verb == Verb::kScriptedMset ||
-         verb == Verb::kAppend || verb == Verb::kSetGet || verb == Verb::kSetNx;
+  return verb == Verb::kSet || verb == Verb::kMset || is_script(verb) || verb == Verb::kAppend ||
+         verb == Verb::kSetGet || verb == Verb::kSetNx;
 }
 
 }  // namespace
@@ -52,8 +56,8 @@ Verb Workload::choose_verb(bool in_transaction) {
   if (dice_.below(100) >= plan_.write_percent) return dice_.one_in(3) ? Verb::kMget : Verb::kGet;
   if (plan_.uses_ttls && dice_.one_in(6)) return dice_.one_in(4) ? Verb::kPersist : Verb::kPexpire;
   if (plan_.uses_rare_commands && dice_.one_in(3)) {
-    return dice_.pick({Verb::kScriptedMset, Verb::kAppend, Verb::kAppend, Verb::kSetGet,
-                       Verb::kSetNx, Verb::kGetDel, Verb::kRename,
+    return dice_.pick({Verb::kScriptedMset, Verb::kLongScript, Verb::kAppend, Verb::kAppend,
+                       Verb::kSetGet, Verb::kSetNx, Verb::kGetDel, Verb::kRename,
                        plan_.databases > 1 && !dice_.one_in(3) ? Verb::kSwapDb : Verb::kFlushDb});
   }
   if (dice_.one_in(12)) return Verb::kDel;
@@ -61,16 +65,18 @@ Verb Workload::choose_verb(bool in_transaction) {
 }
 
 Action Workload::make_action(Verb verb, uint32_t db, std::optional<size_t> only_server) {
-  if (verb == Verb::kRename || verb == Verb::kScriptedMset) {
+  if (verb == Verb::kRename || is_script(verb)) {
     only_server = only_server.value_or(dice_.below(plan_.servers));
   }
+  // Only the first server has channels.
+  if (verb == Verb::kLongScript && only_server != 0) verb = Verb::kScriptedMset;
   Action action{verb, db};
   for (uint32_t name = 0; name < plan_.names; ++name) {
     if (only_server && server_of(name) != *only_server) continue;
     action.names.push_back(name);
     std::swap(action.names.back(), action.names[dice_.below(action.names.size())]);
   }
-  if (verb == Verb::kMget || verb == Verb::kMset || verb == Verb::kScriptedMset) {
+  if (verb == Verb::kMget || verb == Verb::kMset || is_script(verb)) {
     action.names.resize(dice_.between(2, std::ssize(action.names)));
   } else if (verb != Verb::kFlushDb && verb != Verb::kSwapDb) {
     action.names.resize(verb == Verb::kRename ? 2 : 1);
@@ -91,7 +97,7 @@ std::string Workload::encode(const Command& command) const {
   const bool transaction = command.form == Command::Form::kTransaction;
   if (transaction) resp::write_request(output, {"MULTI"});
   for (const Action& action : command.actions) {
-    const std::vector<std::string> words = words_of(action);
+    const std::vector<std::string> words = words_of(action, command.place);
     resp::Writer request(output, resp::Protocol::kResp2);
     request.array(words.size());
     for (const std::string& word : words) request.bulk(word);
@@ -100,19 +106,22 @@ std::string Workload::encode(const Command& command) const {
   return output.take_string();
 }
 
-std::vector<std::string> Workload::words_of(const Action& action) const {
-  static constexpr const char* kNames[] = {"GET",     "MGET",    "SET",    "MSET",   "EVAL",
-                                           "DEL",     "APPEND",  "SET",    "SET",    "GETDEL",
-                                           "PEXPIRE", "PERSIST", "RENAME", "FLUSHDB"};
+std::vector<std::string> Workload::words_of(const Action& action, size_t place) const {
+  static constexpr const char* kNames[] = {"GET",    "MGET",    "SET",     "MSET",   "EVAL",
+                                           "EVAL",   "DEL",     "APPEND",  "SET",    "SET",
+                                           "GETDEL", "PEXPIRE", "PERSIST", "RENAME", "FLUSHDB"};
   const Verb verb = action.verb;
   if (verb == Verb::kSelect) return {"SELECT", std::to_string(action.db)};
   if (verb == Verb::kSwapDb) return {"SWAPDB", "0", "1"};
   std::vector<std::string> words = {kNames[static_cast<size_t>(verb)]};
   if (verb == Verb::kFlushDb) return words;
-  if (verb == Verb::kScriptedMset) {
-    words.insert(words.end(), {std::string(kMsetScript), std::to_string(action.names.size())});
+  if (is_script(verb)) {
+    const std::string start(verb == Verb::kLongScript ? kLongScriptStart : "");
+    words.insert(words.end(),
+                 {start + std::string(kMsetScript), std::to_string(action.names.size())});
     for (const uint32_t name : action.names) words.push_back(key_name(name));
     for (const uint32_t value : action.values) words.push_back(values_.bytes(value));
+    words.insert(words.end(), {std::string(kScriptChannel), std::to_string(place)});
     return words;
   }
   for (size_t i = 0; i < action.names.size(); ++i) {
@@ -143,7 +152,7 @@ void Workload::end(const Command& command, std::span<const std::string> replies)
     return world_.fail("EXEC was answered with " + joined);
   }
   Operation& operation = operations_[command.place];
-  if (known) operation.end_ns = world_.now_ns();
+  if (known) operation.end_ns = std::min(operation.end_ns, world_.now_ns());
   for (const Action& action : command.actions) {
     add_steps(action, known ? &reader : nullptr, operation.steps);
   }
@@ -211,6 +220,13 @@ uint32_t Workload::read_value(resp::ReplyReader& reply) const {
   const std::optional<resp::Token> token = reply.next();
   if (token && token->type == '_') return kMissing;
   return token && token->type == '$' ? values_.identify(token->text) : kGarbage;
+}
+
+void Workload::note_message(std::string_view message) {
+  // A full server may refuse the writes of a script that has published.
+  if (plan_.maxmemory != 0) return;
+  Operation& operation = operations_.at(resp::parse_integer(message).value());
+  operation.end_ns = std::min(operation.end_ns, world_.now_ns());
 }
 
 void Workload::note_restart(size_t server, int64_t by_ns) {

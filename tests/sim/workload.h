@@ -9,12 +9,15 @@
 
 namespace stele::sim {
 
+inline constexpr std::string_view kScriptChannel = "scripts";
+
 enum class Verb {
   kGet,
   kMget,
   kSet,
   kMset,
   kScriptedMset,
+  kLongScript,  // the same, after publishing and then letting the server serve others
   kDel,
   kAppend,
   kSetGet,
@@ -64,6 +67,8 @@ class Workload {
   std::string encode(const Command& command) const;
   // With fewer replies than it has, the command's fate is unknown.
   void end(const Command& command, std::span<const std::string> replies);
+  // A long script has taken effect by now.
+  void note_message(std::string_view message);
   // The server loses all its data at some time from now until `by_ns`.
   void note_restart(size_t server, int64_t by_ns);
 
@@ -72,7 +77,7 @@ class Workload {
  private:
   Action make_action(Verb verb, uint32_t db, std::optional<size_t> only_server);
   Verb choose_verb(bool in_transaction);
-  std::vector<std::string> words_of(const Action& action) const;
+  std::vector<std::string> words_of(const Action& action, size_t place) const;
   // Without a reply, the steps that it takes if it takes any.
   void add_steps(const Action& action, resp::ReplyReader* reply, std::vector<Step>& steps);
   uint32_t read_value(resp::ReplyReader& reply) const;

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Error, Lab, Node, Push, Stack, eventually
+from harness import Error, Lab, Node, Push, Stack, eventually, pipeline
 from like_redis import assert_like_redis
 
 # Each ends with no subscription, so that the next cannot meet one that is still being closed.
@@ -57,3 +57,19 @@ def test_only_the_owner_of_slot_zero_publishes(lab: Lab) -> None:
     client = lab.server("--slots", "1-16383", lease_ms=50).connect()
     assert client("PUBLISH", "a", "x") == Error(
         "ERR channels are on the server that owns slot 0, which is not this one")
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_a_message_waits_for_the_end_of_a_long_script(stele: Stack, in_transaction: bool) -> None:
+    slow_set = """local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+        local stop = now() + 0.15 while now() < stop do end redis.call('SET', 'k', 'new')"""
+    writer, reader, subscriber = (stele.proxy.connect() for _ in range(3))
+    subscriber("SUBSCRIBE", "changed")
+    assert writer("SET", "k", "old") == "OK"
+    stele.proxy.warm("k")
+    if in_transaction:
+        writer.write(pipeline("MULTI", "PUBLISH changed k", ("EVAL", slow_set, 0), "EXEC"))
+    else:
+        writer.send("EVAL", "redis.call('PUBLISH', 'changed', 'k') " + slow_set, 0)
+    assert subscriber.read() == [b"message", b"changed", b"k"]
+    assert reader("GET", "k") == b"new"

@@ -91,6 +91,16 @@ TEST(MessagesTest, ASampleIsBounded) {
   EXPECT_EQ(added, 0);
 }
 
+TEST(SlotsTest, APatternHasASlotOnlyIfNoWildcardCanChangeIt) {
+  for (const char* pattern : {"{foo}*", "a:{foo}:?[xy]", "foo", "{foo}{*}"}) {
+    EXPECT_EQ(slot_of_pattern(pattern), slot_of("foo")) << pattern;
+  }
+  for (const char* pattern :
+       {"*", "foo*", "*{foo}", "?{foo}", "{fo?}", "{foo*", "{}{foo}*", "\\{foo}*"}) {
+    EXPECT_FALSE(slot_of_pattern(pattern)) << pattern;
+  }
+}
+
 TEST(SlotsTest, KeysLandWhereRedisClusterPutsThem) {
   EXPECT_EQ(slot_of("123456789"), 0x31c3);
   EXPECT_EQ(slot_of("foo"), 12182);

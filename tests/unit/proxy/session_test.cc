@@ -37,8 +37,8 @@ class SessionTest : public testing::Test, Session::Observer {
 
 TEST_F(SessionTest, IsReadyOnlyOnceItHasALease) {
   server_.greet();
-  EXPECT_EQ(server_.take_request(),
-            (Words{"STELE", "ATTACH", "1", "scripted", "here", "follow,describe"}));
+  EXPECT_EQ(server_.take_request(), (Words{"STELE", "ATTACH", "1", "scripted", "here",
+                                           protocol::Capabilities::all().format()}));
   server_.send("$6\r\nticket\r\n");
   EXPECT_FALSE(session_.ready() || leased());
   server_.grant_lease();
