@@ -1,11 +1,18 @@
 #include "proxy/worker.h"
 
+#include <cassert>
+
+#include "common/base/log.h"
+#include "proxy/config/live_settings.h"
+
 namespace stele::proxy {
 
 struct Worker::Visit {
+  net::Loop& origin;
   std::function<void(Thread&)> each;
   std::function<void()> done;
   size_t visited = 0;
+  std::atomic<size_t> parts_left = 1;  // the round itself, and each client that it has killed
 };
 
 Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first)
@@ -13,57 +20,138 @@ Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first)
       group_(group),
       index_(group.workers.size()),
       maintenance_timer_(loop.timer([this] { run_maintenance(); })),
-      reader_(loop, group.config, index_, std::move(best_first), group.abort),
-      shards_(loop, reader_.sessions(), group.config.server_timeout_ns()),
-      upstreams_(shards_.size()),
+      config_(group.config),
+      errors_(group.refusals),
+      reader_(loop, config_, index_, std::move(best_first), group.abort),
+      shards_(loop, reader_.sessions(), config_.server_timeout_ns()),
+      upstreams_(shards_.size(), errors_),
       tunnels_(shards_.size()),
-      uploader_(group.config, shards_, tunnels_) {
+      uploader_(config_, shards_, tunnels_) {
   group.workers.push_back(this);
   maintenance_timer_->start(kSecond);
 }
 
 void Worker::accept(std::unique_ptr<net::Stream> stream) {
-  if (!connection::admit(*stream, group_.config.connections, group_.clients++)) {
+  if (!connection::admit(*stream, config_.connections, group_.clients++)) {
     --group_.clients;
     ++stats_.rejected_connections;
     return;
   }
   ++stats_.connections;
   const uint64_t id = ++group_.next_client_id;
-  const Client::Dependencies shared{loop_,      group_.config, stats_,    reader_, shards_,
-                                    upstreams_, tunnels_,      uploader_, *this,   *this};
+  const Client::Dependencies shared{loop_,      config_,  stats_,    errors_, reader_, shards_,
+                                    upstreams_, tunnels_, uploader_, *this,   *this};
   clients_.try_emplace(id, shared, std::move(stream), id);
 }
 
 void Worker::on_closed(uint64_t id) {
   --group_.clients;
   clients_.erase(id);
+  if (const auto killer = killers_.extract(id)) end_part(killer.mapped());
 }
 
 void Worker::visit_all(std::function<void(Thread&)> each, std::function<void()> done) {
-  continue_visit(std::make_shared<Visit>(Visit{std::move(each), std::move(done)}));
+  continue_visit(std::shared_ptr<Visit>(new Visit{loop_, std::move(each), std::move(done)}));
 }
 
 void Worker::continue_visit(const std::shared_ptr<Visit>& visit) {
-  if (visit->visited == group_.workers.size()) return visit->done();
+  assert(!visit_);
+  visit_ = visit;
   visit->each(*this);
-  ++visit->visited;
-  // Going once round the ring ends at the worker that began.
+  visit_ = nullptr;
+  if (++visit->visited == group_.workers.size()) return end_part(visit);
   Worker* next = group_.workers[(index_ + 1) % group_.workers.size()];
   next->loop_.post([next, visit] { next->continue_visit(visit); });
 }
 
+void Worker::end_part(const std::shared_ptr<Visit>& visit) {
+  if (--visit->parts_left == 0) visit->origin.post([visit] { visit->done(); });
+}
+
 void Worker::for_each_client(const std::function<void(const connection::ClientReport&)>& each) {
-  for (const auto& [id, client] : clients_) each(client.report());
+  for (const auto& [id, client] : clients_) {
+    if (!client.killed()) each(client.report());
+  }
+}
+
+void Worker::kill_client(uint64_t id) {
+  assert(visit_ && !killers_.contains(id));
+  ++visit_->parts_left;
+  killers_.emplace(id, visit_);
+  clients_.at(id).kill_and_drain(config_.server_timeout_ns());
+}
+
+void Worker::configure(std::span<const std::string> pairs) {
+  change_settings(config_, pairs);
+  log::set_level(config_.loglevel);
 }
 
 void Worker::add_to(ProxyReport& report) {
-  report.add_thread(group_.config, clients_.size(), stats_, reader_, loop_.now_ns());
+  ++report.threads;
+  report.port = config_.connections.port;
+  report.maxclients = config_.connections.maxclients;
+  report.clients += clients_.size() - killers_.size();
+  report.client_bytes += client_memory_.bytes();
+  report.stats.add(stats_);
+  report.errors.add(errors_.counts());
+  report.add_reader(reader_, loop_.now_ns());
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    report.silent_connections += shards_[index].watchdog().failures();
+  }
 }
 
 void Worker::reset_stats() {
   stats_ = {};
+  errors_.reset();
   reader_.reset_counts();
+  for (size_t index = 0; index < shards_.size(); ++index)
+    shards_[index].watchdog().reset_failures();
+}
+
+void Worker::on_memory_changed(size_t from_bytes, size_t to_bytes) {
+  client_memory_.change(from_bytes, to_bytes);
+  if (to_bytes > from_bytes) evict_if_due();
+}
+
+// The sum can be past the limit only if some thread is past its share, and that one looks at all.
+void Worker::evict_if_due() {
+  const connection::ClientMemoryLimit& limit = config_.connections.maxmemory_clients;
+  if ((limit.bytes == 0 && limit.percent == 0) || evicting_) return;
+  // The proxy does not know the servers' maxmemory, but their arenas follow that.
+  uint64_t arena_bytes = 0;
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    arena_bytes += shards_[index].session().connection().greeting().arena_bytes;
+  }
+  const uint64_t limit_bytes = connection::resolve(limit, arena_bytes);
+  if (limit_bytes == 0 || !client_memory_.calls_for_look(limit_bytes / config_.threads)) return;
+
+  evicting_ = true;
+  const auto usage = std::make_shared<std::vector<connection::ClientUsage>>();
+  const auto gather = [usage](Thread& thread) {
+    thread.for_each_client([&](const connection::ClientReport& client) {
+      usage->push_back(
+          {client.identity.id, client.input_bytes + client.output_bytes, client.identity.no_evict});
+    });
+  };
+  visit_all(gather, [this, usage, limit_bytes] {
+    visit_all([ids = connection::choose_evictions(std::move(*usage), limit_bytes)](
+                  Thread& thread) { static_cast<Worker&>(thread).evict(ids); },
+              [this] {
+                evicting_ = false;
+                evict_if_due();
+              });
+  });
+}
+
+void Worker::evict(std::span<const uint64_t> ids) {
+  for (const uint64_t id : ids) {
+    const auto found = clients_.find(id);
+    if (found == clients_.end() || found->second.killed()) continue;
+    log::warning("closing {}: the clients passed maxmemory-clients, and it held the most",
+                 found->second.report().identity.address);
+    ++stats_.evicted_clients;
+    found->second.kill();
+  }
 }
 
 void Worker::run_maintenance() {
@@ -71,7 +159,9 @@ void Worker::run_maintenance() {
   Block::trim_pool();
   tunnels_.trim();
   reader_.trim();
-  if (group_.config.connections.timeout_seconds == 0) return;
+  client_memory_.look_again();
+  evict_if_due();
+  if (config_.connections.timeout_seconds == 0) return;
   const int64_t now_ns = loop_.now_ns();
   for (auto& [id, client] : clients_) client.kill_if_idle(now_ns);
 }

@@ -66,6 +66,9 @@ enum RoutingFlag : uint8_t {
   kShortReply = 1U << 3,
   kChangesNothing = 1U << 4,  // so an error can stand in for a lost reply
   kBestEffort = 1U << 5,      // for kAllShards: unreachable servers are left out
+  // For kLocal: a server's answer would not do, so the proxy runs it in a transaction too.
+  kAboutProxy = 1U << 6,
+  kSendsScript = 1U << 7,  // its first argument is one
 };
 
 struct Routing {

@@ -35,6 +35,11 @@ class Link final : Channel::Owner {
   bool connected() const { return channel_.is_open(); }
   Address peer() { return channel_.stream().peer(); }
 
+  // Grows whenever the peer shows that it is there, by sending or by taking what was stuck.
+  uint64_t progress() const { return progress_; }
+  // Whether the peer could be heard now, rather than being held back by the owner.
+  bool receiving() const { return channel_.receiving(); }
+
   resp::Input& input() { return channel_.input; }
   void receive(size_t frame_bytes = 0) { channel_.receive(frame_bytes); }
 
@@ -50,8 +55,14 @@ class Link final : Channel::Owner {
   void finish();
 
  private:
-  void on_received(size_t /*bytes*/) override { owner_.on_replies(); }
-  void on_writable() override { send(); }
+  void on_received(size_t /*bytes*/) override {
+    ++progress_;
+    owner_.on_replies();
+  }
+  void on_writable() override {
+    ++progress_;
+    send();
+  }
   void on_input_end(std::string_view error) override;
 
   void send_soon() {
@@ -65,6 +76,7 @@ class Link final : Channel::Owner {
   Channel channel_{*this};
   std::unique_ptr<Operation> dialing_;
   std::unique_ptr<Timer> send_timer_;
+  uint64_t progress_ = 0;
   bool send_due_ = false;
   bool finishing_ = false;
 };

@@ -14,7 +14,7 @@ Dispatch Forwarder::forward(const Request& request) {
     return split(request);
   }
   const Destination destination = router_.reach(placement);
-  if (destination.shard == nullptr) return wait_or_fail(destination);
+  if (destination.shard == nullptr) return wait_or_fail(request, destination);
   const Target target = target_for(*destination.shard, request);
   if (target.upstream == nullptr) return Dispatch::kWait;
   request.write_to(send(target, request));
@@ -34,11 +34,11 @@ Dispatch Forwarder::broadcast(const Request& request, Merger merger) {
       if (first_error.empty()) first_error = destination.error;
       continue;
     }
-    if (destination.shard == nullptr) return wait_or_fail(destination);
+    if (destination.shard == nullptr) return wait_or_fail(request, destination);
     targets.push_back(target_for(*destination.shard, request));
     if (targets.back().upstream == nullptr) return Dispatch::kWait;
   }
-  if (targets.empty()) return fail(first_error);
+  if (targets.empty()) return fail(request, first_error);
   replies_.begin_merge(targets.size(), std::move(merger));
   for (const Target target : targets) request.write_to(send(target, request));
   return Dispatch::kTaken;
@@ -50,19 +50,44 @@ Dispatch Forwarder::scan(const Request& request) {
   const std::string_view text = request.args[1];
   uint64_t cursor = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), cursor);
-  if (error != std::errc() || end != text.end()) return fail("ERR invalid cursor");
+  if (error != std::errc() || end != text.end()) return fail(request, "ERR invalid cursor");
 
   const Destination destination = router_.reach(router_.shards()[cursor % shards]);
-  if (destination.shard == nullptr) return wait_or_fail(destination);
+  if (destination.shard == nullptr) return wait_or_fail(request, destination);
   const Target target = target_for(*destination.shard, request);
   if (target.upstream == nullptr) return Dispatch::kWait;
   const std::string own_cursor = std::to_string(cursor / shards);
   std::vector<std::string_view> args(request.args.begin(), request.args.end());
   args[1] = own_cursor;
-  replies_.begin_merge(1, [shard = target.shard, shards](Parts parts, resp::Output& output) {
-    rewrite_scan_cursor(parts.front(), shard, shards, output);
-  });
+  replies_.begin_merge(
+      1, merger_of_text([shard = target.shard, shards](Parts parts, resp::Output& output) {
+        rewrite_scan_cursor(parts.front(), shard, shards, output);
+      }));
   resp::Writer(send(target, request), resp::Protocol::kResp2).words(args);
+  return Dispatch::kTaken;
+}
+
+Dispatch Forwarder::share_script(const Request& request) {
+  const Placement placement = router_.place(request);
+  std::vector<std::pair<Target, bool>> targets;
+  for (size_t index = 0; index < router_.shards().size(); ++index) {
+    Shard& shard = router_.shards()[index];
+    const bool runs_it = placement.kind == Placement::Kind::kOneShard && placement.shard == index;
+    if (runs_it || !shard.ready()) continue;
+    targets.emplace_back(target_for(shard, request),
+                         shard.session().offers(protocol::Capability::kCache));
+    if (targets.back().first.upstream == nullptr) return Dispatch::kWait;
+  }
+  // If its reply is lost, nothing has happened that the client must hear of.
+  static const commands::Command* const kHarmless = commands::find_command("ping");
+  const Request load{
+      .args = request.args, .command = kHarmless, .runnable = true, .bytes = request.args[1]};
+  replies_.set_muted(true);
+  for (const auto& [target, caches] : targets) {
+    resp::write_request(send(target, load), {caches ? protocol::kCommand : "SCRIPT",
+                                             caches ? "CACHE" : "LOAD", request.args[1]});
+  }
+  replies_.set_muted(false);
   return Dispatch::kTaken;
 }
 
@@ -98,7 +123,7 @@ Dispatch Forwarder::split(const Request& request) {
   const commands::Command& command = *request.command;
   // Any one server would complain of the others' keys first.
   if (command.keys.step == 2 && request.args.size() % 2 == 0) {
-    return fail("ERR wrong number of arguments for 'mset' command");
+    return fail(request, "ERR wrong number of arguments for 'mset' command");
   }
 
   struct Part {
@@ -114,7 +139,7 @@ Dispatch Forwarder::split(const Request& request) {
                              [owner](const Part& other) { return other.target.shard == owner; });
     if (part == parts.end()) {
       const Destination destination = router_.reach(shards[owner]);
-      if (destination.shard == nullptr) return wait_or_fail(destination);
+      if (destination.shard == nullptr) return wait_or_fail(request, destination);
       part = parts.insert(parts.end(), {target_for(shards[owner], request), {request.args[0]}});
       if (part->target.upstream == nullptr) return Dispatch::kWait;
     }
@@ -123,25 +148,23 @@ Dispatch Forwarder::split(const Request& request) {
     sources.push_back(static_cast<uint16_t>(part - parts.begin()));
   }
 
-  const auto in_key_order = [sources = std::move(sources)](Parts replies, resp::Output& output) {
-    merge_scattered(replies, sources, output);
-  };
   const commands::Merge merge = command.routing.merge;
-  replies_.begin_merge(parts.size(),
-                       merge == commands::Merge::kKeyOrder ? in_key_order : merger_for(merge));
+  replies_.begin_merge(parts.size(), merge == commands::Merge::kKeyOrder
+                                         ? merger_in_key_order(std::move(sources))
+                                         : merger_for(merge));
   for (const Part& part : parts) {
     resp::Writer(send(part.target, request), resp::Protocol::kResp2).words(part.args);
   }
   return Dispatch::kTaken;
 }
 
-Dispatch Forwarder::wait_or_fail(const Destination& destination) {
+Dispatch Forwarder::wait_or_fail(const Request& request, const Destination& destination) {
   return destination.status == Destination::Status::kWait ? Dispatch::kWait
-                                                          : fail(destination.error);
+                                                          : fail(request, destination.error);
 }
 
-Dispatch Forwarder::fail(std::string_view error) {
-  resp::Writer(replies_.local(), identity_.protocol).error(error);
+Dispatch Forwarder::fail(const Request& request, std::string_view error) {
+  replies_.refuse(request, error);
   return Dispatch::kTaken;
 }
 

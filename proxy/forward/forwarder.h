@@ -24,6 +24,9 @@ class Forwarder {
   Dispatch forward(const Request& request);
   Dispatch broadcast(const Request& request, Merger merger);
   Dispatch scan(const Request& request);
+  // Before a request that sends a script: has the other servers that are up keep it too, so that
+  // EVALSHA finds it anywhere. It adds no reply, but later ones wait for it.
+  Dispatch share_script(const Request& request);
   // After any of those, and before the loop runs again.
   void end_batch() { refresh_.flush(); }
 
@@ -42,8 +45,8 @@ class Forwarder {
   // Expects a reply from the target, and returns where the request goes.
   resp::Output& send(Target target, const Request& request);
   Dispatch split(const Request& request);
-  Dispatch wait_or_fail(const Destination& destination);
-  Dispatch fail(std::string_view error);
+  Dispatch wait_or_fail(const Request& request, const Destination& destination);
+  Dispatch fail(const Request& request, std::string_view error);
 
   const connection::Identity& identity_;
   Router& router_;

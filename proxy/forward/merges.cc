@@ -39,13 +39,6 @@ void merge_sum(Parts parts, resp::Output& output) {
   merged(output).integer(static_cast<int64_t>(sum));
 }
 
-void merge_arrays(Parts parts, resp::Output& output) {
-  if (passed_on_error(parts, output)) return;
-  std::vector<resp::ReplyReader> readers;
-  merged(output).array(open_arrays(parts, readers));
-  for (const resp::ReplyReader& reader : readers) output.append(reader.rest());
-}
-
 void merge_all_true(Parts parts, resp::Output& output) {
   if (passed_on_error(parts, output)) return;
   std::vector<resp::ReplyReader> readers;
@@ -77,23 +70,60 @@ void merge_any_key(Parts parts, resp::Output& output) {
   output.append(keys.empty() ? parts.front() : keys[++turn % keys.size()]);
 }
 
+// Arrays may be long, so what follows moves their bytes and does not copy them.
+using Buffers = std::span<resp::Output* const>;
+
+// Returns the number of elements in all. If a part is no array, it is passed on instead.
+std::optional<size_t> take_array_headers(Buffers parts, resp::Output& output) {
+  size_t elements = 0;
+  for (resp::Output* part : parts) {
+    resp::ReplyReader reader(part->first_piece());
+    const std::optional<size_t> size = reader.array();
+    if (!size) {
+      output.splice(*part);
+      return std::nullopt;
+    }
+    elements += *size;
+    part->consume(part->first_piece().size() - reader.rest().size());
+  }
+  return elements;
+}
+
+void move_value(resp::Output& from, resp::Output& to) {
+  if (from.empty()) return merged(to).error("ERR a server's reply was too short");
+  resp::ReplyScanner scanner;
+  do {
+    // The upstream cut the pieces where its own scanner stopped, so this one gets on too.
+    const size_t bytes = scanner.scan(from.first_piece()).bytes;
+    assert(bytes > 0);
+    from.move_front(bytes, to);
+  } while (!scanner.between_replies());
+}
+
+void merge_arrays(Buffers parts, resp::Output& output) {
+  const std::optional<size_t> elements = take_array_headers(parts, output);
+  if (!elements) return;
+  merged(output).array(*elements);
+  for (resp::Output* part : parts) output.splice(*part);
+}
+
 }  // namespace
 
 Merger merger_for(commands::Merge merge) {
   using commands::Merge;
   switch (merge) {
     case Merge::kAgree:
-      return merge_agreeing;
+      return merger_of_text(merge_agreeing);
     case Merge::kSum:
-      return merge_sum;
+      return merger_of_text(merge_sum);
     case Merge::kConcatenate:
       return merge_arrays;
     case Merge::kAllTrue:
-      return merge_all_true;
+      return merger_of_text(merge_all_true);
     case Merge::kAnySuccess:
-      return merge_any_success;
+      return merger_of_text(merge_any_success);
     case Merge::kAnyKey:
-      return merge_any_key;
+      return merger_of_text(merge_any_key);
     case Merge::kNone:
     case Merge::kKeyOrder:
       break;
@@ -102,14 +132,20 @@ Merger merger_for(commands::Merge merge) {
   return nullptr;
 }
 
-void merge_scattered(Parts parts, std::span<const uint16_t> sources, resp::Output& output) {
-  if (passed_on_error(parts, output)) return;
-  std::vector<resp::ReplyReader> readers;
-  open_arrays(parts, readers);
-  merged(output).array(sources.size());
-  for (const uint16_t source : sources) {
-    output.append(readers[source].raw_value().value_or("-ERR a server's reply was too short\r\n"));
-  }
+Merger merger_in_key_order(std::vector<uint16_t> sources) {
+  return [sources = std::move(sources)](Buffers parts, resp::Output& output) {
+    if (!take_array_headers(parts, output)) return;
+    merged(output).array(sources.size());
+    for (const uint16_t source : sources) move_value(*parts[source], output);
+  };
+}
+
+Merger merger_of_text(std::function<void(Parts parts, resp::Output& output)> merge) {
+  return [merge = std::move(merge)](Buffers parts, resp::Output& output) {
+    std::vector<std::string> texts;
+    for (resp::Output* part : parts) texts.push_back(part->take_string());
+    merge(texts, output);
+  };
 }
 
 void rewrite_scan_cursor(const std::string& reply, size_t shard, size_t shards,

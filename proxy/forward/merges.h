@@ -6,21 +6,24 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "common/commands/command.h"
 #include "common/resp/output.h"
 
 namespace stele::proxy {
 
-using Parts = std::span<const std::string>;
-
-using Merger = std::function<void(Parts parts, resp::Output& output)>;
+// It may take what it likes from the parts.
+using Merger = std::function<void(std::span<resp::Output* const> parts, resp::Output& output)>;
 
 // For any but kNone and kKeyOrder.
 Merger merger_for(commands::Merge merge);
-
 // Element i of the array comes from part `sources[i]`.
-void merge_scattered(Parts parts, std::span<const uint16_t> sources, resp::Output& output);
+Merger merger_in_key_order(std::vector<uint16_t> sources);
+
+// For short replies: `merge` is given a copy of each.
+using Parts = std::span<const std::string>;
+Merger merger_of_text(std::function<void(Parts parts, resp::Output& output)> merge);
 
 // A client's SCAN cursor is the server's own cursor times the number of servers, plus its position.
 void rewrite_scan_cursor(const std::string& reply, size_t shard, size_t shards,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <vector>
+#include "common/resp/writer.h"
 
 namespace stele::proxy {
 namespace {
@@ -15,6 +16,18 @@ constexpr uint32_t kMinUnknownCost = 16;
 constexpr uint32_t kMaxExchangeCost = 256;
 
 }  // namespace
+
+size_t ReplyQueue::buffered_bytes() const {
+  size_t bytes = 0;
+  for (const Ref<Exchange>& exchange : exchanges_) bytes += exchange->buffer.size();
+  return bytes;
+}
+
+void ReplyQueue::refuse(const Request& request, std::string_view error) {
+  resp::Writer(local(), resp::Protocol::kResp2).error(error);
+  errors_.count_refusal(request, error);
+  errors_.log_refusal(request, error);
+}
 
 resp::Output& ReplyQueue::local() {
   assert(parts_to_come_ == 0);
@@ -123,12 +136,10 @@ void ReplyQueue::pop() {
 
 void ReplyQueue::merge_front() {
   const Merger merger = std::exchange(exchanges_.front()->merger, nullptr);
-  std::vector<std::string> parts(exchanges_.front()->parts);
-  for (std::string& part : parts) {
-    part = exchanges_.front()->buffer.take_string();
-    pop();
-  }
+  std::vector<resp::Output*> parts(exchanges_.front()->parts);
+  for (size_t i = 0; i < parts.size(); ++i) parts[i] = &exchanges_[i]->buffer;
   merger(parts, output_);
+  for (size_t i = 0; i < parts.size(); ++i) pop();
 }
 
 uint32_t ReplyQueue::cost_of(const Request& request) const {

@@ -9,6 +9,7 @@
 
 #include <deque>
 
+#include "proxy/forward/errors.h"
 #include "proxy/forward/exchange.h"
 #include "proxy/forward/request.h"
 #include "proxy/forward/waiter.h"
@@ -22,7 +23,8 @@ class ReplyQueue final : Exchange::Owner {
     kBroken,  // it came to a command whose fate is unknown, so no later reply may be given
   };
 
-  ReplyQueue(resp::Output& output, Waiter& waiter) : output_(output), waiter_(waiter) {}
+  ReplyQueue(resp::Output& output, Errors& errors, Waiter& waiter)
+      : output_(output), errors_(errors), waiter_(waiter) {}
   ReplyQueue(const ReplyQueue&) = delete;
   ReplyQueue& operator=(const ReplyQueue&) = delete;
   ~ReplyQueue() { clear(); }
@@ -30,11 +32,15 @@ class ReplyQueue final : Exchange::Owner {
   bool empty() const { return exchanges_.empty(); }
   // Never once an exchange has broken, since the replies to further commands could not be given.
   bool has_room() const { return cost_ < kWindow && !broken_; }
+  // Of replies that wait for earlier ones, or for the other parts of their merge.
+  size_t buffered_bytes() const;
   // Zero until replies have been seen.
   size_t recent_reply_bytes() const { return seen_replies_ ? likely_reply_bytes_ : 0; }
 
   // Where a reply of the proxy's own goes.
   resp::Output& local();
+  // Replies with an error, counts it and logs it.
+  void refuse(const Request& request, std::string_view error);
 
   // The last exchange, if a further command on the same upstream may join it.
   Exchange* open_exchange();
@@ -44,6 +50,7 @@ class ReplyQueue final : Exchange::Owner {
   // The next `parts` exchanges, of one command each, answer one command together.
   void begin_merge(uint32_t parts, Merger merger);
   // While it is set, replies to further commands are thrown away.
+  bool muted() const { return muted_; }
   void set_muted(bool muted) { muted_ = muted; }
 
   // Moves what is complete to the output.
@@ -62,6 +69,7 @@ class ReplyQueue final : Exchange::Owner {
   uint32_t cost_of(const Request& request) const;
 
   resp::Output& output_;
+  Errors& errors_;
   Waiter& waiter_;
   std::deque<Ref<Exchange>> exchanges_;
   uint32_t cost_ = 0;

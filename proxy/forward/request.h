@@ -21,8 +21,9 @@ struct Request {
   const commands::Command* command;  // null if it is unknown
   bool runnable;                     // known, and with a right number of arguments
   Fallback fallback;                 // of a read: why it must go to the server, once that is known
-  std::string_view bytes;            // as an array of bulk strings
-  Ref<Block> block;                  // which holds those, and the arguments
+  bool script_shared;      // of one that sends a script: the other servers have been given it
+  std::string_view bytes;  // as an array of bulk strings
+  Ref<Block> block;        // which holds those, and the arguments
 };
 
 enum class Dispatch {

@@ -4,8 +4,8 @@
 
 namespace stele::proxy {
 
-Shard::Shard(net::Loop& loop, Session& session, int64_t connect_timeout_ns)
-    : loop_(loop), session_(session), connect_timeout_ns_(connect_timeout_ns) {
+Shard::Shard(net::Loop& loop, Session& session, int64_t timeout_ns)
+    : loop_(loop), session_(session), timeout_ns_(timeout_ns) {
   session_.observe(*this);
 }
 
@@ -15,7 +15,7 @@ std::string Shard::unreachable_error(std::string_view why) const {
 
 size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol) {
   const ControlConnection& control = session_.connection();
-  link.connect(control.endpoint(), connect_timeout_ns_);
+  link.connect(control.endpoint(), timeout_ns_);
   size_t replies = 0;
   const auto send = [&](std::initializer_list<std::string_view> words) {
     resp::write_request(link.output(), words);
@@ -46,10 +46,10 @@ void Shard::wake_waiters() {
   for (Waiter* waiter : waiters_) waiter->wake(0);
 }
 
-Shards::Shards(net::Loop& loop, const SessionSet& sessions, int64_t connect_timeout_ns)
+Shards::Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns)
     : slots_(sessions.slots()) {
   for (size_t index = 0; index < sessions.size(); ++index) {
-    shards_.push_back(std::make_unique<Shard>(loop, sessions[index], connect_timeout_ns));
+    shards_.push_back(std::make_unique<Shard>(loop, sessions[index], timeout_ns));
   }
 }
 

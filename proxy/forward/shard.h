@@ -12,22 +12,14 @@
 #include "common/net/link.h"
 #include "common/resp/writer.h"
 #include "proxy/forward/waiter.h"
+#include "proxy/forward/watchdog.h"
 #include "proxy/reader/session_set.h"
 
 namespace stele::proxy {
 
 class Shard final : Session::Observer {
  public:
-  class Connection {
-   public:
-    // It closes, and tells its users from the loop.
-    virtual void fail(std::string_view why) = 0;
-
-   protected:
-    ~Connection() = default;
-  };
-
-  Shard(net::Loop& loop, Session& session, int64_t connect_timeout_ns);
+  Shard(net::Loop& loop, Session& session, int64_t timeout_ns);
 
   size_t index() const { return session_.shard(); }
   net::Loop& loop() { return loop_; }
@@ -39,6 +31,7 @@ class Shard final : Session::Observer {
   // They are woken when the shard becomes ready or an attempt to reach it fails.
   Registry<Waiter>& waiters() { return waiters_; }
   Registry<Connection>& connections() { return connections_; }
+  Watchdog& watchdog() { return watchdog_; }
 
   // Connects, queues what must precede any command, and returns how many replies that will bring.
   // A Stele server is told the database and protocol by the caller.
@@ -53,16 +46,17 @@ class Shard final : Session::Observer {
 
   net::Loop& loop_;
   Session& session_;
-  int64_t connect_timeout_ns_;
+  int64_t timeout_ns_;
   std::string last_endpoint_;
   Registry<Waiter> waiters_;
   Registry<Connection> connections_;
+  Watchdog watchdog_{loop_, session_, connections_, timeout_ns_};
 };
 
 // One shard for each of a thread's sessions.
 class Shards {
  public:
-  Shards(net::Loop& loop, const SessionSet& sessions, int64_t connect_timeout_ns);
+  Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns);
 
   size_t size() const { return shards_.size(); }
   Shard& operator[](size_t index) const { return *shards_[index]; }

@@ -6,8 +6,13 @@ namespace stele::proxy {
 
 using ScanStatus = resp::ReplyScanner::Status;
 
-Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane)
-    : shard_(shard), db_(db), protocol_(protocol), lane_(lane), link_(shard.loop(), *this) {}
+Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane, Errors& errors)
+    : shard_(shard),
+      db_(db),
+      protocol_(protocol),
+      lane_(lane),
+      errors_(errors),
+      link_(shard.loop(), *this) {}
 
 bool Upstream::suits(const Upstream& wanted) const {
   return this == &wanted || (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
@@ -104,6 +109,7 @@ void Upstream::fail(std::string_view why) {
     for (; exchange->unanswered > 0; --exchange->unanswered) {
       if (exchange->broken || exchange->sink == nullptr) continue;
       resp::Writer(*exchange->sink, protocol_).error(error);
+      if (exchange->owner != nullptr) errors_.count(error);
     }
     if (exchange->owner != nullptr) exchange->owner->on_lost(*exchange);
   }
@@ -113,7 +119,7 @@ Upstream& UpstreamPool::get(Shard& shard, int db, resp::Protocol protocol, Lane 
   assert(db >= 0 && db < protocol::kDatabases);
   const size_t kind = static_cast<size_t>(lane) * 2 + (protocol == resp::Protocol::kResp3 ? 1 : 0);
   auto& upstream = upstreams_[shard.index() * kPerShard + kind * protocol::kDatabases + db];
-  if (!upstream) upstream = std::make_unique<Upstream>(shard, db, protocol, lane);
+  if (!upstream) upstream = std::make_unique<Upstream>(shard, db, protocol, lane, errors_);
   return *upstream;
 }
 

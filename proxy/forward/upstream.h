@@ -9,6 +9,7 @@
 #include "common/net/link.h"
 #include "common/protocol/databases.h"
 #include "common/resp/reply_parser.h"
+#include "proxy/forward/errors.h"
 #include "proxy/forward/exchange.h"
 #include "proxy/forward/shard.h"
 
@@ -19,9 +20,9 @@ namespace stele::proxy {
 enum class Lane : uint8_t { kShort, kBulk, kScript };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
-class Upstream final : net::Link::Owner, Shard::Connection {
+class Upstream final : net::Link::Owner, Connection {
  public:
-  Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane);
+  Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane, Errors& errors);
 
   // Whether a command for `wanted` may follow a client's earlier ones here.
   bool suits(const Upstream& wanted) const;
@@ -36,6 +37,9 @@ class Upstream final : net::Link::Owner, Shard::Connection {
  private:
   enum class Step { kTookReply, kNeedsInput, kFailed };
 
+  Activity activity() const override {
+    return {link_.progress(), link_.connected() && !exchanges_.empty()};
+  }
   void fail(std::string_view why) override;
   void on_replies() override;
   void on_lost(std::string_view why) override { fail(why); }
@@ -45,10 +49,11 @@ class Upstream final : net::Link::Owner, Shard::Connection {
   Step deliver();
 
   Shard& shard_;
-  Registry<Shard::Connection>::Entry registration_{shard_.connections(), *this};
+  Registry<Connection>::Entry registration_{shard_.connections(), *this};
   int db_;
   resp::Protocol protocol_;
   Lane lane_;
+  Errors& errors_;
   net::Link link_;
   // Commands are held back until the connection is known to be in the right database.
   size_t greeting_replies_ = 0;
@@ -62,13 +67,14 @@ class Upstream final : net::Link::Owner, Shard::Connection {
 // One thread's upstreams: one for each server, database, RESP version and lane that has been used.
 class UpstreamPool {
  public:
-  explicit UpstreamPool(size_t shards) : upstreams_(shards * kPerShard) {}
+  UpstreamPool(size_t shards, Errors& errors) : errors_(errors), upstreams_(shards * kPerShard) {}
 
   Upstream& get(Shard& shard, int db, resp::Protocol protocol, Lane lane);
 
  private:
   static constexpr size_t kPerShard = size_t{protocol::kDatabases} * 2 * 3;
 
+  Errors& errors_;
   std::vector<std::unique_ptr<Upstream>> upstreams_;
 };
 

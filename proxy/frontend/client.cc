@@ -9,7 +9,7 @@ namespace {
 
 // While this much is unsent, the client's further requests wait. They are still read, so a client
 // that writes everything before it reads anything cannot deadlock.
-constexpr size_t kProxyPauseBytes = size_t{16} << 20;
+constexpr size_t kProxyPauseBytes = size_t{256} << 10;
 // A client that is ahead of the server is held back by TCP once this much is waiting.
 constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
@@ -22,14 +22,17 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
     : loop_(shared.loop),
       config_(shared.config.connections),
       stats_(shared.stats),
+      errors_(shared.errors),
       uploader_(shared.uploader),
       owner_(shared.owner),
       timer_(loop_.timer([this] { serve(); })),
       router_(shared.shards, *this),
       forwarder_(identity_, router_, shared.upstreams, replies_),
-      pinning_(identity_, router_, shared.tunnels, replies_, stats_.fallbacks, *this),
-      local_commands_(shared.config, identity_, shared.thread, forwarder_, replies_, stats_, *this),
-      run_(shared.reader, requests_, stats_, *this) {
+      local_commands_(shared.config, identity_, shared.thread, forwarder_, replies_, stats_,
+                      errors_, *this),
+      pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_,
+               stats_.fallbacks, *this),
+      run_(shared.reader, requests_, stats_, errors_, *this) {
   identity_.id = id;
   identity_.address = stream->peer().text();
   identity_.local_address = stream->local().text();
@@ -41,7 +44,13 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
 
 void Client::kill() {
   enter(State::kKilled);
+  drain_until_ns_ = 0;
   wake(0);
+}
+
+void Client::kill_and_drain(int64_t timeout_ns) {
+  kill();
+  drain_until_ns_ = loop_.now_ns() + timeout_ns;
 }
 
 void Client::kill_if_idle(int64_t now_ns) {
@@ -51,8 +60,7 @@ void Client::kill_if_idle(int64_t now_ns) {
 }
 
 connection::ClientReport Client::report() const {
-  return {identity_, pinning_.modes(), pinning_.blocking(), requests_.bytes(),
-          channel_.output.size()};
+  return {identity_, pinning_.modes(), pinning_.blocking(), requests_.bytes(), output_bytes()};
 }
 
 void Client::on_received(size_t bytes) {
@@ -86,10 +94,12 @@ void Client::serve() {
   check_limits();
   if (state_ != State::kOpen) {
     const bool owes_nothing = replies_.empty() && channel_.output.empty() && !run_.active();
-    if (state_ == State::kKilled || owes_nothing) return owner_.on_closed(identity_.id);
+    if (state_ == State::kKilled || owes_nothing) return close();
     // The peer may still be writing, and may not read until it is done.
     if (!run_.active()) requests_.clear();
   }
+
+  report_memory(requests_.bytes() + output_bytes());
 
   const bool was_full = queued_bytes >= kProxyPauseBytes;
   if (stall == Stall::kTurn || (was_full && !output_full())) wake(0);
@@ -123,7 +133,7 @@ Client::Stall Client::take_requests() {
     if (channel_.output.size() >= turn_end_bytes) return Stall::kTurn;
 
     requests_.set_limits({config_.proto_max_bulk_len, identity_.authenticated});
-    const Request* request = requests_.peek();
+    Request* request = requests_.peek();
     if (request == nullptr) {
       if (const auto stall = await_request()) return *stall;
     } else if (const Dispatch outcome = dispatch(*request); outcome != Dispatch::kWait) {
@@ -140,6 +150,7 @@ std::optional<Client::Stall> Client::await_request() {
   if (requests_.malformed()) {
     if (!pinning_.quiet()) return Stall::kServer;
     reply().error(requests_.parser().error());
+    errors_.count(requests_.parser().error());
     enter(State::kClosing);
     return std::nullopt;
   }
@@ -161,12 +172,17 @@ std::optional<Client::Stall> Client::advance_upload() {
   return std::nullopt;
 }
 
-Dispatch Client::dispatch(const Request& request) {
+Dispatch Client::dispatch(Request& request) {
   identity_.last_command = request.command;
   if (request.command == nullptr && connection::is_http(request.args)) {
     log::warning("closing {}: it sent an HTTP request", identity_.address);
     enter(State::kKilled);
     return Dispatch::kTaken;
+  }
+  if (request.runnable && request.command->routing.has(commands::kSendsScript) &&
+      !request.script_shared && identity_.authenticated && router_.shards().size() > 1) {
+    if (forwarder_.share_script(request) == Dispatch::kWait) return Dispatch::kWait;
+    request.script_shared = true;
   }
   if (!pinning_.active()) return route(request);
 
@@ -203,7 +219,7 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kScan:
       return forwarder_.scan(request);
     case commands::Route::kLocal:
-      return local_commands_.run(request);
+      return local_commands_.run(request, std::nullopt);
     case commands::Route::kAllShards:
       if (router_.shards().size() == 1) break;
       return forwarder_.broadcast(request, merger_for(routing.merge));
@@ -220,7 +236,8 @@ Dispatch Client::read(const Request& request) {
       pinning_.active() ? Fallback::kOrder : run_.obstacle(request, identity_.active_ns);
   if (reason == Fallback::kNone) {
     if (replies_.empty() || !protocol::enforced(protocol::Safeguard::kReadsAwaitEarlierCommands)) {
-      run_.start(identity_.db, identity_.active_ns);
+      const uint64_t limit_bytes = config_.normal_output.hard_bytes;
+      run_.start(identity_.db, limit_bytes != 0 ? limit_bytes : SIZE_MAX, identity_.active_ns);
       return Dispatch::kWait;
     }
     // Waiting a round trip pays for a run of reads, but not for one between two other commands.
@@ -235,12 +252,15 @@ Dispatch Client::read(const Request& request) {
 }
 
 Dispatch Client::reject(const Request& request, std::string_view error) {
-  if (request.command == nullptr || request.command->name != "exec") {
-    reply().error(error);
-  } else {
+  std::string abort;
+  if (request.command != nullptr && request.command->name == "exec") {
     if (error.starts_with("ERR ")) error.remove_prefix(4);
-    reply().error(fmt::format("EXECABORT Transaction discarded because of: {}", error));
+    error = abort = fmt::format("EXECABORT Transaction discarded because of: {}", error);
   }
+  reply().error(error);
+  errors_.count_refusal(request, error);
+  // A stranger may not write to the log.
+  if (identity_.authenticated) errors_.log_refusal(request, error);
   return Dispatch::kTaken;
 }
 
@@ -262,6 +282,10 @@ bool Client::delays_output(Stall stall) {
 
 bool Client::output_full() const { return channel_.output.size() >= kProxyPauseBytes; }
 
+size_t Client::output_bytes() const {
+  return channel_.output.size() + replies_.buffered_bytes() + pinning_.buffered_bytes();
+}
+
 void Client::check_limits() {
   if (state_ == State::kOpen &&
       requests_.bytes() > connection::input_limit(config_, identity_.authenticated)) {
@@ -272,10 +296,23 @@ void Client::check_limits() {
   }
   const bool subscribed = pinning_.active() && pinning_.modes().subscribed();
   const connection::OutputLimit& limit = subscribed ? config_.pubsub_output : config_.normal_output;
-  if (output_watch_.exceeded(limit, channel_.output.size(), identity_.active_ns)) {
+  if (output_watch_.exceeded(limit, output_bytes(), identity_.active_ns)) {
     log::warning("closing {}: it passed client-output-buffer-limit", identity_.address);
-    enter(State::kKilled);
+    kill();
   }
+}
+
+void Client::report_memory(size_t bytes) {
+  if (bytes != reported_bytes_)
+    owner_.on_memory_changed(std::exchange(reported_bytes_, bytes), bytes);
+}
+
+void Client::close() {
+  channel_.close();
+  report_memory(0);
+  const int64_t drain_left_ns = drain_until_ns_ - identity_.active_ns;
+  if (drain_left_ns > 0 && (pinning_.hang_up() || !replies_.empty())) return wake(drain_left_ns);
+  owner_.on_closed(identity_.id);
 }
 
 }  // namespace stele::proxy

@@ -26,6 +26,8 @@ class Client final : Waiter, net::Channel::Owner {
    public:
     // It must destroy the client.
     virtual void on_closed(uint64_t id) = 0;
+    // Its buffers hold a different number of bytes. It starts and ends with none.
+    virtual void on_memory_changed(size_t from_bytes, size_t to_bytes) = 0;
 
    protected:
     ~Owner() = default;
@@ -36,6 +38,7 @@ class Client final : Waiter, net::Channel::Owner {
     net::Loop& loop;
     const Config& config;
     Stats& stats;
+    Errors& errors;
     Reader& reader;
     const Shards& shards;
     UpstreamPool& upstreams;
@@ -47,10 +50,14 @@ class Client final : Waiter, net::Channel::Owner {
 
   Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, uint64_t id);
 
-  // These two close it from the loop.
+  // These close it from the loop.
   void kill();
+  // The socket closes at once, but the client stays until no server can run a command of its any
+  // more, or for `timeout_ns`.
+  void kill_and_drain(int64_t timeout_ns);
   void kill_if_idle(int64_t now_ns);
 
+  bool killed() const { return state_ == State::kKilled; }
   connection::ClientReport report() const;
 
  private:
@@ -76,14 +83,17 @@ class Client final : Waiter, net::Channel::Owner {
   // These give nothing if there is no reason to stop.
   std::optional<Stall> await_request();
   std::optional<Stall> advance_upload();
-  Dispatch dispatch(const Request& request);
+  Dispatch dispatch(Request& request);
   Dispatch route(const Request& request);
   Dispatch read(const Request& request);
   Dispatch reject(const Request& request, std::string_view error);
 
   bool delays_output(Stall stall);
   bool output_full() const;
+  size_t output_bytes() const;
   void check_limits();
+  void report_memory(size_t bytes);
+  void close();
   void enter(State state) { state_ = std::max(state_, state); }
   // For a reply of the proxy's own, in its place among the others.
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
@@ -91,6 +101,7 @@ class Client final : Waiter, net::Channel::Owner {
   net::Loop& loop_;
   const connection::Config& config_;
   Stats& stats_;
+  Errors& errors_;
   Uploader& uploader_;
   Owner& owner_;
 
@@ -99,17 +110,19 @@ class Client final : Waiter, net::Channel::Owner {
   connection::Identity identity_;
   net::Channel channel_{*this};
   RequestQueue requests_{channel_.input};
-  ReplyQueue replies_{channel_.output, *this};
+  ReplyQueue replies_{channel_.output, errors_, *this};
   Router router_;
   Forwarder forwarder_;
-  Pinning pinning_;
   LocalCommands local_commands_;
+  Pinning pinning_;
   ReadRun run_;
   std::unique_ptr<Upload> upload_;
 
   connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
   int64_t delayed_until_ns_ = 0;
+  int64_t drain_until_ns_ = 0;
+  size_t reported_bytes_ = 0;
 };
 
 }  // namespace stele::proxy

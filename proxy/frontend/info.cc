@@ -32,27 +32,26 @@ void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
   info.set("rejected_connections", stats.rejected_connections);
   info.set("total_net_input_bytes", stats.input_bytes);
   info.set("total_net_output_bytes", stats.output_bytes);
+  info.set("mem_clients_normal", report.client_bytes);
+  info.add("evicted_clients", static_cast<int64_t>(stats.evicted_clients));
   info.add("keyspace_hits", stats.hits);
   info.add("keyspace_misses", stats.misses);
   info.add("total_commands_processed",
            std::accumulate(stats.calls.begin(), stats.calls.end(), int64_t{0}));
   for (const commands::Command& command : commands::all_commands()) {
-    if (stats.calls[command.id] != 0) info.add_calls(command.name, stats.calls[command.id]);
+    const auto [rejected, failed] = report.errors.by_command[command.id];
+    if (stats.calls[command.id] == 0 && rejected == 0 && failed == 0) continue;
+    info.add_calls(command.name, stats.calls[command.id], rejected, failed);
   }
+  for (const auto& [code, count] : report.errors.by_code) info.add_errors(code, count);
 }
 
 }  // namespace
 
-void ProxyReport::add_thread(const Config& config, size_t thread_clients, const Stats& thread_stats,
-                             const Reader& reader, int64_t now_ns) {
-  ++threads;
-  port = config.connections.port;
-  maxclients = config.connections.maxclients;
-  clients += thread_clients;
+void ProxyReport::add_reader(const Reader& reader, int64_t now_ns) {
   descriptors += reader.descriptors();
   near_cache_bytes += reader.near_cache_bytes();
   reads += reader.sessions().read_counts();
-  stats.add(thread_stats);
 
   // A server counts each fetched key as a GET, even if it was part of an MGET or was thrown away.
   const FetchCounts& fetched = reader.fetch_counts();
@@ -105,8 +104,8 @@ std::string ProxyReport::stele_section() const {
   }
   text += fmt::format(
       "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
-      "near_cache_bytes:{}\r\n",
-      reads.reads, reads.bytes, reads.doorbells, descriptors, near_cache_bytes);
+      "near_cache_bytes:{}\r\nsilent_connections:{}\r\n",
+      reads.reads, reads.bytes, reads.doorbells, descriptors, near_cache_bytes, silent_connections);
   return text + server_lines;
 }
 

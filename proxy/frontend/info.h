@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/resp/writer.h"
+#include "proxy/forward/errors.h"
 #include "proxy/forward/merges.h"
 #include "proxy/frontend/stats.h"
 #include "proxy/reader/reader.h"
@@ -24,14 +25,17 @@ struct ProxyReport {
     bool all_leases_running = true;
   };
 
-  void add_thread(const Config& config, size_t thread_clients, const Stats& thread_stats,
-                  const Reader& reader, int64_t now_ns);
+  // Each thread adds its reader with this, and the rest itself.
+  void add_reader(const Reader& reader, int64_t now_ns);
   std::string stele_section() const;
 
   Stats stats;
+  ErrorCounts errors;
   rdma::ReadCounts reads;
   uint64_t threads = 0;
   uint64_t clients = 0;
+  uint64_t client_bytes = 0;
+  uint64_t silent_connections = 0;
   uint64_t descriptors = 0;
   uint64_t near_cache_bytes = 0;
   uint64_t port = 0;

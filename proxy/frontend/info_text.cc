@@ -89,13 +89,21 @@ void InfoText::add(std::string_view name, int64_t amount) {
   if (Field* field = find_field(name)) field->value = sum_of(field->value, std::to_string(amount));
 }
 
-void InfoText::add_calls(std::string_view command, int64_t calls) {
+void InfoText::add_calls(std::string_view command, int64_t calls, uint64_t rejected,
+                         uint64_t failed) {
   Section* section = find_section("Commandstats");
   const std::string name = fmt::format("cmdstat_{}", command);
   if (section == nullptr || (calls < 0 && find_field(name) == nullptr)) return;
-  absorb_field(
-      *section, name,
-      fmt::format("calls={},usec=0,usec_per_call=0.00,rejected_calls=0,failed_calls=0", calls));
+  absorb_field(*section, name,
+               fmt::format("calls={},usec=0,usec_per_call=0.00,rejected_calls={},failed_calls={}",
+                           calls, rejected, failed));
+}
+
+void InfoText::add_errors(std::string_view code, uint64_t count) {
+  add("total_error_replies", static_cast<int64_t>(count));
+  if (Section* section = find_section("Errorstats")) {
+    absorb_field(*section, fmt::format("errorstat_{}", code), fmt::format("count={}", count));
+  }
 }
 
 void InfoText::drop_section(std::string_view title) {

@@ -10,26 +10,30 @@
 #include "common/connection/client_list.h"
 #include "proxy/forward/forwarder.h"
 #include "proxy/frontend/thread.h"
+#include "proxy/tunnel/postponed.h"
 
 namespace stele::proxy {
 
-class LocalCommands {
+class LocalCommands final : public Postponed::Runner {
  public:
   LocalCommands(const Config& config, connection::Identity& identity, Thread& thread,
-                Forwarder& forwarder, ReplyQueue& replies, Stats& stats, Waiter& waiter)
-      : password_(config.connections.requirepass),
+                Forwarder& forwarder, ReplyQueue& replies, Stats& stats, Errors& errors,
+                Waiter& waiter)
+      : config_(config),
         identity_(identity),
         thread_(thread),
         forwarder_(forwarder),
         replies_(replies),
         stats_(stats),
+        errors_(errors),
         waiter_(waiter) {}
   LocalCommands(const LocalCommands&) = delete;
   LocalCommands& operator=(const LocalCommands&) = delete;
   ~LocalCommands();
 
   // For a runnable request whose route is kLocal.
-  Dispatch run(const Request& request);
+  Dispatch run(const Request& request, std::optional<std::string_view> server_reply) override;
+  bool needs_server(const Request& request) const override;
 
  private:
   // What the threads leave for the request in hand. Only the client's own thread uses `waiter`.
@@ -43,22 +47,32 @@ class LocalCommands {
   };
 
   Dispatch answer_at_once(const Request& request);
+  Dispatch answer(const Request& request, resp::Output& reply);
   Dispatch client_list(const Request& request);
   Dispatch client_kill(const Request& request);
+  Dispatch config_get(const Request& request);
+  Dispatch config_set(const Request& request);
   Dispatch reset_stats(const Request& request);
   Dispatch info(const Request& request);
 
+  Dispatch ask_servers(const Request& request, std::function<void(Parts, resp::Output&)> merge);
+  Dispatch ask_servers_to_set(const Request& request, resp::Args words);
   Dispatch visit_all(connection::ClientFilter filter, std::function<void(Thread&, Visit&)> each);
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
 
-  const std::string& password_;
+  const Config& config_;
   connection::Identity& identity_;
   Thread& thread_;
   Forwarder& forwarder_;
   ReplyQueue& replies_;
   Stats& stats_;
+  Errors& errors_;
   Waiter& waiter_;
+
+  // Of the request in hand.
+  std::optional<std::string_view> server_reply_;
   std::shared_ptr<Visit> visit_;
+  std::shared_ptr<std::string> config_set_reply_;  // not null once the servers have been asked
 };
 
 }  // namespace stele::proxy

@@ -16,7 +16,7 @@ Fallback ReadRun::obstacle(const Request& request, int64_t now_ns) const {
   return reader_.obstacle(request.args[1], now_ns);
 }
 
-void ReadRun::start(int db, int64_t now_ns) {
+void ReadRun::start(int db, size_t max_reply_bytes, int64_t now_ns) {
   assert(!active() && requests_.peek()->is_read());
   batch_ = reader_.batch(db, *this);
   const Request* request = requests_.peek();
@@ -24,7 +24,7 @@ void ReadRun::start(int db, int64_t now_ns) {
     batch_->add(request->args.subspan(1), request->block.get());
     request = batch_->keys() < kMaxRunKeys ? requests_.peek(batch_->groups()) : nullptr;
   } while (request != nullptr && request->is_read() && request->args.size() <= kMaxRunKeys);
-  batch_->start(now_ns);
+  batch_->start(now_ns, max_reply_bytes);
 }
 
 void ReadRun::finish(resp::Writer reply) {
@@ -52,6 +52,7 @@ void ReadRun::finish(resp::Writer reply) {
         write_value(result, reply);
       } else if (result.kind == ReadResult::Kind::kOtherType && !is_mget) {
         reply.error(kWrongTypeError);
+        errors_.count_failure(*request.command, kWrongTypeError);
       } else {
         reply.null();
       }
@@ -62,8 +63,10 @@ void ReadRun::finish(resp::Writer reply) {
 }
 
 void ReadRun::write_value(const ReadResult& result, resp::Writer reply) {
-  stats_.one_sided_gets += result.fallback == Fallback::kNone ? 1 : 0;
-  stats_.near_cache_gets += result.from_near_cache ? 1 : 0;
+  if (result.fallback == Fallback::kNone) {
+    ++stats_.one_sided_gets;
+    stats_.near_cache_gets += result.from_near_cache ? 1 : 0;
+  }
   if (result.owner == nullptr) return reply.bulk({result.value.data(), result.value.size()});
   // Framed in its margins, it goes out in one piece, and its pages can be given to the socket.
   const std::span<char> framed = resp::frame_bulk(result.value);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/resp/writer.h"
+#include "proxy/forward/errors.h"
 #include "proxy/forward/waiter.h"
 #include "proxy/frontend/request_queue.h"
 #include "proxy/frontend/stats.h"
@@ -15,13 +16,14 @@ namespace stele::proxy {
 
 class ReadRun final : ReadBatch::Owner {
  public:
-  ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Waiter& waiter)
-      : reader_(reader), requests_(requests), stats_(stats), waiter_(waiter) {}
+  ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Errors& errors, Waiter& waiter)
+      : reader_(reader), requests_(requests), stats_(stats), errors_(errors), waiter_(waiter) {}
 
   // Why the read is better sent to the server at once; kNone if it is worth a run.
   Fallback obstacle(const Request& request, int64_t now_ns) const;
   // The first request is a read. If the run is not done() on return, the waiter is resumed later.
-  void start(int db, int64_t now_ns);
+  // A reply of more than `max_reply_bytes` is left to the server, from which it can be streamed.
+  void start(int db, size_t max_reply_bytes, int64_t now_ns);
 
   bool active() const { return batch_ != nullptr; }
   bool done() const { return batch_->done(); }
@@ -36,6 +38,7 @@ class ReadRun final : ReadBatch::Owner {
   Reader& reader_;
   RequestQueue& requests_;
   Stats& stats_;
+  Errors& errors_;
   Waiter& waiter_;
   Reader::Batch batch_;
 };

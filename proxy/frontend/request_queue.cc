@@ -63,7 +63,7 @@ void RequestQueue::parse_next() {
   const resp::Args words = parser_.args();
   const auto [command, runnable] = commands::resolve(words);
   Request& request = requests_.emplace_back(
-      Request{{}, command, runnable, Fallback::kNone, bytes, Ref<Block>(input_.block())});
+      Request{{}, command, runnable, Fallback::kNone, false, bytes, Ref<Block>(input_.block())});
   store_words(request, words);
   if (parser_.is_inline()) frame_inline(request, std::span(words_).last(words.size()));
   parsed_bytes_ += request.bytes.size();

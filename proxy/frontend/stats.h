@@ -19,6 +19,7 @@ struct Stats {
     for (size_t i = 0; i < calls.size(); ++i) calls[i] += other.calls[i];
     connections += other.connections;
     rejected_connections += other.rejected_connections;
+    evicted_clients += other.evicted_clients;
     input_bytes += other.input_bytes;
     output_bytes += other.output_bytes;
   }
@@ -34,6 +35,7 @@ struct Stats {
 
   uint64_t connections = 0;
   uint64_t rejected_connections = 0;
+  uint64_t evicted_clients = 0;
   uint64_t input_bytes = 0;
   uint64_t output_bytes = 0;
 };

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <functional>
+#include <span>
+#include <string>
 
 #include "common/connection/identity.h"
 #include "proxy/frontend/info.h"
@@ -18,10 +20,13 @@ class Thread {
   virtual int64_t now_ns() = 0;
   virtual void for_each_client(
       const std::function<void(const connection::ClientReport&)>& each) = 0;
-  // These two are for a client of this thread. It is closed from the loop.
+  // These two are for a client of this thread.
   virtual connection::ClientReport client_report(uint64_t id) = 0;
+  // Only during a visit, which is then not done until no server can run a command of that client.
   virtual void kill_client(uint64_t id) = 0;
 
+  // Settings that change_settings() has accepted.
+  virtual void configure(std::span<const std::string> pairs) = 0;
   virtual void add_to(ProxyReport& report) = 0;
   virtual void reset_stats() = 0;
 

@@ -45,9 +45,10 @@ void ReadBatch::add(std::span<const std::string_view> keys, Shared* owner) {
   group_ends_.push_back(keys_.size());
 }
 
-void ReadBatch::start(int64_t now_ns) {
+void ReadBatch::start(int64_t now_ns, size_t max_group_bytes) {
   assert(stage_ == Stage::kFilling && !keys_.empty() && owner_ != nullptr);
   attempts_ = 0;
+  max_group_bytes_ = std::min<size_t>(max_group_bytes, protocol::kMaxValueBytes);
   attempt(now_ns);
 }
 
@@ -121,8 +122,8 @@ void ReadBatch::limit_groups() {
       bytes += keys_[position].descriptor.value_bytes;
       if (refusal == Fallback::kNone) refusal = keys_[position].refusal;
     }
-    // Only a group of several keys can come to this. The server's reply can be streamed.
-    if (bytes > protocol::kMaxValueBytes + kMaxBatchBytes) refusal = Fallback::kNoDescriptor;
+    // The server's reply can be streamed.
+    if (bytes > max_group_bytes_ + kMaxBatchBytes) refusal = Fallback::kNoDescriptor;
     if (refusal != Fallback::kNone) leave_to_server(group_begin(group), position, refusal);
     if (refusal != Fallback::kNone || bytes >= kMaxBatchBytes) return keep_groups(group + 1);
   }

@@ -35,7 +35,7 @@ struct ReadResult {
   enum class Kind : uint8_t { kValue, kMissing, kOtherType, kAskServer };
 
   Kind kind;
-  // Why the server was asked, or must be. kNone if the answer came one-sided.
+  // Why the server was asked, or must be. kNone if the answer cost it nothing.
   Fallback fallback;
   bool from_near_cache;
   std::span<char> value;
@@ -70,7 +70,8 @@ class ReadBatch final : RecordReads::Owner {
   // The keys' bytes stay as they are for as long as `owner` is referenced, which may be null.
   void add(std::span<const std::string_view> keys, Shared* owner);
   size_t keys() const { return keys_.size(); }
-  void start(int64_t now_ns);
+  // A group whose values come to more than `max_group_bytes` is left to the server.
+  void start(int64_t now_ns, size_t max_group_bytes = SIZE_MAX);
 
   bool in_progress() const { return stage_ != Stage::kFilling && stage_ != Stage::kDone; }
   bool done() const { return stage_ == Stage::kDone; }
@@ -82,9 +83,9 @@ class ReadBatch final : RecordReads::Owner {
  private:
   enum class Stage : uint8_t { kFilling, kPausing, kFetching, kReading, kDone };
 
-  struct ShardFetch final : Session::Fetcher {
+  struct ShardFetch final : Session::Asker {
     ShardFetch(ReadBatch& whole, Session& server) : batch(whole), session(server) {}
-    void on_fetched(std::string_view reply, int64_t requested_ns) override {
+    void on_reply(std::string_view reply, int64_t requested_ns) override {
       batch.on_fetched(*this, reply, requested_ns);
     }
 
@@ -126,6 +127,7 @@ class ReadBatch final : RecordReads::Owner {
   int db_ = 0;
   Stage stage_ = Stage::kFilling;
   int attempts_ = 0;
+  size_t max_group_bytes_ = 0;
   size_t fetches_out_ = 0;
   std::vector<KeyRead> keys_;
   std::vector<size_t> group_ends_;
@@ -143,7 +145,7 @@ inline ReadResult ReadBatch::result(size_t key) const {
   if (read.source == Source::kMissing) return {Kind::kMissing, read.why_fetched};
   if (read.source == Source::kOtherType) return {Kind::kOtherType, read.why_fetched};
   return {Kind::kValue,
-          read.one_sided() ? Fallback::kNone : read.why_fetched,
+          read.why_fetched,
           read.source == Source::kNearCopy,
           {read.value, read.descriptor.value_bytes},
           read.owner.get()};

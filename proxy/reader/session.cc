@@ -46,8 +46,7 @@ int64_t Session::max_wait_ns() const {
 }
 
 std::optional<Session::Asked> Session::wants_description(uint64_t key_hash) {
-  if (!connection_.greeting().capabilities.has(protocol::Capability::kDescribe))
-    return std::nullopt;
+  if (!offers(protocol::Capability::kDescribe)) return std::nullopt;
   CachedDescriptor* cached = descriptors_.find(key_hash);
   if (cached == nullptr || !std::exchange(cached->read_lately, false)) return std::nullopt;
   // Only a session that the server has leased hears of every retirement from now on.
@@ -63,9 +62,15 @@ void Session::take_description(Asked asked, int db, std::string_view key, std::s
     take_grant(fetched->grant, db, key, asked.at_ns);
 }
 
-resp::Output& Session::begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns) {
+void Session::probe(Asker& asker, std::span<const uint64_t> client_ids) {
+  assert(ready_ && offers(protocol::Capability::kProbe));
+  send(Awaited::kAsked, {protocol::kCommand, "PROBE", protocol::format_client_ids(client_ids)});
+  requests_.back().asker = &asker;
+}
+
+resp::Output& Session::begin_fetch(Asker& asker, int db, size_t keys, int64_t now_ns) {
   assert(lease_.session() != 0 && keys > 0 && keys <= protocol::kMaxFetchKeys);
-  requests_.push_back({Awaited::kFetch, {lease_.session(), now_ns}, &fetcher});
+  requests_.push_back({Awaited::kAsked, {lease_.session(), now_ns}, &asker});
   resp::Writer request(connection_.output(), resp::Protocol::kResp2);
   request.array(3 + keys);
   request.bulk(protocol::kCommand);
@@ -86,7 +91,7 @@ std::optional<CachedDescriptor> Session::take_grant(std::string_view grant, int 
 
 void Session::follow(int db, std::string_view key) {
   if (key.size() > protocol::kMaxFollowedKeyBytes) return;
-  if (!connection_.greeting().capabilities.has(protocol::Capability::kFollow)) return;
+  if (!offers(protocol::Capability::kFollow)) return;
   resp::write_request(connection_.output(),
                       {protocol::kCommand, "FOLLOW", std::to_string(db), key});
 }
@@ -126,7 +131,7 @@ void Session::on_message(std::string_view reply_or_push) {
   if (reply_or_push.starts_with('>')) return take_push(reply_or_push);
   if (requests_.empty()) return connection_.fail(kMalformedMessage);
   const std::string_view reply = reply_or_push;
-  const auto [awaited, asked, fetcher] = requests_.front();
+  const auto [awaited, asked, asker] = requests_.front();
   requests_.pop_front();
   last_answered_ = asked;
   switch (awaited) {
@@ -138,8 +143,8 @@ void Session::on_message(std::string_view reply_or_push) {
     case Awaited::kPong:
       heartbeat_out_ = false;
       return;
-    case Awaited::kFetch:
-      return fetcher->on_fetched(asked.session == lease_.session() ? reply : "", asked.at_ns);
+    case Awaited::kAsked:
+      return asker->on_reply(asked.session == lease_.session() ? reply : "", asked.at_ns);
   }
 }
 
@@ -156,7 +161,7 @@ void Session::on_failed() {
     for (Observer* observer : observers_) observer->on_unreachable();
   }
   for (const Request& request : std::exchange(requests_, {})) {
-    if (request.fetcher != nullptr) request.fetcher->on_fetched("", 0);
+    if (request.asker != nullptr) request.asker->on_reply("", 0);
   }
 }
 

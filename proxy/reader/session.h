@@ -35,13 +35,13 @@ class Session final : ControlConnection::Owner {
     ~Observer() = default;
   };
 
-  class Fetcher {
+  class Asker {
    public:
-    // Called exactly once for each fetch. The reply is empty if the session ended meanwhile.
-    virtual void on_fetched(std::string_view reply, int64_t requested_ns) = 0;
+    // Called exactly once for each request. The reply is empty if the session ended meanwhile.
+    virtual void on_reply(std::string_view reply, int64_t requested_ns) = 0;
 
    protected:
-    ~Fetcher() = default;
+    ~Asker() = default;
   };
 
   // Under which session, and when, something was asked of the server.
@@ -80,10 +80,17 @@ class Session final : ControlConnection::Owner {
   std::optional<Asked> wants_description(uint64_t key_hash);
   void take_description(Asked asked, int db, std::string_view key, std::string_view reply);
 
+  bool offers(protocol::Capability capability) const {
+    const protocol::Greeting& server = connection_.greeting();
+    return server.version == protocol::kProtocolVersion && server.capabilities.has(capability);
+  }
+  // Only if it is ready() and offers kProbe.
+  void probe(Asker& asker, std::span<const uint64_t> client_ids);
+
   // The rest only while lease().session() is not zero.
   rdma::Peer& peer() { return attachment_->peer(); }
   // The caller appends the keys as bulk strings.
-  resp::Output& begin_fetch(Fetcher& fetcher, int db, size_t keys, int64_t now_ns);
+  resp::Output& begin_fetch(Asker& asker, int db, size_t keys, int64_t now_ns);
   // Caches a grant of the current session, and returns it. Nothing if it is empty or malformed.
   std::optional<CachedDescriptor> take_grant(std::string_view grant, int db, std::string_view key,
                                              int64_t requested_ns);
@@ -96,12 +103,12 @@ class Session final : ControlConnection::Owner {
   void note_batch(const rdma::Batch& batch);
 
  private:
-  enum class Awaited : uint8_t { kTicket, kRenewal, kPong, kFetch };
+  enum class Awaited : uint8_t { kTicket, kRenewal, kPong, kAsked };
 
   struct Request {
     Awaited awaited;
     Asked asked;
-    Fetcher* fetcher;
+    Asker* asker;
   };
 
   void on_greeted() override;
@@ -133,7 +140,7 @@ class Session final : ControlConnection::Owner {
   int64_t created_ns_;
 
   ControlConnection connection_;
-  std::deque<Request> requests_;  // a heartbeat, and at most one fetch for each batch
+  std::deque<Request> requests_;  // a heartbeat, a probe, and at most one fetch for each batch
   Asked last_answered_{};
   bool ready_ = false;
   bool heartbeat_out_ = false;

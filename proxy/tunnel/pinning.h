@@ -8,6 +8,7 @@
 
 #include "proxy/forward/reply_queue.h"
 #include "proxy/forward/router.h"
+#include "proxy/tunnel/postponed.h"
 #include "proxy/tunnel/tunnel_pool.h"
 
 namespace stele::proxy {
@@ -27,15 +28,17 @@ class Pinning {
   };
 
   Pinning(connection::Identity& identity, Router& router, TunnelPool& tunnels, ReplyQueue& replies,
-          FallbackCounts& fallbacks, Waiter& waiter)
+          Postponed::Runner& runner, Errors& errors, FallbackCounts& fallbacks, Waiter& waiter)
       : identity_(identity),
         router_(router),
         tunnels_(tunnels),
         replies_(replies),
+        runner_(runner),
+        errors_(errors),
         fallbacks_(fallbacks),
         waiter_(waiter) {}
 
-  bool active() const { return tunnel_ || deferred_count_ > 0; }
+  bool active() const { return tunnel_ || deferred_count_ > 0 || postponed_.executing(); }
   // For a kPinned command when not active().
   Dispatch begin(const Request& request);
   // For any command when active().
@@ -49,18 +52,27 @@ class Pinning {
   void end_batch();
   // The client has finished sending, and `all_sent` says whether all of that has been passed on.
   void on_input_end(bool all_sent);
+  // For a client that is being closed: tells the server so, and drops what it still sends. Returns
+  // whether the server has yet to let go of the client. The waiter is called when it does.
+  bool hang_up();
 
+  size_t buffered_bytes() const { return deferred_.size() + postponed_.buffered_bytes(); }
   connection::Modes modes() const;
   // Whether a reply of the proxy's own would come in its right place.
   bool quiet() const { return !tunnel_ || tunnel_->settled() || !tunnel_->shard_is_stele(); }
-  bool blocking() const { return blocking_; }
+  bool blocking() const { return tunnel_ && tunnel_->blocking(); }
 
  private:
   Verdict offer_deferred(const Request& request);
+  Verdict offer_for_proxy(const Request& request);
+  Verdict postpone(const Request& request, size_t position);
+  Verdict begin_exec(const Request& request);
+  Verdict finish_exec();
   // On kFailed the error has been replied.
-  Destination::Status open(const Placement& placement);
+  Destination::Status open(const Request& request, const Placement& placement);
   Verdict pass(const Request& request);
-  Verdict refuse(std::string_view error);
+  Verdict refuse(const Request& request, std::string_view error);
+  void send_refusal(std::string_view error);
   void release_if_done();
   void drop_deferred();
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
@@ -70,11 +82,13 @@ class Pinning {
   Router& router_;
   TunnelPool& tunnels_;
   ReplyQueue& replies_;
+  Postponed::Runner& runner_;
+  Errors& errors_;
   FallbackCounts& fallbacks_;
   Waiter& waiter_;
 
   std::unique_ptr<Tunnel> tunnel_;
-  bool blocking_ = false;
+  Postponed postponed_{runner_, replies_};
   bool resetting_ = false;
   bool caught_up_ = false;  // an empty batch was sent for the command on offer
   // With several servers, a transaction's server is not known before its first key. Until then the

@@ -24,7 +24,8 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
   return link_.output();
 }
 
-void Tunnel::end_batch() {
+void Tunnel::end_batch(const connection::Identity& identity) {
+  if (std::exchange(heartbeat_due_, false) && settled()) requests(identity);
   if (!batch_open_ || !has_sync_ || finished_) return;
   batch_open_ = false;
   resp::write_request(link_.output(), {protocol::kCommand, "SYNC"});
@@ -65,7 +66,20 @@ void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
     if (status == resp::ReplyScanner::Status::kIncomplete) break;
     if (swallowed_ > 0) --swallowed_;
   }
+  blocking_ &= !settled();
   link_.receive();
+}
+
+Connection::Activity Tunnel::activity() const {
+  const bool asked = syncs_out_ > 0 || finished_ || link_.unsent_bytes() > 0;
+  return {link_.progress(), asked && link_.receiving(),
+          blocking_ ? std::optional(adopted_id_) : std::nullopt};
+}
+
+void Tunnel::on_heartbeat_due() {
+  if (waiter_ == nullptr || !state_.modes.subscribed() || !reusable()) return;
+  heartbeat_due_ = true;
+  waiter_->wake(0);
 }
 
 void Tunnel::take_state(connection::Identity& identity) {

@@ -14,7 +14,7 @@
 
 namespace stele::proxy {
 
-class Tunnel final : net::Link::Owner, Shard::Connection {
+class Tunnel final : net::Link::Owner, Connection {
  public:
   explicit Tunnel(Shard& shard);
 
@@ -28,7 +28,8 @@ class Tunnel final : net::Link::Owner, Shard::Connection {
   // The replies to that many of the next requests are not passed on.
   void swallow(size_t replies) { swallowed_ += replies; }
   size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
-  void end_batch();
+  // Asks for the state that the requests leave. A heartbeat that is due goes as an empty batch.
+  void end_batch(const connection::Identity& identity);
   // The client has finished sending. A server drops a blocked client on hearing that.
   void finish();
 
@@ -41,10 +42,15 @@ class Tunnel final : net::Link::Owner, Shard::Connection {
   const connection::Modes& modes() const { return state_.modes; }
   // If not, the waiter is woken when there may be.
   bool has_room(size_t max_unsent_bytes);
+  // Whether a blocking command is among the requests that have not settled.
+  bool blocking() const { return blocking_; }
+  void note_blocking_command() { blocking_ = true; }
   bool lost() const { return lost_; }
   bool reusable() const { return !lost_ && !finished_; }
 
  private:
+  Activity activity() const override;
+  void on_heartbeat_due() override;
   void fail(std::string_view /*why*/) override { close(); }
   void on_replies() override;
   void on_sent() override;
@@ -56,7 +62,7 @@ class Tunnel final : net::Link::Owner, Shard::Connection {
   void close();
 
   Shard& shard_;
-  Registry<Shard::Connection>::Entry registration_{shard_.connections(), *this};
+  Registry<Connection>::Entry registration_{shard_.connections(), *this};
   Waiter* waiter_ = nullptr;
   net::Link link_;
   resp::ReplyScanner scanner_;
@@ -66,7 +72,9 @@ class Tunnel final : net::Link::Owner, Shard::Connection {
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;
   bool batch_open_ = false;
+  bool heartbeat_due_ = false;
   bool congested_ = false;
+  bool blocking_ = false;
   bool finished_ = false;
   bool connected_ = false;
   bool lost_ = false;

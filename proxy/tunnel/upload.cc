@@ -56,7 +56,7 @@ Upload::Status Upload::advance() {
     input.consume(source_.parser.consumed());
     args_left_ = 0;
   }
-  tunnel_->end_batch();
+  tunnel_->end_batch(source_.identity);
   if (!tunnel_->settled()) return Status::kNeedsServer;
   tunnels_.give_back(std::move(tunnel_));
   return Status::kDone;

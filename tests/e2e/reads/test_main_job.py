@@ -61,14 +61,15 @@ def test_warm_gets_of_every_size_are_one_sided_and_stay_so(fabric_stele: Stack) 
             assert grown["one_sided_gets"] == gets
 
 
-def test_a_large_value_is_one_sided_from_its_first_read(fabric_stele: Stack) -> None:
+def test_a_large_value_crosses_the_fabric_from_its_first_read(fabric_stele: Stack) -> None:
     client, value = fabric_stele.other_proxy.connect(), value_of("first", 3 * MIB)
 
     def read() -> None:
         assert same(client("GET", "k"), value)
 
     grown = fabric_stele.other_proxy.measure(read, prepare=lambda: client("SET", "k", value))
-    assert (grown["one_sided_gets"], grown["fallback_gets"]) == (1, 0)
+    # The server looked the key up, so the read does not count as one that cost it nothing.
+    assert (grown["one_sided_gets"], grown["fallback_gets"]) == (0, 1)
     assert grown["fabric_read_bytes"] >= len(value)
 
 

@@ -33,7 +33,9 @@ class ReplyQueueTest : public testing::Test, Waiter {
   void wake(int64_t /*delay_ns*/) override { ++wakes_; }
 
   resp::Output output_;
-  ReplyQueue queue_{output_, *this};
+  RefusalLog log_;
+  Errors errors_{log_};
+  ReplyQueue queue_{output_, errors_, *this};
   int wakes_ = 0;
 };
 
@@ -61,6 +63,24 @@ TEST_F(ReplyQueueTest, AMergeWaitsForAllItsParts) {
   EXPECT_EQ(drained(), "");
   answer(*other, ":3\r\n");
   EXPECT_EQ(drained(), ":5\r\n+later\r\n");
+}
+
+TEST_F(ReplyQueueTest, ASplitReplyIsCountedWhileItWaitsAndIsNotCopied) {
+  const Ref<Block> block = Block::make(resp::Output::kLendBytes);
+  const std::string_view value(block->data(), resp::Output::kLendBytes);
+  std::fill_n(block->data(), value.size(), 'v');
+  queue_.begin_merge(2, merger_in_key_order({1, 0, 1}));
+  const auto one = send("mget");
+  const auto other = send("mget");
+  one->sink->append("*1\r\n$16384\r\n");
+  one->sink->lend(value, block.get());
+  answer(*one, "\r\n");
+  EXPECT_EQ(queue_.buffered_bytes(), value.size() + 14);
+
+  answer(*other, "*2\r\n$-1\r\n$1\r\nx\r\n");
+  ASSERT_EQ(queue_.drain(), ReplyQueue::Drain::kOk);
+  EXPECT_EQ(block->references(), 2);
+  EXPECT_EQ(drained(), "*3\r\n$-1\r\n$16384\r\n" + std::string(value) + "\r\n$1\r\nx\r\n");
 }
 
 TEST_F(ReplyQueueTest, MutedCommandsAreAwaitedAndNotAnswered) {

@@ -1,0 +1,23 @@
+// CONFIG GET and CONFIG SET of the settings that the proxy has in common with a server. An
+// application sees one Redis, so where it listens and how it limits clients are the proxy's.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "proxy/config/config.h"
+
+namespace stele::proxy {
+
+// Nothing if the setting is not one of those.
+std::optional<std::string> show_setting(const Config& config, std::string_view name);
+
+// Applies those of the names and values, in turn, that are for live settings. Returns whether all
+// of them were valid; if not, `config` may have been changed in part.
+bool change_settings(Config& config, std::span<const std::string> pairs);
+
+// These bound the sum of a program's connections, and a server's are not the application's.
+bool is_for_proxy_alone(std::string_view name);
+
+}  // namespace stele::proxy
