@@ -95,7 +95,7 @@ def test_a_lower_maxmemory_is_reached_with_no_further_command(lab: Lab) -> None:
 
 @pytest.mark.parametrize("commands", [
     [("FLUSHALL", "ASYNC")], [("SWAPDB", 0, 1)], [("MULTI",), ("FLUSHDB",), ("EXEC",)],
-    [("EVAL", "return redis.call('FLUSHDB')", 0)]], ids=lambda commands: commands[-1][0])
+    [("EVAL", "return redis.call('FLUSHDB')", 0)]], ids=["flush", "swap", "transaction", "script"])
 def test_no_proxy_has_an_old_value_once_a_large_flush_shows(
         lab: Lab, commands: list[tuple[str, ...]]) -> None:
     stack = lab.stack(lease_ms=2000)
@@ -109,14 +109,19 @@ def test_no_proxy_has_an_old_value_once_a_large_flush_shows(
     frozen.freeze()
     for command in commands:
         flusher.send(*command)
-    eventually(lambda: readers[0]("MGET", *keys) and witness("GET", "k2") is None, "it shows")
+
+    def shows() -> bool:
+        readers[0]("MGET", *keys)  # which asks for the revoked descriptors again
+        return witness("GET", "k2") is None
+
+    eventually(shows, "the keys are gone")
     frozen.thaw()
     for reader in readers:
         assert reader.batch(("GET", key) for key in keys) == [None] * len(keys)
     assert not any(isinstance(flusher.read(), Error) for _ in commands)
 
 
-@pytest.mark.parametrize("offered", [NONE, LOCAL], ids=lambda fabric: fabric.name)
+@pytest.mark.parametrize("offered", [NONE, LOCAL], ids=["none", "local"])
 def test_resident_memory_follows_the_data(lab: Lab, offered: Fabric) -> None:
     limit = 64 * MIB
     server = lab.server("--maxmemory", limit, "--maxmemory-policy", "allkeys-lru", fabric=offered)

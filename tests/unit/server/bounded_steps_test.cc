@@ -204,7 +204,7 @@ TEST_F(BoundedStepsTest, EveryWayOfDroppingALargeCollectionFreesItInSteps) {
       const size_t bytes = store_.used_bytes() - empty_bytes_;
       drop();
       EXPECT_EQ(disposer_.pending_objects(), 1);
-      EXPECT_NEAR(disposer_.pending_bytes(), bytes, bytes / 50);
+      EXPECT_NEAR(disposer_.pending_bytes(), bytes, 0.02 * static_cast<double>(bytes));
       EXPECT_LT(store_.used_bytes(), empty_bytes_ + 200);
       drain_in_small_steps();
       client_({"DEL", "big"});
