@@ -7,12 +7,12 @@
 #include <csignal>
 #include <ctime>
 #include <thread>
+#include <utility>
 
 namespace stele::fake_efa {
 namespace {
 
 constexpr uint32_t kMaxPieces = 4;
-constexpr int64_t kGiveUpNs = 100'000'000;  // on a silent peer
 constexpr int64_t kIdleSleepNs = 3'600'000'000'000;
 
 int64_t monotonic_ns() {
@@ -70,10 +70,13 @@ void Engine::serve() {
 
 void Engine::ring_doorbell(QueuePair& queue_pair, std::span<Request> requests) {
   const int64_t now_ns = monotonic_ns();
-  bool any_read = false;
-  for (Request& request : requests) {
+  // As rdma-core does, a post above the device's limit rings once for each part.
+  size_t parts_counted = 0;
+  for (size_t position = 0; position < requests.size(); ++position) {
+    Request& request = requests[position];
     if (request.opcode == IBV_WR_RDMA_READ) {
-      any_read = true;
+      const size_t parts = position / queue_pair.settings.max_batch + 1;
+      if (std::exchange(parts_counted, parts) != parts) host_.stats.add(Stats::kDoorbells, 1);
       host_.stats.add(Stats::kReads, 1);
       host_.stats.add(Stats::kReadsOfDevice + queue_pair.device, 1);
       host_.stats.add(Stats::kReadBytes, static_cast<int64_t>(request.bytes()));
@@ -82,7 +85,6 @@ void Engine::ring_doorbell(QueuePair& queue_pair, std::span<Request> requests) {
     ++queue_pair.sends_held;
     plan(std::make_shared<Flight>(Flight{&queue_pair, std::move(request)}), now_ns);
   }
-  if (any_read) host_.stats.add(Stats::kDoorbells, 1);
 
   run_until(now_ns);
   if (!steps_.empty() && steps_.begin()->first < thread_wakes_ns_) {
@@ -107,9 +109,10 @@ void Engine::plan(const std::shared_ptr<Flight>& flight, int64_t now_ns) {
   const Request& request = flight->request;
   if (request.bytes() > (is_send(request) ? kMaxSendBytes : settings.max_read_bytes)) {
     schedule(now_ns, {flight, 0, 0, Status::kBadLength});
-  } else if (settings.blackhole || request.link->silent(request.to)) {
-    const int64_t delay_ns = static_cast<int64_t>(settings.delay_us) * 1000;
-    schedule(now_ns + std::max(kGiveUpNs, delay_ns), {flight, 0, 0, Status::kNeverAnswered});
+  } else if (settings.blackhole || request.link->silent(request.to) ||
+             (settings.stopped_is_silent && request.link->peer_stopped())) {
+    const uint64_t wait_us = std::max(settings.give_up_ms * 1000, settings.delay_us);
+    schedule(now_ns + static_cast<int64_t>(wait_us) * 1000, {flight, 0, 0, Status::kNeverAnswered});
   } else if (request.opcode == IBV_WR_RDMA_READ) {
     plan_read(flight, now_ns);
   } else {

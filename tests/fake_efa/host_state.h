@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <mutex>
 
+#include "tests/fake_efa/budget.h"
 #include "tests/fake_efa/objects.h"
 #include "tests/fake_efa/segment.h"
 #include "tests/fake_efa/stats.h"
@@ -20,6 +21,7 @@ struct HostState {
   Gid gid;  // of device 0
   Segment& segment = create_segment(gid);
   Stats stats;
+  Budget budget{Settings::from_environment().host_path};
   std::array<Device, kMaxDevices> devices{};
   std::array<std::array<QueuePair*, kMaxQueuePairs>, kMaxDevices> queue_pairs{};
   uint32_t last_domain = 0;

@@ -3,6 +3,8 @@
 #include <infiniband/verbs.h>
 
 #include <cstring>
+#include <fstream>
+#include <string>
 
 namespace stele::fake_efa {
 namespace {
@@ -18,6 +20,15 @@ bool Link::silent(const Destination& to) {
   if (status != Status::kOk) return status == Status::kNeverAnswered;
   return to.queue_pair < kMaxQueuePairs &&
          segment_->queue_pairs.at(peer_.device).at(to.queue_pair).blackhole;
+}
+
+bool Link::peer_stopped() const {
+  std::ifstream file("/proc/" + std::to_string(peer_.pid) + "/stat");
+  std::string line;
+  std::getline(file, line);
+  // The state follows the program's name, which may hold any character.
+  const size_t name_end = line.rfind(')');
+  return name_end != std::string::npos && line.compare(name_end, 3, ") T") == 0;
 }
 
 Status Link::transfer(const Destination& to, const Transfer& transfer) {

@@ -36,6 +36,7 @@ class Link {
 
   // True if the peer is not a fake device, may not be opened, or drops all traffic.
   bool silent(const Destination& to);
+  bool peer_stopped() const;
 
   Status transfer(const Destination& to, const Transfer& transfer);
   Status send(const Destination& to, uint32_t from_queue_pair, std::span<const iovec> parts,

@@ -41,6 +41,10 @@ struct Domain : ibv_pd {
   uint32_t users = 0;
 };
 
+struct Region : ibv_mr {
+  uint64_t pages = 0;
+};
+
 struct AddressHandle : ibv_ah {
   std::shared_ptr<Link> link;  // shared with the requests in flight
 };
@@ -54,7 +58,7 @@ struct Channel : ibv_comp_channel {
 };
 
 struct Completion {
-  QueuePair* queue_pair = nullptr;
+  QueuePair* queue_pair = nullptr;  // null once it has been destroyed
   uint64_t id = 0;
   Status status = Status::kOk;
   ibv_wc_opcode opcode = IBV_WC_SEND;  // rdma-core's EFA driver calls a read a send too
@@ -131,6 +135,7 @@ struct QueuePair : ibv_qp_ex {
   ibv_qp_cap limits{};
   uint64_t operations = 0;  // the IBV_QP_EX_WITH_* bits asked for
   bool signal_all = false;
+  bool low_latency = false;
   uint64_t random_state = 0;
   // A request holds its place in its queue until its completion has been polled.
   uint32_t sends_held = 0;

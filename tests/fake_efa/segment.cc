@@ -68,7 +68,7 @@ Segment& create_segment(Gid& gid) {
   if (segment == nullptr) {
     cannot_start(std::string("cannot make shared memory: ") + std::strerror(errno));
   }
-  gid = {.pid = getpid(), .segment_fd = fd, .nonce = unpredictable_number()};
+  gid = {.pid = getpid(), .segment_fd = static_cast<uint32_t>(fd), .nonce = unpredictable_number()};
   segment->nonce = gid.nonce;
   segment->nonce_address = reinterpret_cast<uint64_t>(&segment->nonce);
   return *segment;

@@ -15,8 +15,6 @@
 
 namespace stele::fake_efa {
 
-inline constexpr uint32_t kMaxQueuePairs = 256;  // on each device
-inline constexpr uint32_t kMaxAddressHandles = 1024;
 inline constexpr uint32_t kMaxRegions = 1 << 14;  // a key's low bits are its index
 inline constexpr uint32_t kMaxSendBytes = 8928;
 inline constexpr uint16_t kNoAddressHandle = 0xffff;
@@ -26,7 +24,8 @@ struct Gid {
   std::array<uint8_t, 3> prefix = {0xfe, 0x80, 0xfa};
   uint8_t device = 0;
   int32_t pid = 0;
-  int32_t segment_fd = 0;
+  uint32_t segment_fd : 24 = 0;
+  uint32_t zone : 8 = 0;
   uint32_t nonce = 0;  // tells the process from a later one with the same id
 
   uint64_t identity() const {

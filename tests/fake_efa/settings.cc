@@ -37,6 +37,10 @@ void override_from(const std::string& name, uint64_t least, uint64_t most, Numbe
   setting = number_variable<Number>(name, least, most).value_or(setting);
 }
 
+void override_switch(const std::string& name, bool& setting) {
+  setting = number_variable<uint32_t>(name, 0, 1).value_or(setting ? 1 : 0) == 1;
+}
+
 Capabilities capabilities_variable() {
   const std::string_view text = variable("CAPS");
   if (text.empty() || text == "full") return Capabilities::kFull;
@@ -58,7 +62,20 @@ Settings Settings::from_environment() {
   override_from("MEMLOCK", 0, kAny, settings.memlock_bytes);
   override_from("DEVICES", 0, kMaxDevices, settings.devices);
   settings.capabilities = capabilities_variable();
-  settings.blackhole = number_variable<uint32_t>("BLACKHOLE", 0, 1) == 1U;
+  override_switch("BLACKHOLE", settings.blackhole);
+  override_from("GIVE_UP_MS", 0, 600'000, settings.give_up_ms);
+  override_switch("STOPPED_IS_SILENT", settings.stopped_is_silent);
+  override_from("ZONE", 0, 255, settings.zone);
+  override_from("MAX_QUEUE_PAIRS", 0, kMaxQueuePairs, settings.max_queue_pairs);
+  override_from("MAX_HANDLES", 0, kMaxAddressHandles, settings.max_address_handles);
+  override_from("MAX_PAGES", 0, kAny, settings.max_pages);
+  override_from("MAX_WRITABLE_PAGES", 0, kAny, settings.max_writable_pages);
+  override_from("MAX_REGION", 1, kAny, settings.max_region_bytes);
+  override_from("MAX_BATCH", 1, settings.max_batch, settings.max_batch);
+  override_switch("LOW_LATENCY", settings.low_latency);
+  override_switch("NOTIFICATIONS", settings.notifications);
+  override_switch("UNSOLICITED_RECEIVE", settings.unsolicited_receive);
+  settings.host_path = variable("HOST");
   settings.stats_path = variable("STATS");
   return settings;
 }

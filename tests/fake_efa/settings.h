@@ -9,6 +9,9 @@
 namespace stele::fake_efa {
 
 inline constexpr uint32_t kMaxDevices = 16;
+// On each device.
+inline constexpr uint32_t kMaxQueuePairs = 256;
+inline constexpr uint32_t kMaxAddressHandles = 1024;
 
 enum class Capabilities { kNoRead, kReadOnly, kFull };
 
@@ -22,6 +25,19 @@ struct Settings {
   Capabilities capabilities = Capabilities::kFull;
   uint32_t devices = 1;
   bool blackhole = false;
+  uint64_t give_up_ms = 100;  // on a silent peer
+  bool stopped_is_silent = false;
+  uint32_t zone = 0;
+  uint32_t max_queue_pairs = kMaxQueuePairs;
+  uint32_t max_address_handles = kMaxAddressHandles;
+  uint64_t max_pages = 24'000'000;
+  uint64_t max_writable_pages = uint64_t{1} << 20;  // in one region
+  uint64_t max_region_bytes = uint64_t{192} << 30;
+  uint32_t max_batch = std::numeric_limits<uint32_t>::max();  // requests for one doorbell
+  bool low_latency = true;
+  bool notifications = true;
+  bool unsolicited_receive = true;
+  std::string host_path;
   std::string stats_path;
 
   // Ends the process if a variable has a bad value.

@@ -13,15 +13,22 @@ namespace stele::fake_efa {
 namespace {
 
 // A line is a name, spaces, and a number that ends at a fixed column.
-constexpr size_t kNameColumns = 19;
+constexpr size_t kNameColumns = 27;
 constexpr size_t kNumberColumns = 20;
 constexpr size_t kLineBytes = kNameColumns + kNumberColumns + 1;
 constexpr size_t kStatsFileBytes = kLineBytes * Stats::kCounters;
 
 std::string counter_name(size_t counter) {
-  constexpr std::array<const char*, Stats::kReadsOfDevice> kNames = {
-      "reads", "read_bytes",      "failed_reads",    "doorbells",
-      "sends", "address_handles", "registered_bytes"};
+  constexpr std::array<const char*, Stats::kReadsOfDevice> kNames = {"reads",
+                                                                     "read_bytes",
+                                                                     "failed_reads",
+                                                                     "doorbells",
+                                                                     "sends",
+                                                                     "address_handles",
+                                                                     "registered_bytes",
+                                                                     "remotely_writable_bytes",
+                                                                     "queue_pairs",
+                                                                     "low_latency_queue_pairs"};
   if (counter < kNames.size()) return kNames.at(counter);
   return "reads_fake_efa" + std::to_string(counter - kNames.size());
 }

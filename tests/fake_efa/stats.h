@@ -21,6 +21,9 @@ class Stats {
     kSends,
     kAddressHandles,
     kRegisteredBytes,
+    kRemotelyWritableBytes,
+    kQueuePairs,
+    kLowLatencyQueuePairs,
     kReadsOfDevice,  // plus the device's index
     kCounters = kReadsOfDevice + kMaxDevices,
   };

@@ -52,6 +52,7 @@ int poll_next(ibv_cq_ex* handle) {
   if (queue.entries.empty()) return ENOENT;
   queue.current = queue.entries.front();
   queue.entries.pop_front();
+  if (queue.current.queue_pair == nullptr) return EINVAL;
   QueuePair& queue_pair = *queue.current.queue_pair;
   --(queue.current.opcode == IBV_WC_RECV ? queue_pair.receives_held : queue_pair.sends_held);
   queue.wr_id = queue.current.id;
@@ -73,7 +74,8 @@ int poll_many(ibv_cq* handle, int most, ibv_wc* into) {
   CompletionQueue& queue = CompletionQueue::of(handle);
   const std::lock_guard lock(queue.polling);
   int count = 0;
-  for (; count < most && poll_next(&queue) == 0; ++count) {
+  for (; count < most; ++count) {
+    if (const int error = poll_next(&queue)) return count > 0 || error == ENOENT ? count : -error;
     const Completion& completion = queue.current;
     ibv_wc& entry = into[count];
     entry = {};
@@ -113,6 +115,9 @@ Result read_field(ibv_cq_ex* queue) {
 
 ibv_cq_ex* create_queue(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   if ((attributes->wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) != 0) return refuse(EOPNOTSUPP);
+  if (attributes->channel != nullptr && !Context::of(context).settings.notifications) {
+    return refuse(EOPNOTSUPP);
+  }
   if (attributes->cqe == 0 || attributes->cqe > kMaxCompletions) return refuse(EINVAL);
   auto* queue = new CompletionQueue{};
   queue->context = context;

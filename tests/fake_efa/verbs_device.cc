@@ -14,7 +14,8 @@ namespace {
 // EFADV_DEVICE_ATTR_CAPS_* bits, of which older headers lack the last two.
 constexpr uint32_t kCanRead = 1 << 0;
 constexpr uint32_t kCanRetryAndNameSender = 1 << 1 | 1 << 2;
-constexpr uint32_t kCanWrite = 1 << 3 | 1 << 4;
+constexpr uint32_t kCanWrite = 1 << 3;
+constexpr uint32_t kCanReceiveUnsolicited = 1 << 4;
 
 struct Generation {
   uint32_t part_id;
@@ -26,7 +27,8 @@ Generation generation_of(const Settings& settings) {
   if (settings.capabilities == Capabilities::kReadOnly) {
     return {0xefa1, kCanRetryAndNameSender | kCanRead};
   }
-  return {0xefa2, kCanRetryAndNameSender | kCanRead | kCanWrite};
+  return {0xefa2, kCanRetryAndNameSender | kCanRead | kCanWrite |
+                      (settings.unsolicited_receive ? kCanReceiveUnsolicited : 0)};
 }
 
 // The caller's headers may be older or newer than ours, and its struct shorter or longer.
@@ -107,6 +109,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->settings = Settings::from_environment();
   context->gid = host.gid;
   context->gid.device = static_cast<uint8_t>(static_cast<Device*>(device)->index);
+  context->gid.zone = context->settings.zone;
   context->sz = sizeof(verbs_context);
   context->query_port = describe_port;
   context->context.device = device;
@@ -130,11 +133,11 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   *device_attr = {};
   std::string("fake").copy(device_attr->fw_ver, sizeof(device_attr->fw_ver) - 1);
   device_attr->node_guid = ibv_get_device_guid(context->device);
-  device_attr->max_mr_size = uint64_t{192} << 30;
+  device_attr->max_mr_size = settings.max_region_bytes;
   device_attr->page_size_cap = ~uint64_t{4095};
   device_attr->vendor_id = 0x1d0f;
   device_attr->vendor_part_id = generation_of(settings).part_id;
-  device_attr->max_qp = kMaxQueuePairs;
+  device_attr->max_qp = static_cast<int>(settings.max_queue_pairs);
   device_attr->max_qp_wr = static_cast<int>(std::min(settings.queue_depth, kMaxReceives));
   device_attr->max_sge = kMaxScatter;
   device_attr->max_sge_rd = 1;
@@ -142,13 +145,14 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   device_attr->max_cqe = kMaxCompletions;
   device_attr->max_mr = kMaxRegions;
   device_attr->max_pd = 256;
-  device_attr->max_ah = kMaxAddressHandles;
+  device_attr->max_ah = static_cast<int>(settings.max_address_handles);
   device_attr->max_pkeys = 1;
   device_attr->phys_port_cnt = 1;
   return 0;
 }
 
 int efadv_query_device(ibv_context* ibvctx, efadv_device_attr* attr, uint32_t inlen) {
+  if (inlen < offsetof(efadv_device_attr, inline_buf_size) + sizeof(uint16_t)) return EINVAL;
   const Settings& settings = Context::of(ibvctx).settings;
   efadv_device_attr attributes{};
   attributes.max_sq_wr = settings.queue_depth;

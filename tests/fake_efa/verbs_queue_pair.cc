@@ -2,11 +2,51 @@
 #include <infiniband/efadv.h>
 
 #include <algorithm>
+#include <cstring>
+#include <span>
 
 #include "tests/fake_efa/host.h"
 
 namespace stele::fake_efa {
 namespace {
+
+// The start of efadv_qp_init_attr as rdma-core 55 has it, whichever headers this is built with.
+struct DriverAttributes {
+  uint64_t comp_mask;
+  uint32_t type;
+  uint16_t flags;
+  uint8_t service_level;
+  uint8_t reserved;
+};
+
+constexpr uint16_t kUnsolicitedReceiveFlag = 1 << 0;
+constexpr uint8_t kLowLatencyLevel = 8;
+
+// Returns an errno. The caller's struct may be shorter than ours, or longer if the rest is clear.
+int read_driver_attributes(const Settings& settings, std::span<const char> given,
+                           DriverAttributes& into) {
+  if (given.size() < offsetof(DriverAttributes, flags)) return EINVAL;
+  const size_t known = std::min(given.size(), sizeof into);
+  std::memcpy(&into, given.data(), known);
+  const bool rest_clear =
+      std::ranges::all_of(given.subspan(known), [](char byte) { return byte == 0; });
+  if (into.comp_mask != 0 || into.reserved != 0 || !rest_clear) return EINVAL;
+
+  const bool unsolicited =
+      settings.capabilities == Capabilities::kFull && settings.unsolicited_receive;
+  if (into.type != EFADV_QP_DRIVER_TYPE_SRD ||
+      (into.flags & ~(unsolicited ? kUnsolicitedReceiveFlag : 0)) != 0) {
+    return EOPNOTSUPP;
+  }
+  const bool level_exists =
+      into.service_level == 0 || (into.service_level == kLowLatencyLevel && settings.low_latency);
+  return level_exists ? 0 : EINVAL;
+}
+
+void count_queue_pair(Stats& stats, const QueuePair& queue_pair, int64_t change) {
+  stats.add(Stats::kQueuePairs, change);
+  if (queue_pair.low_latency) stats.add(Stats::kLowLatencyQueuePairs, change);
+}
 
 uint64_t supported_operations(const Settings& settings) {
   uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
@@ -63,9 +103,12 @@ QueuePairEntry& entry_of(Host& host, const QueuePair& queue_pair) {
 extern "C" {
 
 ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
-                           efadv_qp_init_attr* efa_attr, uint32_t /*inlen*/) {
+                           efadv_qp_init_attr* efa_attr, uint32_t inlen) {
   const Context& context = Context::of(ibvctx);
-  if (efa_attr->driver_qp_type != EFADV_QP_DRIVER_TYPE_SRD) return refuse(EOPNOTSUPP);
+  DriverAttributes driver{};
+  const std::span given(reinterpret_cast<const char*>(efa_attr), inlen);
+  if (const int error = read_driver_attributes(context.settings, given, driver))
+    return refuse(error);
   if (const int error = check_creation(context.settings, *attr_ex)) return refuse(error);
 
   Host& host = Host::get();
@@ -73,7 +116,10 @@ ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
   // The lowest free number, so that numbers recur and only the qkey tells their holders apart.
   auto& table = host.queue_pairs.at(context.gid.device);
   auto* slot = std::find(table.begin(), table.end(), nullptr);
-  if (slot == table.end()) return refuse(ENOMEM);
+  if (slot == table.end() || !host.budget.take(context.gid.device, Resource::kQueuePairs, 1,
+                                               context.settings.max_queue_pairs)) {
+    return refuse(ENOMEM);
+  }
 
   auto* queue_pair = new QueuePair{};
   *slot = queue_pair;
@@ -91,6 +137,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
   queue_pair->limits = attr_ex->cap;
   queue_pair->operations = requested_operations(*attr_ex);
   queue_pair->signal_all = attr_ex->sq_sig_all != 0;
+  queue_pair->low_latency = driver.service_level == kLowLatencyLevel;
   queue_pair->random_state = context.settings.seed.value_or(0) ^
                              uint64_t { queue_pair->device* kMaxQueuePairs + base.qp_num } << 48;
   install_posting_verbs(*queue_pair);
@@ -98,6 +145,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
   ++static_cast<Domain*>(base.pd)->users;
   ++CompletionQueue::of(base.send_cq).users;
   ++CompletionQueue::of(base.recv_cq).users;
+  count_queue_pair(host.stats, *queue_pair, 1);
   host.engine.start();
   return &base;
 }
@@ -139,10 +187,13 @@ int ibv_destroy_qp(ibv_qp* qp) {
   entry.blackhole = false;
   host.queue_pairs.at(queue_pair->device).at(qp->qp_num) = nullptr;
   host.engine.forget(*queue_pair);
+  host.budget.give_back(queue_pair->device, Resource::kQueuePairs, 1);
+  count_queue_pair(host.stats, *queue_pair, -1);
   for (ibv_cq* handle : {qp->send_cq, qp->recv_cq}) {
     CompletionQueue& queue = CompletionQueue::of(handle);
-    std::erase_if(queue.entries,
-                  [&](const Completion& done) { return done.queue_pair == queue_pair.get(); });
+    for (Completion& done : queue.entries) {
+      if (done.queue_pair == queue_pair.get()) done.queue_pair = nullptr;
+    }
     --queue.users;
   }
   --static_cast<Domain*>(qp->pd)->users;

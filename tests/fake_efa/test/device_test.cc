@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <fstream>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "tests/fake_efa/test/nic.h"
 
@@ -81,6 +83,20 @@ class StoppedTarget {
 
  private:
   pid_t pid_;
+};
+
+struct CounterFile {
+  ~CounterFile() { unlink(path.c_str()); }
+
+  std::map<std::string, int64_t> read() const {
+    std::map<std::string, int64_t> values;
+    std::ifstream file(path);
+    for (std::string name; file >> name;) file >> values[name];
+    return values;
+  }
+
+  std::string path = testing::TempDir() + "fake-efa-stats." + std::to_string(getpid()) + "." +
+                     testing::UnitTest::GetInstance()->current_test_info()->name();
 };
 
 bool turns_readable(int fd, int timeout_ms) {
@@ -229,24 +245,117 @@ TEST(FakeEfa, ABlackholeOnEitherSideIsNeverAnswered) {
 }
 
 TEST(FakeEfa, CountsInAFile) {
-  const std::string path = testing::TempDir() + "fake-efa-stats." + std::to_string(getpid());
-  Pair pair({{"STATS", path}});
-  const auto counters = [&] {
-    std::map<std::string, int64_t> values;
-    std::ifstream file(path);
-    for (std::string name; file >> name;) file >> values[name];
-    return values;
-  };
-  auto before = counters();
+  const CounterFile file;
+  Pair pair({{"STATS", file.path}});
+  auto before = file.read();
   pair.completion_order();
   pair.target.close_handles();
-  auto after = counters();
-  unlink(path.c_str());
+  auto after = file.read();
   EXPECT_EQ(after["reads"] - before["reads"], Nic::kDepth);
   EXPECT_EQ(after["read_bytes"] - before["read_bytes"], Nic::kDepth * Nic::kBytes);
   EXPECT_EQ(after["doorbells"] - before["doorbells"], 1);
   EXPECT_EQ(before["address_handles"], 2);
   EXPECT_EQ(after["address_handles"], 1);
+}
+
+TEST(FakeEfa, HasNoAddressHandleForAnotherZoneOrForWhatIsNoDevice) {
+  Nic here('.');
+  Nic there('T', {{"ZONE", "1"}});
+  for (const ibv_gid& gid : {there.contact().gid, ibv_gid{}}) {
+    EXPECT_EQ(here.add_handle(gid), nullptr);
+    EXPECT_EQ(errno, EINVAL);
+  }
+  EXPECT_NE(there.add_handle(there.contact().gid), nullptr);
+}
+
+TEST(FakeEfa, LimitsPagesRegionsAndWritableRegions) {
+  Nic nic('.', {{"MAX_PAGES", "8"}, {"MAX_REGION", "20480"}, {"MAX_WRITABLE_PAGES", "2"}});
+  constexpr size_t kPage = 4096;
+  alignas(kPage) static std::array<char, 6 * kPage> memory;
+  const auto error_of = [&](size_t pages, int access) {
+    ibv_mr* region = ibv_reg_mr(nic.domain, memory.data(), pages * kPage, access);
+    if (region == nullptr) return errno;
+    nic.regions.push_back(region);
+    return 0;
+  };
+  constexpr int kWritable = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+  nic.close_region(nic.regions[0]);
+  EXPECT_EQ(error_of(6, 0), EINVAL);
+  EXPECT_EQ(error_of(3, kWritable), EINVAL);
+  EXPECT_EQ(error_of(2, kWritable), 0);
+  EXPECT_EQ(error_of(5, 0), 0);
+  EXPECT_EQ(error_of(2, 0), ENOMEM);
+  EXPECT_EQ(error_of(1, 0), 0);
+}
+
+TEST(FakeEfa, CountsTheBytesThatOthersMayWrite) {
+  const CounterFile file;
+  Nic nic('.', {{"STATS", file.path}});
+  EXPECT_EQ(file.read()["remotely_writable_bytes"], 0);
+  ibv_mr* region = nic.add_region(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+  EXPECT_EQ(file.read()["remotely_writable_bytes"], Nic::kBytes);
+  nic.close_region(region);
+  EXPECT_EQ(file.read()["remotely_writable_bytes"], 0);
+}
+
+TEST(FakeEfa, ChecksEveryByteOfAQueuePairsAttributes) {
+  // Sets one byte of an efadv_qp_init_attr that is said to be `length` long.
+  const auto error_of = [](const Nic& nic, size_t at, uint8_t value, uint32_t length = 32) {
+    alignas(8) std::array<uint8_t, 32> bytes{};
+    bytes.at(at) = value;
+    ibv_qp* made = nic.make_queue_pair(bytes.data(), length);
+    return made != nullptr ? ibv_destroy_qp(made) : errno;
+  };
+  constexpr size_t kMask = 0;
+  constexpr size_t kFlags = 12;
+  constexpr size_t kLevel = 14;
+  constexpr size_t kReserved = 15;
+  const Nic full('.');
+  EXPECT_EQ(error_of(full, kMask, 0, 8), EINVAL);
+  EXPECT_EQ(error_of(full, kMask, 1), EINVAL);
+  EXPECT_EQ(error_of(full, kReserved, 1), EINVAL);
+  EXPECT_EQ(error_of(full, 31, 1), EINVAL);
+  EXPECT_EQ(error_of(full, 31, 1, 16), 0);
+  EXPECT_EQ(error_of(full, kFlags, 0x80), EOPNOTSUPP);
+  EXPECT_EQ(error_of(full, kFlags, 1), 0);
+  EXPECT_EQ(error_of(full, kLevel, 3), EINVAL);
+  EXPECT_EQ(error_of(full, kLevel, 8), 0);
+  const Nic plain('.', {{"LOW_LATENCY", "0"}, {"UNSOLICITED_RECEIVE", "0"}});
+  EXPECT_EQ(error_of(plain, kFlags, 1), EOPNOTSUPP);
+  EXPECT_EQ(error_of(plain, kLevel, 8), EINVAL);
+}
+
+TEST(FakeEfa, MayRefuseACompletionChannel) {
+  const Nic nic('.', {{"NOTIFICATIONS", "0"}});
+  EXPECT_EQ(ibv_create_cq(nic.context, 1, nullptr, nic.channel, 0), nullptr);
+  EXPECT_EQ(errno, EOPNOTSUPP);
+}
+
+TEST(FakeEfa, ADestroyedQueuePairsCompletionsRemainAsErrors) {
+  Pair pair;
+  ASSERT_EQ(pair.reader.post({pair.read}), 0);
+  efadv_qp_init_attr srd{};
+  ibv_destroy_qp(
+      std::exchange(pair.reader.queue_pair, pair.reader.make_queue_pair(&srd, sizeof srd)));
+  ibv_wc completion{};
+  EXPECT_EQ(ibv_poll_cq(pair.reader.queue, 1, &completion), -EINVAL);
+  EXPECT_EQ(ibv_poll_cq(pair.reader.queue, 1, &completion), 0);
+}
+
+TEST(FakeEfa, RingsOnceForEachPartOfALongPost) {
+  const CounterFile file;
+  Pair pair({{"STATS", file.path}, {"MAX_BATCH", "10"}});
+  const int64_t before = file.read()["doorbells"];
+  pair.completion_order();
+  EXPECT_EQ(file.read()["doorbells"] - before, 7);
+}
+
+TEST(FakeEfa, CanTakeAStoppedProcessForAHungHost) {
+  Nic reader('.', {{"STOPPED_IS_SILENT", "1"}, {"GIVE_UP_MS", "300"}});
+  const StoppedTarget target(reader.contact().gid);
+  const auto start = std::chrono::steady_clock::now();
+  EXPECT_EQ(reader.status_of(reader.whole_read(target.told.contact)), 15U);
+  EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds(300));
 }
 
 TEST(FakeEfa, SaysWhyItStops) {

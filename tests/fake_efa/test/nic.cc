@@ -29,6 +29,8 @@ Nic::Nic(char fill, Variables settings, uint32_t completions) : memory(kBytes, f
   domain = ibv_alloc_pd(context);
   channel = ibv_create_comp_channel(context);
   queue = ibv_create_cq(context, static_cast<int>(completions), nullptr, channel, 0);
+  if (queue == nullptr)
+    queue = ibv_create_cq(context, static_cast<int>(completions), nullptr, nullptr, 0);
   must(add_region(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ) != nullptr, "ibv_reg_mr");
   create_queue_pair();
 }
@@ -43,7 +45,7 @@ Nic::~Nic() {
   ibv_close_device(context);
 }
 
-void Nic::create_queue_pair() {
+ibv_qp* Nic::make_queue_pair(void* driver, uint32_t bytes) const {
   ibv_qp_init_attr_ex attributes{.send_cq = queue,
                                  .recv_cq = queue,
                                  .cap = {.max_send_wr = kDepth, .max_send_sge = 1},
@@ -52,8 +54,12 @@ void Nic::create_queue_pair() {
                                  .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                                  .pd = domain,
                                  .send_ops_flags = IBV_QP_EX_WITH_RDMA_READ};
+  return efadv_create_qp_ex(context, &attributes, static_cast<efadv_qp_init_attr*>(driver), bytes);
+}
+
+void Nic::create_queue_pair() {
   efadv_qp_init_attr srd{.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
-  queue_pair = efadv_create_qp_ex(context, &attributes, &srd, sizeof(srd));
+  queue_pair = make_queue_pair(&srd, sizeof(srd));
   must(queue_pair != nullptr, "efadv_create_qp_ex");
 
   const auto enter = [&](ibv_qp_state state, int fields) {
@@ -87,7 +93,9 @@ void Nic::close_region(ibv_mr* region) {
 
 ibv_ah* Nic::add_handle(const ibv_gid& peer) {
   ibv_ah_attr attributes{.grh = {.dgid = peer}, .is_global = 1, .port_num = 1};
-  return handles_.emplace_back(ibv_create_ah(domain, &attributes));
+  ibv_ah* handle = ibv_create_ah(domain, &attributes);
+  if (handle != nullptr) handles_.push_back(handle);
+  return handle;
 }
 
 void Nic::close_handles() {

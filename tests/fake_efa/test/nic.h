@@ -45,6 +45,8 @@ class Nic {
   Contact contact() const;
   ibv_mr* add_region(int access);
   void close_region(ibv_mr* region);
+  // Not yet started. `driver` is an efadv_qp_init_attr of any version.
+  ibv_qp* make_queue_pair(void* driver, uint32_t bytes) const;
   ibv_ah* add_handle(const ibv_gid& peer);
   void close_handles();
 
