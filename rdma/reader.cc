@@ -9,23 +9,37 @@
 namespace stele::rdma {
 namespace {
 
-constexpr size_t kLandingPages = 16;
+constexpr size_t kFewestLandingPages = 16;
+constexpr size_t kSmallestUsefulPageBytes = 4096;
+
+// Two for each server give it one of its own, and leave as many to borrow.
+size_t landing_pages(size_t landing_bytes, size_t servers) {
+  return std::max(kFewestLandingPages,
+                  std::min(2 * servers, landing_bytes / kSmallestUsefulPageBytes));
+}
 
 constexpr uint32_t whole_words(uint32_t bytes) { return (bytes + 7) & ~7U; }
 
 }  // namespace
 
-Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison)
+Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison, size_t servers)
     : endpoint_(endpoint), limits_(endpoint.limits()), timeout_ns_(timeout_ns), poison_(poison) {
   if (limits_.synchronous) return;
   landing_ = endpoint.landing();
-  page_bytes_ = landing_.size() / kLandingPages & ~size_t{7};
-  page_users_.resize(kLandingPages);
+  const size_t pages = landing_pages(landing_.size(), servers);
+  page_bytes_ = landing_.size() / pages & ~size_t{7};
   limits_.max_read_bytes = std::min<size_t>(limits_.max_read_bytes, page_bytes_) & ~size_t{7};
   if (limits_.max_read_bytes == 0) throw Error("the device cannot read 8 bytes at once");
+  page_users_.resize(pages);
+  for (size_t page = pages; page-- > 0;) free_pages_.push_back(page);
+  page_quota_ = Quota(pages, servers);
+
   operations_.resize(limits_.queue_depth);
-  unposted_.reserve(limits_.queue_depth);
   for (uint32_t tag = limits_.queue_depth; tag-- > 0;) free_tags_.push_back(tag);
+  tag_quota_ = Quota(limits_.queue_depth, servers);
+
+  lanes_.resize(servers);
+  for (Lane& lane : lanes_) lane.unposted.reserve(tag_quota_.ceiling());
 }
 
 void Reader::read_now(std::span<const Read> reads) {
@@ -36,14 +50,19 @@ void Reader::read_now(std::span<const Read> reads) {
   for (const Read& read : reads) counts_.bytes += read.bytes;
 }
 
-void Reader::start(Batch& batch, int64_t now_ns) {
-  assert(!synchronous() && !batch.reads.empty() && batch.in_flight_ == 0);
+void Reader::start(Batch& batch, size_t server, int64_t now_ns) {
+  assert(!synchronous() && server < lanes_.size());
+  assert(!batch.reads.empty() && batch.in_flight_ == 0 && batch.next_uncut_ == nullptr);
+  batch.server_ = server;
   batch.failed.clear();
   batch.timed_out = false;
   batch.next_read_ = batch.next_byte_ = batch.in_flight_ = 0;
   batch.progress_ns_ = now_ns;
   active_.push_back(&batch);
-  post_more();
+  Lane& lane = lanes_[server];
+  (lane.last_uncut != nullptr ? lane.last_uncut->next_uncut_ : lane.first_uncut) = &batch;
+  lane.last_uncut = &batch;
+  post_more(lane);
 }
 
 bool Reader::poll(int64_t now_ns) {
@@ -53,7 +72,9 @@ bool Reader::poll(int64_t now_ns) {
     count = endpoint_.poll(completions);
     for (const Completion& done : std::span(completions).first(count)) complete(done, now_ns);
   }
-  post_more();
+  for (Lane& lane : lanes_) {
+    if (lane.first_uncut != nullptr || !lane.unposted.empty()) post_more(lane);
+  }
   finish_batches(now_ns);
   return total > 0;
 }
@@ -65,74 +86,78 @@ void Reader::forget(const Peer& peer) {
 }
 
 void Reader::cancel(Batch& batch) {
-  give_up(batch);
-  std::erase(active_, &batch);
-  first_uncut_ = 0;
+  if (std::erase(active_, &batch) > 0) give_up(batch);
   std::replace(finished_.begin(), finished_.end(), &batch, static_cast<Batch*>(nullptr));
 }
 
-void Reader::post_more() {
-  while (first_uncut_ < active_.size()) {
-    Batch& batch = *active_[first_uncut_];
-    if (batch.next_read_ == batch.reads.size()) {
-      ++first_uncut_;
-    } else if (!cut_operation(batch)) {
-      break;
-    }
+void Reader::post_more(Lane& lane) {
+  while (lane.first_uncut != nullptr && cut_operation(*lane.first_uncut)) {
   }
-  if (unposted_.empty()) return;
-  const size_t posted = endpoint_.post(unposted_);
-  assert(posted <= unposted_.size());
+  std::vector<Read>& unposted = lane.unposted;
+  if (unposted.empty()) return;
+  const size_t posted = endpoint_.post(unposted);
+  assert(posted <= unposted.size());
   counts_.doorbells += posted > 0 ? 1 : 0;
   counts_.reads += posted;
-  for (const Read& read : std::span(unposted_).first(posted)) counts_.bytes += read.bytes;
-  unposted_.erase(unposted_.begin(), unposted_.begin() + static_cast<ptrdiff_t>(posted));
+  for (const Read& read : std::span(unposted).first(posted)) counts_.bytes += read.bytes;
+  unposted.erase(unposted.begin(), unposted.begin() + static_cast<ptrdiff_t>(posted));
 }
 
 bool Reader::cut_operation(Batch& batch) {
-  if (free_tags_.empty()) return false;
+  const size_t server = batch.server_;
+  if (!tag_quota_.allows(server)) return false;
   const Read& read = batch.reads[batch.next_read_];
   assert(read.offset % 8 == 0 && read.bytes > 0 && read.peer == batch.reads.front().peer);
   const uint32_t bytes = std::min(read.bytes - batch.next_byte_, limits_.max_read_bytes);
   // Whole words, so that even the shortest read covers the poison.
-  char* landing = take_landing(whole_words(bytes));
+  char* landing = take_landing(server, whole_words(bytes));
   if (landing == nullptr) return false;
   if (poison_ != 0) std::memcpy(landing, &poison_, sizeof poison_);
 
+  tag_quota_.take(server);
   const uint32_t tag = free_tags_.back();
   free_tags_.pop_back();
   assert(operations_[tag].landing == nullptr);
-  operations_[tag] = {&batch, static_cast<uint32_t>(batch.next_read_), bytes, landing,
-                      read.into + batch.next_byte_};
-  unposted_.push_back(
+  Lane& lane = lanes_[server];
+  operations_[tag] = {.batch = &batch,
+                      .read = static_cast<uint32_t>(batch.next_read_),
+                      .bytes = bytes,
+                      .landing = landing,
+                      .into = read.into + batch.next_byte_,
+                      .server = static_cast<uint32_t>(server),
+                      .page = static_cast<uint32_t>(lane.page)};
+  lane.unposted.push_back(
       {read.peer, read.offset + batch.next_byte_, landing, whole_words(bytes), tag});
   ++batch.in_flight_;
   batch.next_byte_ += bytes;
   if (batch.next_byte_ == read.bytes) {
-    ++batch.next_read_;
     batch.next_byte_ = 0;
+    if (++batch.next_read_ == batch.reads.size()) stop_cutting(batch);
   }
   return true;
 }
 
-char* Reader::take_landing(size_t bytes) {
-  if (page_users_[page_] == 0 || page_used_bytes_ + bytes > page_bytes_) {
-    const auto unused = std::find(page_users_.begin(), page_users_.end(), 0);
-    if (unused == page_users_.end()) return nullptr;
-    page_ = unused - page_users_.begin();
-    page_used_bytes_ = 0;
+char* Reader::take_landing(size_t server, size_t bytes) {
+  Lane& lane = lanes_[server];
+  if (lane.page == kNoPage || lane.page_used_bytes + bytes > page_bytes_) {
+    if (!page_quota_.allows(server)) return nullptr;
+    page_quota_.take(server);
+    lane.page = free_pages_.back();
+    free_pages_.pop_back();
+    assert(page_users_[lane.page] == 0);
+    lane.page_used_bytes = 0;
   }
-  assert(page_used_bytes_ + bytes <= page_bytes_);
-  ++page_users_[page_];
-  return landing_.data() + page_ * page_bytes_ +
-         std::exchange(page_used_bytes_, page_used_bytes_ + bytes);
+  assert(lane.page_used_bytes + bytes <= page_bytes_);
+  ++page_users_[lane.page];
+  return landing_.data() + lane.page * page_bytes_ +
+         std::exchange(lane.page_used_bytes, lane.page_used_bytes + bytes);
 }
 
 void Reader::complete(const Completion& completion, int64_t now_ns) {
   if (completion.tag >= operations_.size()) return;
   const Operation& operation = operations_[completion.tag];
   if (operation.landing == nullptr) return;
-  last_completion_ns_ = now_ns;
+  last_completion_ns_ = lanes_[operation.server].last_completion_ns = now_ns;
   if (Batch* batch = operation.batch) {
     const bool unwritten =
         poison_ != 0 && std::memcmp(operation.landing, &poison_, sizeof poison_) == 0;
@@ -149,14 +174,22 @@ void Reader::complete(const Completion& completion, int64_t now_ns) {
 }
 
 void Reader::release(uint32_t tag) {
-  assert(operations_[tag].landing != nullptr);
-  --page_users_[(operations_[tag].landing - landing_.data()) / page_bytes_];
-  operations_[tag] = {};
+  Operation& operation = operations_[tag];
+  assert(operation.landing != nullptr);
+  operation.batch = nullptr;
+  operation.landing = nullptr;
   free_tags_.push_back(tag);
+  tag_quota_.give_back(operation.server);
+
+  if (--page_users_[operation.page] > 0) return;
+  free_pages_.push_back(operation.page);
+  page_quota_.give_back(operation.server);
+  if (Lane& lane = lanes_[operation.server]; lane.page == operation.page) lane.page = kNoPage;
 }
 
 void Reader::give_up(Batch& batch) {
-  std::erase_if(unposted_, [&](const Read& read) {
+  if (batch.next_read_ < batch.reads.size()) stop_cutting(batch);
+  std::erase_if(lanes_[batch.server_].unposted, [&](const Read& read) {
     if (operations_[read.tag].batch != &batch) return false;
     release(read.tag);
     return true;
@@ -169,21 +202,38 @@ void Reader::give_up(Batch& batch) {
   batch.in_flight_ = 0;
 }
 
+void Reader::stop_cutting(Batch& batch) {
+  Lane& lane = lanes_[batch.server_];
+  Batch* previous = nullptr;
+  Batch** link = &lane.first_uncut;
+  while (*link != &batch) {
+    assert(*link != nullptr);
+    previous = *link;
+    link = &previous->next_uncut_;
+  }
+  *link = std::exchange(batch.next_uncut_, nullptr);
+  if (lane.last_uncut == &batch) lane.last_uncut = previous;
+}
+
+// A batch that only waits its turn is not late while those ahead of it get on. They are its own
+// server's, unless there are so many servers that this one holds nothing at all.
+int64_t Reader::last_progress_ns(const Batch& batch) const {
+  if (batch.in_flight_ > 0) return batch.progress_ns_;
+  const bool behind_its_own = tag_quota_.held(batch.server_) > 0;
+  return std::max(batch.progress_ns_,
+                  behind_its_own ? lanes_[batch.server_].last_completion_ns : last_completion_ns_);
+}
+
 void Reader::finish_batches(int64_t now_ns) {
   std::erase_if(active_, [&](Batch* batch) {
     if (batch->in_flight_ > 0 || batch->next_read_ < batch->reads.size()) {
-      // One that only waits its turn is not late while the others get on.
-      if (batch->in_flight_ == 0) {
-        batch->progress_ns_ = std::max(batch->progress_ns_, last_completion_ns_);
-      }
+      batch->progress_ns_ = last_progress_ns(*batch);
       if (now_ns - batch->progress_ns_ < timeout_ns_) return false;
       give_up(*batch);
     }
     finished_.push_back(batch);
     return true;
   });
-  if (finished_.empty()) return;
-  first_uncut_ = 0;
   for (Batch* batch : finished_) {
     if (batch != nullptr) batch->on_done();
   }

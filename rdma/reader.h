@@ -4,14 +4,19 @@
 // their read has completed. So a batch that is given up on leaves the caller's memory alone, while
 // its landing space and tags stay reserved until the completions arrive.
 //
+// Those may never come, so each server has a queue of its own and a Quota of both. What a server's
+// earlier peers left in flight counts against it. A silent server thus holds up only itself.
+//
 // It reads no clock and never waits: the owner calls poll() for as long as busy() holds.
 #pragma once
 
 #include <atomic>
 #include <cassert>
+#include <limits>
 #include <span>
 #include <vector>
 
+#include "rdma/quota.h"
 #include "rdma/transport.h"
 
 namespace stele::rdma {
@@ -34,6 +39,8 @@ class Batch {
  private:
   friend class Reader;
 
+  size_t server_ = 0;
+  Batch* next_uncut_ = nullptr;
   size_t next_read_ = 0;
   uint32_t next_byte_ = 0;
   uint32_t in_flight_ = 0;
@@ -57,8 +64,8 @@ class Reader {
  public:
   // A batch times out after `timeout_ns` without progress. One provider reports success without
   // writing, so `poison`, a random number, goes into the landing space before each read, and a
-  // read that leaves it there has failed. Zero turns that off.
-  Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison);
+  // read that leaves it there has failed. Zero turns that off. Servers are numbered from 0.
+  Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison, size_t servers);
 
   bool synchronous() const { return limits_.synchronous; }
   // Only if synchronous().
@@ -76,7 +83,7 @@ class Reader {
   }
 
   // Only if not synchronous(). `batch` has at least one read.
-  void start(Batch& batch, int64_t now_ns);
+  void start(Batch& batch, size_t server, int64_t now_ns);
   // Returns whether anything completed.
   bool poll(int64_t now_ns);
   bool busy() const { return !active_.empty(); }
@@ -99,14 +106,31 @@ class Reader {
     uint32_t bytes;
     char* landing;  // null if the tag is free
     char* into;
+    uint32_t server;
+    uint32_t page;
   };
 
-  void post_more();
+  static constexpr size_t kNoPage = std::numeric_limits<size_t>::max();
+
+  // One server's reads on their way to the device.
+  struct Lane {
+    // The batches with reads left to cut into operations, oldest first.
+    Batch* first_uncut = nullptr;
+    Batch* last_uncut = nullptr;
+    std::vector<Read> unposted;
+    size_t page = kNoPage;  // the one that it is filling
+    size_t page_used_bytes = 0;
+    int64_t last_completion_ns = 0;
+  };
+
+  void post_more(Lane& lane);
   bool cut_operation(Batch& batch);
-  char* take_landing(size_t bytes);
+  char* take_landing(size_t server, size_t bytes);
   void complete(const Completion& completion, int64_t now_ns);
   void release(uint32_t tag);
   void give_up(Batch& batch);
+  void stop_cutting(Batch& batch);
+  int64_t last_progress_ns(const Batch& batch) const;
   void finish_batches(int64_t now_ns);
 
   Endpoint& endpoint_;
@@ -115,19 +139,21 @@ class Reader {
   uint64_t poison_;
   ReadCounts counts_;
 
-  // Landing space is cut into pages, each filled from its start and free when its reads are done.
+  // Landing space is cut into pages. One server fills a page from its start, and it is free again
+  // when its reads are done.
   std::span<char> landing_;
   size_t page_bytes_ = 0;
   std::vector<uint32_t> page_users_;
-  size_t page_ = 0;
-  size_t page_used_bytes_ = 0;
+  std::vector<size_t> free_pages_;
+  Quota page_quota_;
 
   std::vector<Operation> operations_;
   std::vector<uint32_t> free_tags_;
-  std::vector<Read> unposted_;
+  Quota tag_quota_;
+
+  std::vector<Lane> lanes_;     // by server
   std::vector<Batch*> active_;  // oldest first; at most one for each client and server
   std::vector<Batch*> finished_;
-  size_t first_uncut_ = 0;  // no batch before this place in active_ has reads left to cut
   int64_t last_completion_ns_ = 0;
 };
 

@@ -15,12 +15,13 @@ constexpr int64_t kLongestSleepNs = 5 * kMillisecond;
 
 }  // namespace
 
-FabricPort::FabricPort(net::Loop& loop, std::unique_ptr<rdma::Endpoint> endpoint,
-                       int64_t read_timeout_ns)
+FabricDriver::FabricDriver(net::Loop& loop, std::unique_ptr<rdma::Endpoint> endpoint,
+                           int64_t read_timeout_ns, size_t servers)
     : loop_(loop),
       endpoint_(std::move(endpoint)),
       reader_(*endpoint_, read_timeout_ns,
-              protocol::enforced(protocol::Safeguard::kPoisonedLanding) ? loop.random() | 1 : 0),
+              protocol::enforced(protocol::Safeguard::kPoisonedLanding) ? loop.random() | 1 : 0,
+              servers),
       timer_(loop.timer([this] { poll(); })) {
   if (const int fd = endpoint_->wait_fd(); fd >= 0) {
     watch_ = loop.watch(fd, [this] {
@@ -30,18 +31,18 @@ FabricPort::FabricPort(net::Loop& loop, std::unique_ptr<rdma::Endpoint> endpoint
   }
 }
 
-void FabricPort::start(rdma::Batch& batch) {
-  reader_.start(batch, loop_.now_ns());
+void FabricDriver::start(rdma::Batch& batch, size_t server) {
+  reader_.start(batch, server, loop_.now_ns());
   empty_polls_ = 0;
   timer_->start(0);
 }
 
-void FabricPort::disconnect(std::unique_ptr<rdma::Peer> peer) {
+void FabricDriver::disconnect(std::unique_ptr<rdma::Peer> peer) {
   reader_.forget(*peer);
   timer_->start(0);
 }
 
-void FabricPort::poll() {
+void FabricDriver::poll() {
   if (reader_.synchronous()) return;
   empty_polls_ = reader_.poll(loop_.now_ns()) ? 0 : empty_polls_ + 1;
   if (!reader_.busy()) return timer_->cancel();

@@ -9,27 +9,32 @@ SessionSet::SessionSet(net::Loop& loop, const Config& config, size_t thread, End
     : config_(config), thread_(thread), abort_(std::move(abort)), slots_(config.servers.size()) {
   const int64_t read_timeout_ns = static_cast<int64_t>(config.read_timeout_ms) * kMillisecond;
   for (auto& endpoint : best_first) {
-    ports_.push_back(std::make_unique<FabricPort>(loop, std::move(endpoint), read_timeout_ns));
+    drivers_.push_back(std::make_unique<FabricDriver>(loop, std::move(endpoint), read_timeout_ns,
+                                                      config.servers.size()));
   }
+  ports_.resize(config.servers.size());
   for (size_t shard = 0; shard < config.servers.size(); ++shard) {
+    for (const auto& driver : drivers_) {
+      ports_[shard].push_back(std::make_unique<FabricPort>(*driver, shard));
+    }
     sessions_.push_back(
-        std::make_unique<Session>(loop, config, shard, thread, ports_, descriptors));
+        std::make_unique<Session>(loop, config, shard, thread, ports_[shard], descriptors));
     sessions_.back()->observe(*this);
   }
 }
 
 rdma::ReadCounts SessionSet::read_counts() const {
   rdma::ReadCounts sum;
-  for (const auto& port : ports_) sum += port->reader().counts();
+  for (const auto& driver : drivers_) sum += driver->reader().counts();
   return sum;
 }
 
 void SessionSet::reset_read_counts() {
-  for (const auto& port : ports_) port->reader().reset_counts();
+  for (const auto& driver : drivers_) driver->reader().reset_counts();
 }
 
 void SessionSet::cancel_reads() {
-  for (const auto& port : ports_) port->reader().cancel_all();
+  for (const auto& driver : drivers_) driver->reader().cancel_all();
 }
 
 void SessionSet::on_greeted(Session& session) {
@@ -55,11 +60,11 @@ void SessionSet::warn_of_unserved_slots() const {
 }
 
 void SessionSet::require_named_fabric(const Session& session) const {
-  if (config_.fabric == "auto" || ports_.empty() || !abort_) return;
+  if (config_.fabric == "auto" || drivers_.empty() || !abort_) return;
   std::string names;
   for (const std::string& name : session.connection().greeting().fabrics) {
-    for (const auto& port : ports_) {
-      if (port->endpoint().name() == name) return;
+    for (const auto& driver : drivers_) {
+      if (driver->endpoint().name() == name) return;
     }
     names.append(" ").append(name);
   }

@@ -1,4 +1,4 @@
-// One thread's sessions, one with each server, the fabric ports that they share, and the map of
+// One thread's sessions, one with each server, the fabrics that they share, and the map of
 // which server owns which keys.
 #pragma once
 
@@ -50,7 +50,8 @@ class SessionSet final : Session::Observer {
   size_t thread_;
   Abort abort_;
   protocol::SlotMap slots_;
-  std::vector<std::unique_ptr<FabricPort>> ports_;
+  std::vector<std::unique_ptr<FabricDriver>> drivers_;           // best first
+  std::vector<std::vector<std::unique_ptr<FabricPort>>> ports_;  // by shard, then as drivers_
   std::vector<std::unique_ptr<Session>> sessions_;
 };
 

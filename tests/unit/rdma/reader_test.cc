@@ -24,7 +24,7 @@ class ReaderTest : public testing::Test, protected Endpoint {
   void start(Job& job, uint64_t offset, uint32_t bytes) {
     job.bytes.assign(bytes, '?');
     job.reads = {{nullptr, offset, job.bytes.data(), bytes, 0}};
-    reader_.start(job, 0);
+    reader_.start(job, 0, 0);
   }
 
   std::string_view name() const override { return "scripted"; }
@@ -60,7 +60,7 @@ class ReaderTest : public testing::Test, protected Endpoint {
   std::vector<Read> posted_;
   bool completing_ = true;
   bool writing_ = true;
-  Reader reader_{*this, kTimeoutNs, 0x5eed};
+  Reader reader_{*this, kTimeoutNs, 0x5eed, 1};
   Job job_;
 };
 
