@@ -12,7 +12,7 @@ x-efa: &efa
       hard: -1
 
 x-settings: &settings
-  # Named outright, so that a missing device is an error. The image's libfabric has no efa-direct.
+  # Named outright, so that a missing device is an error.
   STELE_FABRIC: ${STELE_FABRIC:-srd}
   STELE_REQUIREPASS: ${STELE_REQUIREPASS:?the server's port is published, so it needs a password}
 

@@ -6,6 +6,12 @@ metadata:
   name: app
 spec:
   replicas: 2
+  # A pod has its EFA device to itself, so a new one can start only when an old one has gone.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
   selector:
     matchLabels:
       app: app
@@ -13,8 +19,17 @@ spec:
     metadata:
       labels:
         app: app
+        stele-cache: stele
     spec:
       enableServiceLinks: false
+      # EFA traffic cannot leave an Availability Zone, so each pod joins the others in theirs.
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: topology.kubernetes.io/zone
+              labelSelector:
+                matchLabels:
+                  stele-cache: stele
       initContainers:
         - name: proxy
           image: stele:local
@@ -26,6 +41,9 @@ spec:
                 stele-server-0.stele-server:6380
                 stele-server-1.stele-server:6380
                 stele-server-2.stele-server:6380
+            # Named outright, so that a pod which cannot use its device fails, and says why.
+            - name: STELE_FABRIC
+              value: srd
             - name: STELE_SERVER_PASSWORD
               valueFrom:
                 secretKeyRef:

@@ -1,5 +1,5 @@
-# Three servers that split the hash slots evenly. They need the EFA device plugin, nodes in one
-# Availability Zone, the image in a registry of yours, and a password:
+# Three servers that split the hash slots evenly. They need the EFA device plugin, nodes with huge
+# pages and no limit on locked memory, the image in a registry of yours, and a password:
 #
 #   kubectl create secret generic stele --from-literal=password=...
 apiVersion: v1
@@ -32,8 +32,17 @@ spec:
     metadata:
       labels:
         app: stele-server
+        stele-cache: stele
     spec:
       enableServiceLinks: false
+      # EFA traffic cannot leave an Availability Zone, so each pod joins the others in theirs.
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: topology.kubernetes.io/zone
+              labelSelector:
+                matchLabels:
+                  stele-cache: stele
       containers:
         - name: server
           image: stele:local
@@ -51,6 +60,9 @@ spec:
                   fieldPath: metadata.name
             - name: SHARDS
               value: "3"
+            # Named outright, so that a pod which cannot register its arena fails, and says why.
+            - name: STELE_FABRIC
+              value: srd
             - name: STELE_MAXMEMORY
               value: 1gb
             - name: STELE_MAXMEMORY_POLICY
@@ -69,7 +81,9 @@ spec:
             requests:
               cpu: "1"
             limits:
-              # The arena, and as much again for the heap and the clients' buffers.
+              # The arena. Change it with STELE_MAXMEMORY.
+              hugepages-2Mi: 1Gi
+              # The heap and the clients' buffers, and the arena too if it gets no huge pages.
               memory: 2560Mi
               vpc.amazonaws.com/efa: 1
           securityContext:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import urllib.request
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -126,18 +127,21 @@ def test_kubernetes_manifests(lab: Lab) -> None:
     for container in (server, proxy):
         assert container["resources"]["limits"]["vpc.amazonaws.com/efa"] == 1
 
+    on_device = lab.environment(replace(FABRICS["srd"], device={}))
     proxy_env = container_env(proxy)
     for index in range(servers["spec"]["replicas"]):
         name = f"{servers['metadata']['name']}-{index}"
-        pod, env = Pod(lab), container_env(server, name)
+        pod, env = Pod(lab, on_device), container_env(server, name)
         node = pod.start(server["command"], env, 6380)
         node.wait_ready()
         assert pod.run(server["readinessProbe"]["exec"]["command"], env)
+        huge_pages = server["resources"]["limits"]["hugepages-2Mi"]
+        assert node.info("stele").number("arena_bytes") <= int(huge_pages.removesuffix("Gi")) << 30
         dns_name = f"{name}.{servers['spec']['serviceName']}:6380"
         proxy_env["STELE_SERVER"] = proxy_env["STELE_SERVER"].replace(dns_name, node.address)
     assert "stele-server" not in proxy_env["STELE_SERVER"]
 
-    pod = Pod(lab)
+    pod = Pod(lab, on_device)
     sidecar = pod.start(proxy["command"], proxy_env, 6379)
     sidecar.wait_ready()
     assert pod.run(proxy["livenessProbe"]["exec"]["command"], proxy_env)
@@ -146,6 +150,32 @@ def test_kubernetes_manifests(lab: Lab) -> None:
         eventually(lambda: client.batch(("SET", key, key) for key in keys) == ["OK"] * len(keys),
                    "every slot has a server")
         assert client("MGET", *keys) == [key.encode() for key in keys]
+        eventually(lambda: client("MGET", *keys) and client.info("stele").number("one_sided_gets"),
+                   "the sidecar reads one-sided")
+        assert client.info("stele")["fabric"] == "srd"
+
+
+def test_a_pod_that_cannot_pin_its_memory_fails(lab: Lab) -> None:
+    [server] = manifest("servers.yaml")["spec"]["template"]["spec"]["containers"]
+    [proxy] = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
+    pod = Pod(lab, lab.environment(replace(FABRICS["srd"], device={"MEMLOCK": "65536"})))
+    nowhere = {"STELE_SERVER": f"127.0.0.1:{lab.free_port()}"}
+    for node in (pod.start(server["command"], container_env(server, "stele-server-0"), 6380),
+                 pod.start(proxy["command"], {**container_env(proxy), **nowhere}, 6379)):
+        assert node.wait() > 0 and "cannot register" in node.log()
+
+
+def test_pods_keep_to_one_zone_and_an_update_needs_no_spare_device() -> None:
+    pods = [manifest(name)["spec"]["template"] for name in ("servers.yaml", "app.yaml")]
+    for pod in pods:
+        [rule] = pod["spec"]["affinity"]["podAffinity"][
+            "requiredDuringSchedulingIgnoredDuringExecution"]
+        assert rule["topologyKey"] == "topology.kubernetes.io/zone"
+        # The first pod of all can be placed only by a rule that it matches itself.
+        for other in pods:
+            assert (rule["labelSelector"]["matchLabels"].items() <=
+                    other["metadata"]["labels"].items())
+    assert manifest("app.yaml")["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
 
 
 def test_dockerfile_command(lab: Lab) -> None:
