@@ -29,6 +29,8 @@ using Nics = std::vector<Nic>;
 Nics find_efa(const Options& options);  // efa-direct if libfabric has it, else efa
 Nics find_efa_direct(const Options& options);
 Nics find_srd(const Options& options);
+// As find_srd(), but an endpoint pins no memory until it is first connected.
+Nics find_spare_srd(const Options& options);
 Nics find_verbs(const Options& options);
 Nics find_tcp(const Options& options);
 Nics find_shm(const Options& options);

@@ -45,8 +45,11 @@ std::string explain_efa_status(int status) {
 
 std::string explain_registration(size_t bytes, int error) {
   std::string advice = memlock_advice(error);
-  if (advice.empty() && error == ENOMEM) {
-    advice = "; a NIC can register only so many pages: reserve huge pages (vm.nr_hugepages)";
+  // The errno does not tell the NIC's own limit from the memlock limit.
+  if (error == ENOMEM) {
+    advice += "; a NIC can register only so many pages: reserve huge pages (vm.nr_hugepages)";
+  } else if (error == EINVAL) {
+    advice = "; it may be more than the NIC takes in one region: try a smaller --arena-size";
   }
   return fmt::format("cannot register {} KiB of memory: {}{}", bytes >> 10, errno_text(error),
                      advice);
@@ -60,7 +63,7 @@ std::string memlock_advice(int error) {
   }
   return fmt::format(
       "; the memlock limit is {} KiB: raise it with `ulimit -l unlimited`, LimitMEMLOCK=infinity "
-      "under systemd or `--ulimit memlock=-1` under Docker",
+      "under systemd (for Kubernetes, in containerd's unit) or `--ulimit memlock=-1` under Docker",
       limit.rlim_cur >> 10);
 }
 

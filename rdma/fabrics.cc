@@ -8,12 +8,16 @@
 
 #include "rdma/backends.h"
 #include "rdma/devices.h"
+#include "rdma/efa_direct_adapter.h"
+#include "rdma/efa_wire.h"
 #include "rdma/local/local.h"
 #include "rdma/memory.h"
 #include "rdma/spread.h"
 
 namespace stele::rdma {
 namespace {
+
+enum class Side { kServer, kReader };
 
 struct Backend {
   std::string_view name;
@@ -31,7 +35,7 @@ bool wants_local(const Options& options) {
 }
 
 // Best first. Only a device that is present makes `auto` pay for loading libfabric.
-std::vector<Backend> automatic_backends(const Options& options,
+std::vector<Backend> automatic_backends(const Options& options, Side side,
                                         std::vector<std::string>& warnings) {
   const std::vector<Device> devices = list_devices();
   bool found = false;
@@ -48,13 +52,16 @@ std::vector<Backend> automatic_backends(const Options& options,
   }
   if (!found && !options.device.empty()) throw Error(no_such_device(options.device, devices));
   std::vector<Backend> backends;
-  if (efa) backends = {kEfaDirectBackend, kSrdBackend};
+  if (efa) backends.push_back(kSrdBackend);
+  // For a server that names `efa`. On a server it would register the arena a second time.
+  if (efa && side == Side::kReader) backends.push_back(kEfaDirectBackend);
   if (verbs) backends.push_back(kVerbsBackend);
   return backends;
 }
 
-std::vector<Backend> choose_backends(const Options& options, std::vector<std::string>& warnings) {
-  if (options.fabric == "auto") return automatic_backends(options, warnings);
+std::vector<Backend> choose_backends(const Options& options, Side side,
+                                     std::vector<std::string>& warnings) {
+  if (options.fabric == "auto") return automatic_backends(options, side, warnings);
   if (options.fabric == "none" || options.fabric == "local") return {};
   for (const Backend& backend : kNamedBackends) {
     if (backend.name == options.fabric) return {backend};
@@ -94,11 +101,21 @@ auto open_nics(const Nics& nics, size_t wanted, std::vector<std::string>& warnin
   return opened;
 }
 
+void add_endpoint(const Backend& backend, const Options& options, Endpoints& endpoints) {
+  try_fabric(backend.name, options, endpoints.warnings, [&] {
+    Nics nics = backend.find(options);
+    const auto first = static_cast<std::ptrdiff_t>(options.reader_index % nics.size());
+    std::rotate(nics.begin(), nics.begin() + first, nics.end());
+    const auto open = [](const Nic& nic) { return nic.open_endpoint(); };
+    endpoints.best_first.push_back(std::move(open_nics(nics, 1, endpoints.warnings, open)[0]));
+  });
+}
+
 }  // namespace
 
 Export export_arena(size_t bytes, const Options& options) {
   Export offer;
-  const std::vector<Backend> backends = choose_backends(options, offer.warnings);
+  const std::vector<Backend> backends = choose_backends(options, Side::kServer, offer.warnings);
   const auto memory = std::make_shared<Memory>();
   if (wants_local(options)) {
     try_fabric("local", options, offer.warnings, [&] {
@@ -116,6 +133,9 @@ Export export_arena(size_t bytes, const Options& options) {
       const Nics nics = backend.find(options);
       const auto open = [&](const Nic& nic) { return nic.export_arena(offer.arena); };
       offer.exporters.push_back(spread_over(open_nics(nics, nics.size(), offer.warnings, open)));
+      if (options.fabric == "auto" && backend.name == srd::kName) {
+        offer.exporters.push_back(adapt_to_efa_direct(*offer.exporters.back()));
+      }
     });
   }
   return offer;
@@ -124,14 +144,15 @@ Export export_arena(size_t bytes, const Options& options) {
 Endpoints open_endpoints(const Options& options) {
   Endpoints endpoints;
   if (wants_local(options)) endpoints.best_first.push_back(local::open_endpoint());
-  for (const Backend& backend : choose_backends(options, endpoints.warnings)) {
-    try_fabric(backend.name, options, endpoints.warnings, [&] {
-      Nics nics = backend.find(options);
-      const auto first = static_cast<std::ptrdiff_t>(options.reader_index % nics.size());
-      std::rotate(nics.begin(), nics.begin() + first, nics.end());
-      const auto open = [](const Nic& nic) { return nic.open_endpoint(); };
-      endpoints.best_first.push_back(std::move(open_nics(nics, 1, endpoints.warnings, open)[0]));
-    });
+  for (const Backend& backend : choose_backends(options, Side::kReader, endpoints.warnings)) {
+    add_endpoint(backend, options, endpoints);
+  }
+  // Plain `efa` can read only from its like, which a server under `auto` does not offer.
+  if (options.fabric == "efa" && endpoints.best_first.front()->name() == ofi::kEfaClassic) {
+    // As under `auto`, failing to open it is only a warning.
+    Options optional = options;
+    optional.fabric = "auto";
+    add_endpoint({srd::kName, find_spare_srd}, optional, endpoints);
   }
   return endpoints;
 }

@@ -19,6 +19,7 @@ std::string libfabric_version() { throw_absent(); }
 Nics find_efa(const Options& /*options*/) { throw_absent(); }
 Nics find_efa_direct(const Options& /*options*/) { throw_absent(); }
 Nics find_srd(const Options& /*options*/) { throw_absent(); }
+Nics find_spare_srd(const Options& /*options*/) { throw_absent(); }
 Nics find_verbs(const Options& /*options*/) { throw_absent(); }
 Nics find_tcp(const Options& /*options*/) { throw_absent(); }
 Nics find_shm(const Options& /*options*/) { throw_absent(); }

@@ -17,11 +17,6 @@ namespace {
 
 constexpr int64_t kHandshakeNs = kSecond;
 
-struct EfaTicket {
-  EfaAddress server;
-  Region arena;
-};
-
 class EfaAdmission final : public Admission {
  public:
   EfaAdmission(std::string ticket, std::shared_ptr<AvEntry> entry)
@@ -148,7 +143,20 @@ void shrink_queues(const EfaNic& nic) {
   receives = std::min<size_t>(receives, 64);
 }
 
+// The fault that makes the writes possible came with 1.18.1, but libfabric tells only its first two
+// numbers. Nothing of the provider's may be opened before this check.
+void require_sound_provider() {
+  const uint32_t version = library().version;
+  if (version < FI_VERSION(1, 18) || version >= FI_VERSION(2, 5)) return;
+  const bool crashes = version == FI_VERSION(2, 4);
+  throw Error(fmt::format(
+      "the efa provider of libfabric {} makes all registered memory remotely writable where the "
+      "device can write{}; use --fabric srd or auto, or install libfabric 2.5 or later",
+      libfabric_version(), crashes ? ", and crashes on a peer in another Availability Zone" : ""));
+}
+
 Nics find_efa_nics(const std::vector<Device>& devices, const char* fabric) {
+  require_sound_provider();
   Nics nics;
   const std::vector<Offer> offers = find_offers("efa", FI_EP_RDM, fabric);
   for (const Device& device : devices) {
@@ -158,6 +166,8 @@ Nics find_efa_nics(const std::vector<Device>& devices, const char* fabric) {
     if (offer == offers.end()) continue;
     const EfaNic nic{device, fabric, *offer};
     shrink_queues(nic);
+    // The provider falls back to the default class if the device refuses this one.
+    nic.offer->tx_attr->tclass = FI_TC_LOW_LATENCY;
     nics.push_back(
         {device.name,
          [=](std::span<char> arena) { return std::make_unique<EfaExporter>(nic, arena); },
@@ -173,7 +183,7 @@ Nics find_efa_direct(const Options& options) {
   Nics nics = ofi::find_efa_nics(usable_efa_devices(options.device), ofi::kEfaDirect);
   if (!nics.empty()) return nics;
   throw Error(fmt::format(
-      "it takes libfabric 2.1 (this is {}) and a device with RDMA write; srd serves as well",
+      "it takes libfabric 2.5 (this is {}) and a device with RDMA write; srd serves as well",
       libfabric_version()));
 }
 

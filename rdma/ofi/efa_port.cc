@@ -5,6 +5,7 @@
 #include <rdma/fi_cm.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 
 // Null unless the program is built with a leak checker.
@@ -74,6 +75,12 @@ EfaPort::EfaPort(const Domain& domain, const EfaNic& nic)
         "libfabric would emulate reads with the server's CPU; unset FI_EFA_USE_DEVICE_RDMA, or "
         "use --fabric srd");
   }
+}
+
+// libfabric 2.5 uses freed memory if it closes an endpoint whose queue has stopped at an error.
+EfaPort::~EfaPort() {
+  fi_cq_err_entry error{};
+  fi_cq_readerr(cq_.get(), &error, 0);
 }
 
 bool EfaPort::reads_are_emulated() const {

@@ -2,19 +2,15 @@
 // vector with an entry for each endpoint at the other end.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
 
 #include "rdma/devices.h"
+#include "rdma/efa_wire.h"
 #include "rdma/ofi/domain.h"
 
 namespace stele::rdma::ofi {
-
-inline constexpr const char* kEfaDirect = "efa-direct";
-inline constexpr const char* kEfaClassic = "efa";
 
 struct EfaNic {
   Device device;
@@ -22,24 +18,6 @@ struct EfaNic {
   Offer offer;
 
   bool direct() const { return fabric == kEfaDirect; }
-};
-
-// The provider's address format.
-struct EfaName {
-  std::array<uint8_t, 16> gid;
-  uint16_t qp_number;
-  uint16_t padding;
-  uint32_t qkey;  // tells a process from an earlier one that had the same queue pair
-  uint64_t reserved;
-
-  bool same_queue_pair(const EfaName& other) const {
-    return gid == other.gid && qp_number == other.qp_number;
-  }
-};
-
-struct EfaAddress {
-  EfaName name;
-  uint64_t part_id;
 };
 
 // Holds an address handle. It may outlive its port.
@@ -65,6 +43,9 @@ class EfaPort {
  public:
   // Throws Error if reads would be emulated.
   EfaPort(const Domain& domain, const EfaNic& nic);
+  EfaPort(const EfaPort&) = delete;
+  EfaPort& operator=(const EfaPort&) = delete;
+  ~EfaPort();
 
   const EfaAddress& address() const { return address_; }
   fid_ep* ep() const { return ep_.get(); }

@@ -29,15 +29,16 @@ verbs::Owned<Object> created(Object* object, std::string_view action) {
   return verbs::Owned<Object>(object);
 }
 
-// The field arrived in rdma-core 55.
-template <typename Attributes>
-bool set_service_level(Attributes& attributes, uint8_t level) {
-  if constexpr (requires { attributes.sl; }) {
-    attributes.sl = level;
-    return true;
-  }
-  return false;
-}
+// The start of efadv_qp_init_attr, which names the service level only from rdma-core 55 on. Written
+// out, it does not depend on the build's headers. An older library refuses any level but 0.
+struct SrdAttributes {
+  uint64_t comp_mask = 0;
+  uint32_t driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD;
+  uint16_t flags = 0;
+  uint8_t service_level = 0;
+  uint8_t reserved = 0;
+};
+static_assert(sizeof(SrdAttributes) == 16 && sizeof(SrdAttributes) <= sizeof(efadv_qp_init_attr));
 
 }  // namespace
 
@@ -84,15 +85,20 @@ void QueuePair::create_queue_pair() {
   general.pd = pd_.get();
   general.send_ops_flags = IBV_QP_EX_WITH_RDMA_READ;
 
-  efadv_qp_init_attr efa{};
-  efa.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD;
-  const auto create = [&] {
+  const auto create = [&](uint8_t service_level) {
+    const SrdAttributes wanted{.service_level = service_level};
+    efadv_qp_init_attr efa{};
+    std::memcpy(&efa, &wanted, sizeof wanted);
     return verbs::library().efa_create_qp_ex(context_.get(), &general, &efa, sizeof efa);
   };
-  if (set_service_level(efa, kLowLatencyLevel)) qp_.reset(create());
+  qp_.reset(create(kLowLatencyLevel));
+  if (!qp_) qp_.reset(create(0));
   if (!qp_) {
-    set_service_level(efa, 0);
-    qp_ = created(create(), "create an SRD queue pair");
+    const int error = errno;
+    throw Error(fmt::format(
+        "cannot create an SRD queue pair: {}; the processes of a host share a few hundred, and a "
+        "proxy thread takes one for each fabric: use fewer --threads, or name the fabric{}",
+        errno_text(error), memlock_advice(error)));
   }
   send_queue_ = verbs::library().qp_to_qp_ex(qp_.get());
   address_.qp_number = qp_->qp_num;

@@ -2,33 +2,16 @@
 // the server never posts to its own.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <span>
-#include <string_view>
 
 #include "rdma/devices.h"
+#include "rdma/efa_wire.h"
 #include "rdma/verbs/library.h"
-#include "rdma/wire.h"
 
 namespace stele::rdma::srd {
-
-inline constexpr std::string_view kName = "srd";
-
-using Gid = std::array<uint8_t, 16>;
-
-struct Address {
-  Gid gid;
-  uint32_t qp_number;
-  uint32_t qkey;  // random, because a restarted process may get the same GID and number
-};
-
-struct Ticket {
-  Address server;
-  Region arena;
-};
 
 // Registrations and address handles must be released before their QueuePair.
 class QueuePair {

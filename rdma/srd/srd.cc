@@ -1,5 +1,5 @@
-// The `srd` fabric: RDMA reads on EFA through rdma-core alone. It serves the devices and libfabric
-// versions that have no efa-direct.
+// The `srd` fabric: RDMA reads on EFA through rdma-core alone. It serves every device that can
+// read, whichever libfabric the host has.
 #include <algorithm>
 #include <cerrno>
 
@@ -55,14 +55,17 @@ struct SrdPeer final : Peer {
   std::shared_ptr<ibv_ah> handle;
 };
 
+enum class Pinning { kAtOnce, kWhenConnected };
+
 class SrdEndpoint final : public Endpoint {
  public:
-  explicit SrdEndpoint(const Device& device)
+  SrdEndpoint(const Device& device, Pinning pinning)
       : device_(device),
         pair_(device, kMaxQueueDepth),
-        landing_mr_(pair_.register_memory(landing(), IBV_ACCESS_LOCAL_WRITE)),
         handle_by_tag_(pair_.depth()),
-        backlog_(pair_.depth()) {}
+        backlog_(pair_.depth()) {
+    if (pinning == Pinning::kAtOnce) pin_landing();
+  }
   ~SrdEndpoint() override { pair_.stop(); }
 
   std::string_view name() const override { return kName; }
@@ -78,6 +81,7 @@ class SrdEndpoint final : public Endpoint {
   std::unique_ptr<Peer> connect(std::string_view ticket, uint64_t arena_bytes) override {
     const auto parsed = from_wire<Ticket>(kName, "ticket", ticket);
     parsed.arena.require_bytes(arena_bytes);
+    if (!landing_mr_) pin_landing();
     return std::make_unique<SrdPeer>(parsed, pair_.address_handle(parsed.server.gid));
   }
 
@@ -129,6 +133,10 @@ class SrdEndpoint final : public Endpoint {
   }
 
  private:
+  void pin_landing() {
+    landing_mr_ = pair_.register_memory(landing_.mapping.bytes(), IBV_ACCESS_LOCAL_WRITE);
+  }
+
   void reap() {
     ibv_cq_ex* cq = pair_.completion_queue();
     ibv_poll_cq_attr attributes{};
@@ -162,18 +170,24 @@ class SrdEndpoint final : public Endpoint {
   int post_error_ = 0;
 };
 
-}  // namespace
-}  // namespace srd
-
-Nics find_srd(const Options& options) {
+Nics find_srd_nics(const Options& options, Pinning pinning) {
   Nics nics;
   for (const Device& device : usable_efa_devices(options.device)) {
     nics.push_back(
         {device.name,
-         [=](std::span<char> arena) { return std::make_unique<srd::SrdExporter>(device, arena); },
-         [=] { return std::make_unique<srd::SrdEndpoint>(device); }});
+         [=](std::span<char> arena) { return std::make_unique<SrdExporter>(device, arena); },
+         [=] { return std::make_unique<SrdEndpoint>(device, pinning); }});
   }
   return nics;
+}
+
+}  // namespace
+}  // namespace srd
+
+Nics find_srd(const Options& options) { return srd::find_srd_nics(options, srd::Pinning::kAtOnce); }
+
+Nics find_spare_srd(const Options& options) {
+  return srd::find_srd_nics(options, srd::Pinning::kWhenConnected);
 }
 
 }  // namespace stele::rdma

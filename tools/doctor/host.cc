@@ -135,11 +135,7 @@ Finding judge_memlock(const std::vector<rdma::Device>& devices, const Options& o
   }
   const std::string size = format_size(limit.rlim_max);
   if (devices.empty()) return {"memlock", Status::kOk, size + ", and no device to pin memory for"};
-  // Under `auto` an EFA device registers the arena for both efa-direct and srd.
-  uint64_t pinned_bytes = 0;
-  for (const rdma::Device& device : devices) {
-    pinned_bytes += options.arena_bytes * (device.efa && options.fabric == "auto" ? 2 : 1);
-  }
+  const uint64_t pinned_bytes = options.arena_bytes * devices.size();
   if (limit.rlim_max > pinned_bytes) return {"memlock", Status::kOk, size};
   return {"memlock", Status::kWarning,
           fmt::format("a server with an arena of {} needs more than {}{}",

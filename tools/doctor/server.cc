@@ -21,10 +21,22 @@ std::unique_ptr<rdma::Endpoint> open_fabric(const std::string& fabric, const Opt
       rdma::open_endpoints({.fabric = flag_for(fabric), .device = options.device});
   if (endpoints.best_first.empty() || endpoints.best_first.front()->name() != fabric) {
     throw rdma::Error(
-        "this host's libfabric or device gives another kind of EFA endpoint than the server's; "
-        "install the same libfabric on both, or use --fabric srd on both");
+        "this host's libfabric or device gives another kind of EFA endpoint; srd works with "
+        "any, and a server offers it under --fabric srd or auto");
   }
   return std::move(endpoints.best_first.front());
+}
+
+// Whether a proxy with this --fabric would try the server's fabric of that name.
+bool would_try(const std::string& fabric, const Options& options) {
+  if (options.fabric == "auto" || options.fabric == flag_for(fabric)) return true;
+  if (options.fabric != "efa" || fabric != "srd") return false;
+  try {
+    const rdma::Endpoints own = rdma::open_endpoints({.fabric = "efa", .device = options.device});
+    return own.best_first.back()->name() == fabric;
+  } catch (const rdma::Error&) {
+    return false;  // the report on the host says why
+  }
 }
 
 void measure_reads(rdma::Endpoint& endpoint, Prober& prober, uint64_t arena_bytes,
@@ -86,7 +98,7 @@ std::vector<Finding> examine_server(const Options& options) {
   std::vector<Finding> findings{{"connection", Status::kOk, describe_offer(*session, options)}};
   bool tried = false;
   for (const std::string& fabric : session->fabrics()) {
-    if (options.fabric != "auto" && options.fabric != flag_for(fabric)) continue;
+    if (!would_try(fabric, options)) continue;
     findings.push_back(examine_fabric(*session, fabric, options));
     tried = tried || findings.back().status != Status::kAbsent;
   }

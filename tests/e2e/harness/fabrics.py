@@ -1,12 +1,20 @@
 """The fabrics that tests run on, and what a process needs in order to use each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .cache import libfabric_2
+from .cache import _from_conda_forge, libfabric_2
+from .process import Process
 
 # The fake device at its most awkward: reads are reordered, delayed, split and sometimes failed.
 _FAULTS = {"FAIL_RATE": "0.001", "DELAY_US": "50", "MAX_READ": str(1 << 20)}
+
+
+def _libfabric(version: str) -> Path:
+    if version == "latest":
+        return libfabric_2()
+    folder = _from_conda_forge(f"libfabric-{version}", f"libfabric={version}")
+    return folder / "lib/libfabric.so.1"
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,8 @@ class Fabric:
     passive: bool = True
     # STELE_FAKE_EFA_* settings, without the prefix. Vary them with dataclasses.replace().
     device: dict[str, str] = field(default_factory=dict)
+    # The libfabric of conda-forge's to preload with the fake device: "latest", or such as "2.4".
+    libfabric: str | None = None
 
     @property
     def fails_reads(self) -> bool:
@@ -28,8 +38,8 @@ class Fabric:
             return {}
         preload = [build_dir / "lib/libstele-fake-efa.so"]
         assert preload[0].exists(), f"{preload[0]} is not built"
-        if self.name == "efa-direct":
-            preload.append(libfabric_2())
+        if self.libfabric:
+            preload.append(_libfabric(self.libfabric))
         # A libfabric that has efa-direct would take it on a device that can also write.
         caps = "read-only" if self.name == "efa" else "full"
         settings = {"SEED": str(seed), "CAPS": caps, **self.device}
@@ -46,9 +56,22 @@ FABRICS = {fabric.name: fabric for fabric in [
     Fabric("tcp", "tcp", passive=False),
     Fabric("efa", "efa", fake=True, device=_FAULTS),
     Fabric("srd", "srd", fake=True, device=_FAULTS),
-    Fabric("efa-direct", "efa", fake=True, device=_FAULTS),
+    Fabric("efa-direct", "efa", fake=True, device=_FAULTS, libfabric="latest"),
     Fabric("verbs", "verbs"),
 ]}
 
 # verbs needs a device, real or Soft-RoCE.
 DEFAULT_FABRICS = [name for name in FABRICS if name != "verbs"]
+
+
+def device(fabric: Fabric, folder: Path, flag: str | None = None, **settings: object) -> Fabric:
+    """The fabric on a device that keeps counters, and has no faults but those asked for."""
+    chosen: dict[str, object] = {"STATS": folder / "counters.%p", **settings}
+    return replace(fabric, flag=flag or fabric.flag,
+                   device={name: str(value) for name, value in chosen.items()})
+
+
+def counters(process: Process) -> dict[str, int]:
+    """What a device() has seen of this process."""
+    path = Path(process.env["STELE_FAKE_EFA_STATS"].replace("%p", str(process.pid)))
+    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}

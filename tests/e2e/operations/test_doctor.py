@@ -118,6 +118,14 @@ def test_measures_a_server_and_leaves_its_keys_alone(lab: Lab, fabric: Fabric,
     assert server.ask("KEYS", "*") == [b"kept"]
 
 
+@pytest.mark.fabrics("efa", "efa-direct")
+def test_naming_efa_measures_what_such_a_proxy_would_use(lab: Lab, fabric: Fabric) -> None:
+    server = lab.server(fabric=replace(QUIET_DEVICE, flag="auto"))
+    report = doctor(lab, "--server", server.address, "--fabric", "efa", fabric=fabric)
+    measured = [name for name, finding in report["server"].items() if "measurements" in finding]
+    assert measured == ["srd" if fabric.name == "efa" else "efa-direct"]
+
+
 def test_passwords(lab: Lab) -> None:
     server = lab.server(password="p@ss word")
     local = ("--fabric", "local", "--server")

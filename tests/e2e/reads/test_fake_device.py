@@ -1,28 +1,14 @@
 """The EFA fabrics, as the fake device sees them: what they refuse, post and release."""
 
 import os
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from harness import (FABRICS, KIB, LARGE, Fabric, Lab, Node, Proxy, eventually, program, same,
-                     value_of)
+from harness import FABRICS, KIB, LARGE, Fabric, Lab, Proxy, eventually, program, same, value_of
+from harness.fabrics import counters, device
 
 SRD = FABRICS["srd"]
 ON_EACH = pytest.mark.fabrics("efa", "srd", "efa-direct")
-
-
-def device(fabric: Fabric, lab: Lab, flag: str | None = None, **settings: object) -> Fabric:
-    """The fabric on a device that keeps counters, and has no faults but those asked for."""
-    chosen: dict[str, object] = {"STATS": lab.folder / "counters.%p", **settings}
-    return replace(fabric, flag=flag or fabric.flag,
-                   device={name: str(value) for name, value in chosen.items()})
-
-
-def counters(node: Node) -> dict[str, int]:
-    path = Path(node.env["STELE_FAKE_EFA_STATS"].replace("%p", str(node.pid)))
-    return {name: int(value) for name, value in map(str.split, path.read_text().splitlines())}
 
 
 def posted(proxy: Proxy, keys: list[str]) -> tuple[dict[str, int], dict[str, int]]:
@@ -40,7 +26,7 @@ def posted(proxy: Proxy, keys: list[str]) -> tuple[dict[str, int], dict[str, int
 
 @ON_EACH
 def test_the_device_counts_what_the_proxy_claims(lab: Lab, fabric: Fabric) -> None:
-    stack = lab.stack(fabric=device(fabric, lab), lease_ms=400)
+    stack = lab.stack(fabric=device(fabric, lab.folder), lease_ms=400)
     proxy, keys = stack.proxy, [f"k{i}" for i in range(16)]
     proxy.connect().batch([("SET", "hot", value_of("hot", LARGE)),
                            *(("SET", key, "v" * 256) for key in keys)])
@@ -66,7 +52,7 @@ def test_the_device_counts_what_the_proxy_claims(lab: Lab, fabric: Fabric) -> No
 @ON_EACH
 def test_reads_fit_a_small_device(lab: Lab, fabric: Fabric) -> None:
     limit, value = 4 * KIB, value_of("split", 1500 * KIB + 1)
-    small = device(fabric, lab, MAX_READ=limit, QUEUE_DEPTH=32, DELAY_US=50)
+    small = device(fabric, lab.folder, MAX_READ=limit, QUEUE_DEPTH=32, DELAY_US=50)
     proxy = lab.stack(fabric=small, lease_ms=400, proxy_flags=["--near-cache", 0]).proxy
     assert proxy.ask("SET", "k", value) == "OK"
 
@@ -80,10 +66,11 @@ def test_reads_fit_a_small_device(lab: Lab, fabric: Fabric) -> None:
 
 @ON_EACH
 def test_address_handles_end_with_their_sessions(lab: Lab, fabric: Fabric) -> None:
-    server = lab.server(fabric=device(fabric, lab), lease_ms=100)
+    server = lab.server(fabric=device(fabric, lab.folder), lease_ms=100)
     idle = counters(server)["address_handles"]
     assert server.ask("SET", "k", "v") == "OK"
-    first, second = (lab.proxy(server, fabric=device(fabric, lab), wait=False) for _ in range(2))
+    first, second = (lab.proxy(server, fabric=device(fabric, lab.folder), wait=False)
+                     for _ in range(2))
 
     def held(count: int) -> None:
         eventually(lambda: counters(server)["address_handles"] == idle + count,
@@ -113,25 +100,25 @@ def explains_unanswered_reads(proxy: Proxy) -> None:
 
 @ON_EACH
 def test_unanswered_reads_fall_back_and_the_log_names_the_cause(lab: Lab, fabric: Fabric) -> None:
-    server = lab.server(fabric=device(fabric, lab), lease_ms=400)
-    explains_unanswered_reads(lab.proxy(server, fabric=device(fabric, lab, BLACKHOLE=1)))
+    server = lab.server(fabric=device(fabric, lab.folder), lease_ms=400)
+    explains_unanswered_reads(lab.proxy(server, fabric=device(fabric, lab.folder, BLACKHOLE=1)))
 
 
 def test_a_new_libfabric_serves_a_read_only_device_as_efa(lab: Lab) -> None:
     runtime = FABRICS["efa-direct"]
-    stack = lab.stack(fabric=device(runtime, lab, CAPS="read-only"), lease_ms=400)
+    stack = lab.stack(fabric=device(runtime, lab.folder, CAPS="read-only"), lease_ms=400)
     assert stack.proxy.info("stele")["fabric"] == "efa"
     assert stack.proxy.ask("SET", "k", "v") == "OK"
     stack.proxy.warm("k")
     assert counters(stack.proxy)["reads"] > 0
     # Here it is the handshake that is lost, which aborts a process that has no event queue.
-    cut_off = device(runtime, lab, CAPS="read-only", BLACKHOLE=1)
+    cut_off = device(runtime, lab.folder, CAPS="read-only", BLACKHOLE=1)
     explains_unanswered_reads(lab.proxy(stack.server, fabric=cut_off))
 
 
 @pytest.mark.parametrize("flag", ["efa", "srd"])
 def test_a_device_that_cannot_read_is_refused_with_the_reason(lab: Lab, flag: str) -> None:
-    old = device(SRD, lab, flag, CAPS="no-read")
+    old = device(SRD, lab.folder, flag, CAPS="no-read")
     server = lab.server(fabric=old, wait=False)
     proxy = lab.proxy(server, fabric=old, wait=False)
     for node in server, proxy:
@@ -141,19 +128,19 @@ def test_a_device_that_cannot_read_is_refused_with_the_reason(lab: Lab, flag: st
 
 def test_a_low_memlock_limit_is_named(lab: Lab) -> None:
     done = lab.run("prlimit", f"--memlock={64 * KIB}", program("stele-server"), "--fabric", "srd",
-                   "--port", lab.free_port(), fabric=device(SRD, lab, MEMLOCK=64 * KIB))
+                   "--port", lab.free_port(), fabric=device(SRD, lab.folder, MEMLOCK=64 * KIB))
     assert done.returncode > 0
     assert "memlock limit is 64 KiB" in done.stderr and "ulimit -l" in done.stderr
 
 
 @pytest.mark.parametrize("runtime, caps, offered", [
-    ("efa-direct", "full", ["local", "efa-direct", "srd"]),
-    ("efa-direct", "read-only", ["local", "srd"]),
+    ("efa-direct", "full", ["local", "srd", "efa-direct"]),
+    ("efa-direct", "read-only", ["local", "srd", "efa-direct"]),
     ("srd", "no-read", ["local"]),
 ], ids=["full", "read-only", "no-read"])
 def test_auto_takes_the_best_that_the_device_can_do(lab: Lab, runtime: str, caps: str,
                                                     offered: list[str]) -> None:
-    auto = device(FABRICS[runtime], lab, "auto", CAPS=caps)
+    auto = device(FABRICS[runtime], lab.folder, "auto", CAPS=caps)
     # A proxy in another network namespace cannot map the server's memory.
     here, there = lab.network.add_host(), lab.network.add_host()
     server = lab.server(fabric=auto, host=there, lease_ms=100)
@@ -172,7 +159,7 @@ def test_auto_takes_the_best_that_the_device_can_do(lab: Lab, runtime: str, caps
 
 @pytest.mark.fabrics("srd", "efa-direct")
 def test_threads_spread_over_the_nics_unless_one_is_named(lab: Lab, fabric: Fabric) -> None:
-    three = device(fabric, lab, DEVICES=3)
+    three = device(fabric, lab.folder, DEVICES=3)
     server = lab.server(fabric=three, lease_ms=400)
     assert server.ask("SET", "k", "v") == "OK"
     for named, expected in (False, [True, True, True]), (True, [False, True, False]):

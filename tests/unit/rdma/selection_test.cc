@@ -69,7 +69,7 @@ TEST_F(FakeDevice, AutoPrefersLocalAndNeverTakesClassicEfa) {
   for (const auto& endpoint : open_endpoints({}).best_first) {
     names += std::string(endpoint->name()) + " ";
   }
-  EXPECT_TRUE(names == "local srd " || names == "local efa-direct srd ") << names;
+  EXPECT_TRUE(names == "local srd " || names == "local srd efa-direct ") << names;
 }
 
 TEST_F(FakeDevice, AbsenceIsFatalOnlyForANamedFabric) {
