@@ -90,6 +90,8 @@ void Connection::serve() {
     unpin_timer_->start(kUnpinIntervalNs);
   }
 
+  report_memory(memory_bytes());
+
   if (state_ == State::kOpen) return receive();
   if (state_ == State::kClosing && !output().empty()) {
     // The peer may still be writing, and may not read until it is done.
@@ -101,6 +103,7 @@ void Connection::serve() {
   engine_.disconnect(*this);
   proxy_commands_.reset();
   channel_.close();
+  report_memory(0);
   owner_.release(*this);
 }
 
@@ -186,6 +189,11 @@ void Connection::unpin_slabs() {
   const size_t copied =
       arena.waiting_slabs() > 0 ? output().copy_lent(in_dead_slab, kUnpinStepBytes) : 0;
   unpin_timer_->start(copied >= kUnpinStepBytes ? 0 : kUnpinIntervalNs);
+}
+
+void Connection::report_memory(size_t bytes) {
+  if (bytes != reported_bytes_)
+    owner_.on_memory_changed(std::exchange(reported_bytes_, bytes), bytes);
 }
 
 void Connection::fail(std::string_view error) {

@@ -18,6 +18,8 @@ class Connection final : public Client, net::Channel::Owner {
    public:
     // A batch of commands has run, and may have made background work due.
     virtual void after_commands() = 0;
+    // Of Client::memory_bytes(), as of the end of a turn. It starts and ends at zero.
+    virtual void on_memory_changed(size_t from_bytes, size_t to_bytes) = 0;
     virtual void release(Connection& connection) = 0;
 
    protected:
@@ -54,6 +56,7 @@ class Connection final : public Client, net::Channel::Owner {
   void receive();
   void check_limits();
   void unpin_slabs();
+  void report_memory(size_t bytes);
   void fail(std::string_view error);
 
   net::Loop& loop_;
@@ -68,6 +71,7 @@ class Connection final : public Client, net::Channel::Owner {
   std::unique_ptr<net::Timer> resume_;
   std::unique_ptr<net::Timer> unpin_timer_;  // while output is backed up
   connection::OutputWatch output_watch_;
+  size_t reported_bytes_ = 0;
   State state_ = State::kOpen;
   bool serving_ = false;
   // The parser holds a request that must wait for a script. The input may not move meanwhile.

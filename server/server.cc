@@ -59,6 +59,34 @@ void Server::after_commands() {
   if (!engine_.in_script() && has_work()) work_timer_->start(0);
 }
 
+void Server::on_memory_changed(size_t from_bytes, size_t to_bytes) {
+  client_memory_.change(from_bytes, to_bytes);
+  if (to_bytes > from_bytes) evict_clients_if_due();
+}
+
+void Server::evict_clients_if_due() {
+  const uint64_t limit_bytes =
+      connection::resolve(config_.connections.maxmemory_clients, config_.memory.maxmemory);
+  // A script's own client is in the middle of its reply, and others may hold its messages.
+  if (limit_bytes == 0 || engine_.in_script() || !client_memory_.calls_for_look(limit_bytes))
+    return;
+  const std::span<Client* const> clients = engine_.clients();
+  std::vector<connection::ClientUsage> usage;
+  for (Client* client : clients) {
+    if (client->killed) continue;
+    usage.push_back({client->position, client->memory_bytes(), client->identity.no_evict});
+  }
+  for (const uint64_t position : connection::choose_evictions(std::move(usage), limit_bytes)) {
+    Client& client = *clients[position];
+    log::warning("closing {}: the clients passed maxmemory-clients, and it held the most",
+                 client.identity.address);
+    ++engine_.traffic().evicted_clients;
+    engine_.reset_modes(client);
+    client.killed = true;
+    client.close(Client::Close::kNow);
+  }
+}
+
 void Server::tick_by(int64_t at_ns) {
   if (at_ns >= next_tick_ns_) return;
   next_tick_ns_ = at_ns;
@@ -102,6 +130,8 @@ void Server::tick() {
   if (now < next_cleanup_ns_) return;
   next_cleanup_ns_ = now + kSecond;
   Block::trim_pool();
+  client_memory_.look_again();
+  evict_clients_if_due();
   if (return_pages_) store_.records().arena().note_idle_slabs();
   if (config_.connections.timeout_seconds == 0) return;
   for (const auto& [connection, owner] : connections_) connection->close_if_idle(now);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/connection/client_memory.h"
 #include "common/net/loop.h"
 #include "server/config/config.h"
 #include "server/connection.h"
@@ -39,19 +40,23 @@ class Server final : Host, Connection::Owner {
  private:
   int64_t now_ns() override { return loop_.now_ns(); }
   int64_t unix_us() override { return loop_.unix_us(); }
+  int64_t started_unix_us() const override { return started_unix_us_; }
   void serve_others() override { loop_.poll(); }
   void tick_by(int64_t at_ns) override;
   std::string stele_info() override;
 
   void after_commands() override;
+  void on_memory_changed(size_t from_bytes, size_t to_bytes) override;
   void release(Connection& connection) override;
 
+  void evict_clients_if_due();
   void begin_serving();
   void tick();
   bool has_work();
   void work();
 
   net::Loop& loop_;
+  const int64_t started_unix_us_ = loop_.unix_us();
   Config config_;
   Store store_;
   Compactor compactor_;
@@ -64,6 +69,7 @@ class Server final : Host, Connection::Owner {
   int64_t next_tick_ns_ = 0;
   int64_t next_cleanup_ns_ = 0;
   bool expiry_due_ = false;
+  connection::ClientMemory client_memory_;
 
   Engine engine_;
   std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;

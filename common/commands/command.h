@@ -59,9 +59,9 @@ enum class Merge : uint8_t {
   kAnyKey,       // one that is not null
 };
 
-enum RoutingFlag : uint8_t {
-  kSetsString = 1U << 0,     // it replaces the string under its first key
-  kRunsScript = 1U << 1,     // so it may take long
+enum RoutingFlag : uint16_t {
+  kSetsString = 1U << 0,  // it replaces the string under its first key
+  kRunsScript = 1U << 1,
   kToSubscribers = 1U << 2,  // it goes to the owner of slot 0, as they all do
   kShortReply = 1U << 3,
   kChangesNothing = 1U << 4,  // so an error can stand in for a lost reply
@@ -69,14 +69,15 @@ enum RoutingFlag : uint8_t {
   // For kLocal: a server's answer would not do, so the proxy runs it in a transaction too.
   kAboutProxy = 1U << 6,
   kSendsScript = 1U << 7,  // its first argument is one
+  kRevokes = 1U << 8,      // it waits at the server until a database's descriptors are void
 };
 
 struct Routing {
   Route route = Route::kByKey;
   Merge merge = Merge::kNone;
-  uint8_t flags = 0;
+  uint16_t flags = 0;
 
-  bool has(uint8_t any_of) const { return (flags & any_of) != 0; }
+  bool has(uint16_t any_of) const { return (flags & any_of) != 0; }
 };
 
 struct Command {

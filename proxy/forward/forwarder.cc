@@ -97,7 +97,7 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
       request.bytes.size() >= kBulkLaneBytes ||
       (!routing.has(commands::kShortReply) && replies_.recent_reply_bytes() >= kBulkLaneBytes);
   Lane lane = bulky ? Lane::kBulk : Lane::kShort;
-  if (routing.has(commands::kRunsScript)) lane = Lane::kScript;
+  if (routing.has(commands::kRunsScript | commands::kRevokes)) lane = Lane::kSlow;
   Upstream& wanted = upstreams_.get(shard, identity_.db, identity_.protocol, lane);
 
   if (latest_.empty()) latest_.resize(router_.shards().size());

@@ -15,9 +15,9 @@
 
 namespace stele::proxy {
 
-// Long transfers and scripts have upstreams of their own, so that short commands do not queue
-// behind them, and so that SCRIPT KILL has a way in.
-enum class Lane : uint8_t { kShort, kBulk, kScript };
+// Long transfers, and scripts and flushes, have upstreams of their own, so that short commands do
+// not queue behind them, and so that SCRIPT KILL has a way in.
+enum class Lane : uint8_t { kShort, kBulk, kSlow };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
 class Upstream final : net::Link::Owner, Connection {

@@ -1,11 +1,8 @@
 #include "proxy/reader/reader.h"
 
+#include <algorithm>
+
 namespace stele::proxy {
-namespace {
-
-constexpr size_t kMaxIdleBatches = 64;
-
-}  // namespace
 
 Reader::Reader(net::Loop& loop, const Config& config, size_t thread, Endpoints best_first,
                Abort abort)
@@ -24,15 +21,20 @@ Reader::Batch Reader::batch(int db, ReadBatch::Owner& owner) {
   }
   Batch batch(idle_batches_.back(), {this});
   idle_batches_.pop_back();
+  unused_batches_ = std::min(unused_batches_, idle_batches_.size());
   batch->set_database(db);
   batch->set_owner(owner);
   return batch;
 }
 
 void Reader::trim() {
-  if (batches_.size() <= kMaxIdleBatches || idle_batches_.size() < batches_.size()) return;
-  idle_batches_.clear();
-  batches_.clear();
+  const auto unused_end = idle_batches_.begin() + static_cast<ptrdiff_t>(unused_batches_);
+  std::sort(idle_batches_.begin(), unused_end);
+  std::erase_if(batches_, [&](const std::unique_ptr<ReadBatch>& batch) {
+    return std::binary_search(idle_batches_.begin(), unused_end, batch.get());
+  });
+  idle_batches_.erase(idle_batches_.begin(), unused_end);
+  unused_batches_ = idle_batches_.size();
 }
 
 void Reader::reset_counts() {

@@ -36,7 +36,7 @@ class Reader final : ReadBatch::Owner {
     return sessions_.obstacle(sessions_.slots().owner(key), now_ns);
   }
   Batch batch(int db, ReadBatch::Owner& owner);
-  // Frees the batches that a burst has left, if none is in use.
+  // Frees the batches that nobody has needed since the last call.
   void trim();
 
   const SessionSet& sessions() const { return sessions_; }
@@ -61,6 +61,7 @@ class Reader final : ReadBatch::Owner {
   // One for each user, and those that were dropped and have yet to meet their deadlines.
   std::vector<std::unique_ptr<ReadBatch>> batches_;
   std::vector<ReadBatch*> idle_batches_;
+  size_t unused_batches_ = 0;  // of those, how many at the front have lain idle since trim()
 };
 
 }  // namespace stele::proxy

@@ -4,7 +4,7 @@
 // places in the reply of EXEC. If the transaction does not run, neither do they.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -63,7 +63,7 @@ class Postponed {
 
   Runner& runner_;
   ReplyQueue& replies_;
-  std::deque<Command> commands_;
+  std::list<Command> commands_;
   Stage stage_ = Stage::kQueueing;
   resp::Output received_;
   std::string text_;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "common/base/heap.h"
 #include "common/base/version.h"
 #include "common/net/loop.h"
 #include "common/protocol/databases.h"
@@ -89,6 +90,11 @@ void memory_section(Engine& engine, InfoFields out) {
   out.add_bytes("used_memory", used_bytes);
   out.add_bytes("used_memory_rss", rss_bytes);
   out.add_bytes("used_memory_peak", peak_bytes);
+  const Disposer& disposer = engine.store().disposer();
+  const size_t dataset_bytes = engine.store().records().live_bytes() - disposer.entry_bytes();
+  out.add("used_memory_overhead", used_bytes - dataset_bytes);
+  out.add("used_memory_dataset", dataset_bytes);
+  out.add_bytes("total_system_memory", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   out.add_bytes("used_memory_lua", engine.scripts().used_bytes());
   out.add("number_of_cached_scripts", engine.scripts().count());
   out.add_bytes("maxmemory", config.maxmemory);
@@ -96,16 +102,31 @@ void memory_section(Engine& engine, InfoFields out) {
   out.add_real(
       "mem_fragmentation_ratio",
       used_bytes == 0 ? 1 : static_cast<double>(rss_bytes) / static_cast<double>(used_bytes));
+  size_t client_bytes = 0;
+  for (Client* client : engine.clients()) client_bytes += client->memory_bytes();
+  out.add("mem_clients_normal", client_bytes);
+  out.add("mem_allocator", heap_allocator());
+  out.add("lazyfree_pending_objects", disposer.pending_objects());
+  out.add("lazyfreed_objects", disposer.freed_objects());
 }
 
-// Nothing is ever saved, but clients wait for `loading` and tools read the rest.
+// Nothing is ever saved, but clients wait for `loading` and tools read the rest. These are the
+// values of a Redis that has saved nothing since it started.
 void persistence_section(Engine& engine, InfoFields out) {
   out.add("loading", 0);
   out.add("async_loading", 0);
   out.add("rdb_changes_since_last_save", engine.store().stats().changes);
   out.add("rdb_bgsave_in_progress", 0);
+  out.add("rdb_last_save_time", engine.host().started_unix_us() / 1'000'000);
+  out.add("rdb_last_bgsave_status", "ok");
+  out.add("rdb_last_bgsave_time_sec", -1);
+  out.add("rdb_current_bgsave_time_sec", -1);
+  out.add("rdb_saves", 0);
   out.add("aof_enabled", 0);
   out.add("aof_rewrite_in_progress", 0);
+  out.add("aof_rewrite_scheduled", 0);
+  out.add("aof_last_bgrewrite_status", "ok");
+  out.add("aof_last_write_status", "ok");
 }
 
 void stats_section(Engine& engine, InfoFields out) {
@@ -119,12 +140,15 @@ void stats_section(Engine& engine, InfoFields out) {
   out.add_real("instantaneous_input_kbps", stats.input_rate.per_second() / 1024);
   out.add_real("instantaneous_output_kbps", stats.output_rate.per_second() / 1024);
   out.add("rejected_connections", stats.traffic.rejected_connections);
+  out.add("sync_full", 0);
   out.add("expired_keys", keys.expired);
   out.add("evicted_keys", keys.evicted);
+  out.add("evicted_clients", stats.traffic.evicted_clients);
   out.add("keyspace_hits", keys.hits);
   out.add("keyspace_misses", keys.misses);
   out.add("pubsub_channels", engine.channels().listeners(Channels::Kind::kChannel).names().size());
   out.add("pubsub_patterns", engine.channels().listeners(Channels::Kind::kPattern).names().size());
+  out.add("latest_fork_usec", 0);
   out.add("total_error_replies", stats.total_errors);
 }
 

@@ -38,6 +38,11 @@ class Client {
   // Whether a request of its waits for the engine to take it.
   virtual bool deferred() const { return false; }
 
+  // What maxmemory-clients counts.
+  size_t memory_bytes() {
+    if (multiplexed) return 0;
+    return input_bytes() + output().size() + (transaction ? transaction->memory_bytes : 0);
+  }
   resp::Writer writer() { return {output(), identity.protocol}; }
   bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
   bool subscribed() const { return channels + patterns > 0; }

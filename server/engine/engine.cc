@@ -219,9 +219,6 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
   if (client.transaction && command.has(commands::kNoMulti)) [[unlikely]] {
     return "ERR Command not allowed inside a transaction";
   }
-  if (!owns_all_slots_) {
-    if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
-  }
   if (!in_script()) {
     room_ = evictor_.make_room(demand_of(command), unix_ms());
     if (out_of_memory() && needs_memory(client, command)) [[unlikely]] {
@@ -234,6 +231,9 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
         "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
         "allowed in this context",
         command.name);
+  }
+  if (!owns_all_slots_) {
+    if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
   }
   if (in_script() && !command.has(commands::kAllowBusy)) [[unlikely]] {
     return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";

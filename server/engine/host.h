@@ -10,6 +10,7 @@ class Host {
  public:
   virtual int64_t now_ns() = 0;
   virtual int64_t unix_us() = 0;
+  virtual int64_t started_unix_us() const = 0;
   // Serves other connections from inside a long script. Any of Engine's methods may be re-entered,
   // but the client whose script it is must not be destroyed.
   virtual void serve_others() = 0;

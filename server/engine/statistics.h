@@ -15,6 +15,7 @@ namespace stele::server {
 struct TrafficStats {
   uint64_t connections = 0;
   uint64_t rejected_connections = 0;
+  uint64_t evicted_clients = 0;
   uint64_t input_bytes = 0;
   uint64_t output_bytes = 0;
 };

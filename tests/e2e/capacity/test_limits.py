@@ -202,6 +202,6 @@ def test_the_longest_value_is_stored_and_read_one_sided(lab: Lab) -> None:
     client = stack.proxy.connect()
     assert client("SET", "k", value) == "OK"
     assert same(client("GET", "k"), value)
-    assert stack.proxy.counter("one_sided_gets") == 1
+    assert stack.proxy.counter("fabric_read_bytes") >= len(value)
     assert client("APPEND", "k", "x") \
         == Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")

@@ -204,3 +204,19 @@ def test_a_server_refuses_keys_outside_its_slots(lab: Lab) -> None:
     assert client("EVAL", "return redis.pcall('set', 'foo', 1)", 0) == refusal
     assert client.batch(["MULTI", "GET foo", "EXEC"])[2].text.startswith("EXECABORT")
     assert client("DBSIZE") == 1
+
+
+def test_info_has_what_tools_read(endpoint: Node, redis: Node) -> None:
+    client = endpoint.connect()
+    empty = client.info()
+    assert client("SET", "k", b"v" * 100_000) == "OK"
+    ours, theirs = client.info(), redis.info()
+    for name in ("total_system_memory", "total_system_memory_human", "rdb_last_bgsave_status",
+                 "aof_last_write_status", "aof_last_bgrewrite_status", "rdb_saves", "sync_full"):
+        assert ours[name] == theirs[name], name
+    assert ours.since(empty)["used_memory_dataset"] == client("MEMORY", "USAGE", "k")
+    assert ours.number("used_memory") == sum(
+        ours.number(f"used_memory_{part}") for part in ("dataset", "overhead"))
+    started = ours.number("server_time_usec") // 10**6 - ours.number("uptime_in_seconds")
+    assert abs(ours.number("rdb_last_save_time") - started) <= 2
+    assert ours["mem_allocator"].startswith("libc" if endpoint.sanitized else "jemalloc-")

@@ -60,3 +60,10 @@ def test_eval_goes_on_while_another_shard_is_down(lab: Lab) -> None:
     assert client("EVAL", "return 1", 1, LOW) == 1
     servers[1].kill()
     assert client.batch([f"EVAL return({n}) 1 {LOW}" for n in range(3)]) == [0, 1, 2]
+
+
+def test_a_subscriber_is_told_of_its_subscription_before_any_slot(proxy: Proxy) -> None:
+    subscriber = proxy.connect()
+    subscriber("SUBSCRIBE", "news")
+    for key in LOW, HIGH:
+        assert "ERR Can't execute 'get'" in str(subscriber("GET", key))

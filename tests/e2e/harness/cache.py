@@ -30,7 +30,7 @@ def _installed(name: str, tool: str, arguments: Callable[[Path], Sequence[str]])
     return folder
 
 
-def _from_conda_forge(name: str, package: str) -> Path:
+def from_conda_forge(name: str, package: str) -> Path:
     return _installed(name, "micromamba", lambda folder: [
         "create", "--yes", "--quiet", "--prefix", str(folder), "--override-channels",
         "--channel", "conda-forge", package])
@@ -38,11 +38,11 @@ def _from_conda_forge(name: str, package: str) -> Path:
 
 def libfabric_2() -> Path:
     """The shared library of conda-forge's libfabric 2.x, which has efa-direct."""
-    return _from_conda_forge("libfabric-2", "libfabric>=2.3,<3") / "lib/libfabric.so.1"
+    return from_conda_forge("libfabric-2", "libfabric>=2.3,<3") / "lib/libfabric.so.1"
 
 
 def docker_compose() -> Path:
-    return _from_conda_forge("docker-compose", "docker-compose") / "bin/docker-compose"
+    return from_conda_forge("docker-compose", "docker-compose") / "bin/docker-compose"
 
 
 def node_modules(*packages: str) -> Path:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .cache import _from_conda_forge, libfabric_2
+from .cache import from_conda_forge, libfabric_2
 from .process import Process
 
 # The fake device at its most awkward: reads are reordered, delayed, split and sometimes failed.
@@ -13,7 +13,7 @@ _FAULTS = {"FAIL_RATE": "0.001", "DELAY_US": "50", "MAX_READ": str(1 << 20)}
 def _libfabric(version: str) -> Path:
     if version == "latest":
         return libfabric_2()
-    folder = _from_conda_forge(f"libfabric-{version}", f"libfabric={version}")
+    folder = from_conda_forge(f"libfabric-{version}", f"libfabric={version}")
     return folder / "lib/libfabric.so.1"
 
 
