@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "common/base/version.h"
 
@@ -125,6 +126,13 @@ std::optional<CommandLine> parse_command_line(const Program& program, const Tabl
       throw Error("only one file of settings can be given", "it can include others");
     }
   }
+  // Where two settings fill one field, as a password and its file do, the same one always wins.
+  const auto place = [&table](const Directive& directive) {
+    const Setting* setting = find(table, directive.name);
+    return setting != nullptr ? setting - table.data() : std::ssize(table);
+  };
+  std::stable_sort(line.directives.begin(), line.directives.end(),
+                   [&](const Directive& a, const Directive& b) { return place(a) < place(b); });
   return line;
 }
 

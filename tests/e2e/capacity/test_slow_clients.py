@@ -70,16 +70,18 @@ def test_unsent_replies_let_go_of_their_slabs(lab: Lab) -> None:
 def test_maxmemory_clients_closes_the_largest(lab: Lab, kind: str) -> None:
     node: Node = lab.server() if kind == "server" else lab.stack(proxy_flags=["--threads", 2]).proxy
     admin = node.connect()
-    assert admin.batch([("SET", "k", b"x" * MIB), "CONFIG SET maxmemory-clients 64mb"]) == ["OK"] * 2
+    assert admin("SET", "k", b"x" * MIB) == "OK"
+    assert admin("CONFIG", "SET", "maxmemory-clients", "100mb") == "OK"
     with stalled(node) as spared, stalled(node) as large, stalled(node) as small:
         assert spared("CLIENT", "NO-EVICT", "on") == "OK"
         assert b" flags=e " in spared("CLIENT", "INFO")
         ids = [client("CLIENT", "ID") for client in (spared, large, small)]
-        for total, (client, copies) in enumerate([(spared, 36), (large, 30)], start=1):
+        # The sizes leave room for what the kernel's buffers take.
+        for total, (client, copies) in enumerate([(spared, 50), (large, 46)], start=1):
             client.send("MGET", *["k"] * copies)
             eventually(lambda: sum(size > 20 * MIB for size in held(node)) == total, "it backs up")
         assert admin.info("stats").number("evicted_clients") == 0
-        small.send("MGET", *["k"] * 16)
+        small.send("MGET", *["k"] * 30)
         eventually(lambda: admin.info("stats").number("evicted_clients"), "a client is evicted")
         eventually(lambda: not admin("CLIENT", "LIST", "ID", ids[1]), "it is the largest")
         assert admin("CLIENT", "LIST", "ID", ids[0], ids[2]).count(b"\n") == 2
