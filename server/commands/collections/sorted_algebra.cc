@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "server/commands/arguments.h"
+#include "server/commands/collections/sorted_replies.h"
 #include "server/commands/numbers.h"
 #include "server/commands/registry.h"
-#include "server/commands/sorted_replies.h"
 #include "server/types/set.h"
 
 namespace stele::server {

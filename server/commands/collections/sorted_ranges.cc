@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "server/commands/arguments.h"
+#include "server/commands/collections/sorted_replies.h"
 #include "server/commands/numbers.h"
 #include "server/commands/registry.h"
-#include "server/commands/sorted_replies.h"
 
 namespace stele::server {
 namespace {
