@@ -1,8 +1,7 @@
 #include "proxy/frontend/request_queue.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <charconv>
 
 #include "common/commands/table.h"
 
@@ -13,14 +12,19 @@ constexpr size_t kMaxIdleWords = 1024;
 // A type byte, a length and two line ends.
 constexpr size_t kMaxFramingBytes = 16;
 
+char* put_length(char* at, char type, size_t length) {
+  *at = type;
+  return std::copy_n("\r\n", 2, std::to_chars(at + 1, at + kMaxFramingBytes, length).ptr);
+}
+
 // An inline request's words live in the parser. This gives it the form and the life of any other.
 void frame_inline(Request& request, std::span<std::string_view> words) {
   size_t bytes = kMaxFramingBytes;
   for (const std::string_view word : words) bytes += word.size() + kMaxFramingBytes;
   request.block = Block::make(bytes);
-  char* end = fmt::format_to(request.block->data(), "*{}\r\n", words.size());
+  char* end = put_length(request.block->data(), '*', words.size());
   for (std::string_view& word : words) {
-    char* start = fmt::format_to(end, "${}\r\n", word.size());
+    char* start = put_length(end, '$', word.size());
     end = std::copy_n("\r\n", 2, std::copy(word.begin(), word.end(), start));
     word = {start, word.size()};
   }
