@@ -102,6 +102,11 @@ const Command* find_top_level(std::string_view name) {
   return nullptr;
 }
 
+bool fits_arity(const Command& command, resp::Args args) {
+  const auto count = static_cast<int64_t>(args.size());
+  return command.arity < 0 ? count >= -command.arity : count == command.arity;
+}
+
 const Command* find_subcommand(const Command& parent, std::string_view name) {
   for (const Command* command : parent.subcommands) {
     if (resp::is_word(name, command->name.substr(parent.name.size() + 1))) return command;
@@ -130,9 +135,14 @@ Resolution resolve(resp::Args args) {
   if (command != nullptr && !command->subcommands.empty() && args.size() > 1) {
     command = find_subcommand(*command, args[1]);
   }
-  if (command == nullptr) return {nullptr, false};
-  const auto count = static_cast<int64_t>(args.size());
-  return {command, command->arity < 0 ? count >= -command->arity : count == command->arity};
+  return {command, command != nullptr && fits_arity(*command, args)};
+}
+
+Resolution resolve(resp::Args args, const Command* likely) {
+  // A command that has keys in the first place has no subcommands, and is none.
+  const bool same =
+      likely != nullptr && likely->keys.first == 1 && resp::is_word(args[0], likely->name);
+  return same ? Resolution{likely, fits_arity(*likely, args)} : resolve(args);
 }
 
 bool find_keys(const Command& command, resp::Args args, std::vector<size_t>& positions) {

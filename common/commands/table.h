@@ -29,6 +29,8 @@ struct Resolution {
 
 // Does not allocate. `args` is not empty.
 Resolution resolve(resp::Args args);
+// The same, and quicker if it is `likely`, as in a pipeline of like requests. That may be null.
+Resolution resolve(resp::Args args, const Command* likely);
 
 // The error reply for a request that is not runnable. For a command of Redis that Stele leaves out,
 // it says so.

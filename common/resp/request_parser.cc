@@ -16,20 +16,27 @@ struct NumberLine {
   std::optional<int64_t> value;
 };
 
-// Reads the number after the type byte at `start`.
-NumberLine read_number_line(std::string_view input, size_t start) {
-  size_t cr = start + 1;
-  int64_t value = 0;
-  // Lengths are nearly always a few plain digits.
-  for (; cr < input.size() && cr < start + 10 && input[cr] >= '0' && input[cr] <= '9'; ++cr) {
-    value = value * 10 + (input[cr] - '0');
-  }
-  if (cr + 1 < input.size() && input[cr] == '\r' && input[start + 1] > '0') return {cr + 2, value};
-
-  cr = input.find('\r', start);
+[[gnu::noinline]] NumberLine read_any_number_line(std::string_view input, size_t start) {
+  const size_t cr = input.find('\r', start);
   if (cr == std::string_view::npos || cr + 1 == input.size()) return {};
   if (cr == start) return {cr + 2, std::nullopt};
   return {cr + 2, parse_integer(input.substr(start + 1, cr - start - 1))};
+}
+
+// Reads the number after the type byte at `start`. It is nearly always a few plain digits, with
+// more input behind them, and that case is short enough to inline.
+[[gnu::always_inline]] inline NumberLine read_number_line(std::string_view input, size_t start) {
+  constexpr size_t kMaxPlainDigits = 4;
+  const auto digit_at = [&](size_t i) { return static_cast<unsigned char>(input[i] - '0'); };
+  if (start + kMaxPlainDigits + 3 <= input.size() && digit_at(start + 1) - 1U < 9) {
+    int64_t value = digit_at(start + 1);
+    for (size_t i = start + 2; i <= start + 1 + kMaxPlainDigits; ++i) {
+      if (input[i] == '\r') return {i + 2, value};
+      if (digit_at(i) > 9) break;
+      value = value * 10 + digit_at(i);
+    }
+  }
+  return read_any_number_line(input, start);
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ void RequestQueue::parse_next() {
   } while (parser_.args().empty());
 
   const resp::Args words = parser_.args();
-  const auto [command, runnable] = commands::resolve(words);
+  const auto [command, runnable] = commands::resolve(words, last_command_);
+  last_command_ = command;
   Request& request = requests_.emplace_back(
       Request{{}, command, runnable, Fallback::kNone, false, bytes, Ref<Block>(input_.block())});
   store_words(request, words);

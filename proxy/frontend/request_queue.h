@@ -49,6 +49,7 @@ class RequestQueue {
   resp::RequestLimits limits_;
   std::vector<Request> requests_;
   std::vector<std::string_view> words_;  // the requests' arguments, end to end
+  const commands::Command* last_command_ = nullptr;
   size_t front_ = 0;
   size_t parsed_bytes_ = 0;
   bool malformed_ = false;

@@ -1,5 +1,6 @@
 // Every parser of session messages gets every input. What one accepts must be safe to act on, and
 // must come back the same when it is written out and parsed again.
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -78,6 +79,18 @@ void fuzz_change(std::string_view input) {
   fuzz_grant(change->grant);
 }
 
+void fuzz_probe_reply(std::string_view input) {
+  const std::optional<protocol::ProbeReply> reply = protocol::parse_probe_reply(input);
+  if (!reply) return;
+  require(std::is_sorted(reply->blocked.begin(), reply->blocked.end()), "the ids can be searched");
+  resp::Output output;
+  protocol::write_probe_reply(output, *reply);
+  const auto again = protocol::parse_probe_reply(output.take_string());
+  require(again && again->holding_requests == reply->holding_requests &&
+              again->blocked == reply->blocked,
+          "a probe reply's round trip");
+}
+
 void fuzz_hit_sample(std::string_view input) {
   static protocol::HitSample sample;
   sample.clear();
@@ -113,6 +126,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzzing::fuzz_fetched(input);
   fuzzing::fuzz_retirements(input);
   fuzzing::fuzz_change(input);
+  fuzzing::fuzz_probe_reply(input);
   fuzzing::fuzz_hit_sample(input);
   fuzzing::fuzz_client_state(input);
   return 0;

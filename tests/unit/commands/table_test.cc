@@ -18,6 +18,17 @@ KeyPositions keys_of_request(const CommandWords& words) {
   return positions;
 }
 
+TEST(Commands, ALikelyCommandChangesNoResolution) {
+  for (const Command& likely : all_commands()) {
+    const std::vector<std::string_view> args = {likely.name, "help", "x"};
+    for (size_t count = 1; count <= args.size(); ++count) {
+      const resp::Args request = resp::Args(args).first(count);
+      EXPECT_EQ(resolve(request, &likely).command, resolve(request).command) << likely.name;
+      EXPECT_EQ(resolve(request, &likely).runnable, resolve(request).runnable) << likely.name;
+    }
+  }
+}
+
 TEST(Commands, EachIsFoundInAnyLetterCase) {
   for (const Command& command : all_commands()) {
     std::string upper(command.name);
