@@ -66,6 +66,7 @@ def test_unsent_replies_let_go_of_their_slabs(lab: Lab) -> None:
         assert client.read() == [values[key] for key in keys]
 
 
+@pytest.mark.threads
 @pytest.mark.parametrize("kind", ["server", "proxy"])
 def test_maxmemory_clients_closes_the_largest(lab: Lab, kind: str) -> None:
     node: Node = lab.server() if kind == "server" else lab.stack(proxy_flags=["--threads", 2]).proxy

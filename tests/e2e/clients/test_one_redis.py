@@ -9,7 +9,7 @@ import pytest
 from harness import (MIB, Client, Error, Lab, Node, Proxy, Shared, Stack, count, eventually,
                      pipeline)
 
-pytestmark = pytest.mark.xdist_group("one-redis")
+pytestmark = [pytest.mark.threads, pytest.mark.xdist_group("one-redis")]
 LOW, HIGH = "{b}", "{a}"  # with two shards, on the first and on the second
 
 

@@ -4,6 +4,7 @@
 release's programs from COMMIT/build/bin, in build-releases/ or in STELE_RELEASES_DIR.
 """
 
+import hashlib
 import os
 import random
 import time
@@ -98,7 +99,7 @@ def test_warm_gets_and_mgets_are_one_sided_across_renewals(mixed: Mixed) -> None
     assert (grown["one_sided_gets"], grown["fallback_gets"]) == (2 * len(values), 0)
 
 
-def test_a_large_value_is_one_sided_from_its_first_read(mixed: Mixed) -> None:
+def test_a_large_value_crosses_the_fabric_from_its_first_read(mixed: Mixed) -> None:
     client, key, value = mixed.proxy.connect(), "", value_of("first", MIB)
 
     def write_a_new_key() -> None:
@@ -110,7 +111,7 @@ def test_a_large_value_is_one_sided_from_its_first_read(mixed: Mixed) -> None:
         assert same(client("GET", key), value)
 
     grown = mixed.proxy.measure(read, prepare=write_a_new_key)
-    assert (grown["one_sided_gets"], grown["fallback_gets"]) == (1, 0)
+    assert MIB <= grown["fabric_read_bytes"] < 2 * MIB
 
 
 @both_sizes
@@ -268,3 +269,13 @@ def test_the_server_is_replaced_under_a_running_proxy(lab: Lab, builds: Builds,
         server = lab.server(fabric=fabric, port=server.port, build=build)
         fill_and_read(turn)
         assert client("GET", "gone") is None
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_eval_reaches_the_shards_of_a_release(lab: Lab, commit: str) -> None:
+    servers = [lab.server("--slots", slots, build=RELEASES_DIR / commit / "build")
+               for slots in ("0-8191", "8192-16383")]
+    proxy = lab.proxy(servers)
+    proxy.wait_attached()
+    assert proxy.ask("EVAL", "return 7", 1, "b") == 7
+    assert proxy.ask("EVALSHA", hashlib.sha1(b"return 7").hexdigest(), 1, "a") == 7
