@@ -135,11 +135,15 @@ def _counts(blocks: Sequence[Block]) -> str:
         for words, counts in found if counts])
 
 
-def _conditions(run: Run, among_others: bool) -> str:
-    facts = {name: text for name, text in run.conditions.items() if name != "Baseline"}
-    if among_others:
-        facts = {"Rows": ", ".join(block.row for block in run.blocks), **facts}
-    return "\n".join(f"- {name}: {text}" for name, text in facts.items())
+def _conditions(runs: Sequence[Run]) -> list[str]:
+    """Runs under the same conditions share one list."""
+    rows: dict[str, list[str]] = {}
+    for run in runs:
+        facts = "\n".join(f"- {name}: {text}" for name, text in run.conditions.items()
+                          if name != "Baseline")
+        rows.setdefault(facts, []).extend(block.row for block in run.blocks)
+    return [f"- Rows: {', '.join(names)}\n{facts}" if len(rows) > 1 else facts
+            for facts, names in rows.items()]
 
 
 def _named(fabric: str) -> str:
@@ -161,7 +165,7 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
                       _TAIL_COLUMNS),
             _space(fabric, blocks)],
         "Other fabrics": [_compared(_SMALL_GET.words, elsewhere, _TIMED_COLUMNS), _counts(blocks)],
-        "Conditions": [_conditions(run, len(runs) > 1) for run in runs]}
+        "Conditions": _conditions(runs)}
     parts = [*caveats(runs),
              f"The fabric is {_named(fabric)}.\n"
              "A cell gives how many times better or worse Stele is, then its figure and the "
