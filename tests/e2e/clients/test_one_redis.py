@@ -102,8 +102,9 @@ def test_config_set_changes_the_limits_of_every_thread(proxy: Proxy, in_transact
     assert client("CONFIG", "GET", "maxclients") == [b"maxclients", b"77"]
     assert client("SET", LOW, b"x" * 200_000) == "OK"
     for greedy in (proxy.connect(), proxy.connect()):
+        number = greedy("CLIENT", "ID")
         greedy.send("MGET", *[LOW] * 200)
-        eventually(lambda: b"cmd=mget" not in client("CLIENT", "LIST"), "the client is closed")
+        eventually(lambda: client("CLIENT", "LIST", "ID", number) == b"", "the client is closed")
         assert len(greedy.read_to_end()) < 200 * 200_000
 
 
