@@ -20,7 +20,7 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
                std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages)
     : loop_(loop),
       config_(std::move(config)),
-      store_(arena, config_.slab_bytes, config_.memory, loop.unix_us()),
+      store_(arena, config_.slab_bytes, config_.memory, loop.unix_us(), config_.bucket_slots),
       compactor_(store_),
       export_(loop, config_, store_, exporters),
       return_pages_(std::move(return_pages)),

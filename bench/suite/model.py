@@ -11,6 +11,7 @@ SYSTEMS = {
     "stele": "Stele",
     BASELINE: "baseline Stele",
     "stele-near": "Stele with near cache",
+    "stele-crowded": "Stele with 256 idle sessions",
     "stele-direct": "stele-server alone",
     "valkey": "Valkey",
     "redis8": "Redis 8",
@@ -18,7 +19,8 @@ SYSTEMS = {
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", BASELINE, "stele-near")
+PROXIED = ("stele", BASELINE, "stele-near", "stele-crowded")
+IDLE_SESSIONS = 256
 BEST = ("valkey", "redis8")
 
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
@@ -50,12 +52,15 @@ class Load:
     fill_misses: bool = False
     sigma: float = 0
     ttl_seconds: int = 0
+    fields: int = 0
+    extend_hits: bool = False
     seed: int = 1
 
     def sweep(self, reads: float) -> "Load":
         """Every key once, in order, as fast as the server takes them."""
         return replace(self, reads=reads, requests=self.keys, sequential=True, zipf=0, rate=0,
-                       clients=4, pipeline=64 if self.value_bytes < 1024 else 1)
+                       extend_hits=False, clients=4,
+                       pipeline=64 if self.value_bytes < 1024 else 1)
 
     def scaled(self, scale: float) -> "Load":
         def shrink(count: int) -> int:

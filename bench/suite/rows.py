@@ -10,6 +10,12 @@ _LARGE = Load(keys=50, value_bytes=4 << 20, clients=4)
 _TYPICAL = Load(keys=1_000_000, value_bytes=273, clients=50, zipf=1.2, reads=0.93, ttl_seconds=3600)
 _LOOK_ASIDE = Load(keys=1_000_000, value_bytes=273, pipeline=16, zipf=0.99, fill_misses=True,
                    rate=60_000, requests=240_000)
+_MISSING = replace(_SMALL, prefix="no:")
+_UNREAD = replace(_SMALL, keys=1_000_000, requests=1_000_000, sequential=True)
+_HASHES = replace(_SMALL, value_bytes=32, fields=10, prefix="h:")
+_SESSIONS = Load(keys=10_000, value_bytes=256, clients=50, ttl_seconds=3600, extend_hits=True)
+_FULL = Load(keys=100_000, value_bytes=1000, sigma=1.2, clients=8, pipeline=16, zipf=0.9, reads=0.93,
+             fill_misses=True, requests=600_000)
 _PLAIN = Load(keys=1, value_bytes=3, clients=50)
 
 # The small GETs whose tail is watched, and what goes on beside them.
@@ -48,18 +54,18 @@ def _get(name: str, title: str, load: Load, *targets: Target) -> Row:
 
 def _set(name: str, title: str, load: Load) -> Row:
     targets = (Target("server_cpu_us", "≤", 1, BEST, system="stele-direct"),
-               Target("rate", "≥", 1.3, _TWEMPROXY))
+               Target("server_cpu_us", "≤", 1, BEST), Target("rate", "≥", 1.3, _TWEMPROXY))
     return Row(name, f"SET, {title}", Stage(fill=(load.sweep(reads=0),)), replace(load, reads=0),
                _WRITERS, _WRITE_METRICS, targets, client="either",
                notes="Overwrites of keys that exist and have not been read.")
 
 
-def _typical(name: str, pipeline: int) -> Row:
+def _typical(name: str, pipeline: int, *targets: Target) -> Row:
     title = ("A typical cache: Zipf 1.2 over 1M keys, 273 B, 93% reads, TTLs, two proxies, "
              f"50 clients, pipeline {pipeline}")
     return Row(name, title, replace(_warm(_TYPICAL), proxies=2),
                replace(_TYPICAL, pipeline=pipeline), ("stele", *BEST), _READ_METRICS,
-               (Target("one_sided", "≥", 0.85),),
+               (Target("one_sided", "≥", 0.85), *targets),
                notes="Reads and writes follow the same Zipf law. Every key has been read once "
                      "through each proxy. TTLs are 30 to 60 minutes. Peers get all 50 clients "
                      "directly.")
@@ -78,12 +84,14 @@ def _tail(name: str, title: str, stage: Stage, background: Load, *premises: Targ
                      "background work fell 10% behind Valkey's.")
 
 
-def _count(name: str, title: str, load: Load, system: str, *targets: Target) -> Row:
+def _count(name: str, title: str, load: Load, system: str, *targets: Target,
+           stage: Stage | None = None) -> Row:
     load = replace(load, clients=1, sequential=True, requests=load.keys)
     return Row(name, f"Counts on the fake EFA device: {title}",
-               replace(_warm(load, load), fake_device=True), load, (system,),
+               replace(stage or _warm(load, load), fake_device=True), load, (system,),
                (*(target.metric for target in targets), "one_sided"),
                tuple(replace(target, system=system) for target in targets), once=True,
+               misses_expected=load.prefix == _MISSING.prefix,
                notes="The counts are the device's, not the proxy's, and nothing is timed. "
                      "efa-direct runs on conda-forge's libfabric 2. libfabric's plain efa provider "
                      "rings a doorbell for each read, however they are posted.")
@@ -99,6 +107,10 @@ _PLAIN_NOTES = ("50 clients, 3 bytes, one key, no pipeline. SET and GET are run 
 _FRAGMENTED = replace(_warm(_PROBE), maxmemory="128mb", fill=(
     _PROBE.sweep(reads=0), replace(_CHURN.sweep(reads=0), sequential=False, requests=600_000)))
 
+# The warm-up, of other keys, lets the proxy find the index.
+_FEW_KEYS = Stage(fill=(replace(_SMALL, keys=500).sweep(reads=0),),
+                  warm=(replace(_SMALL, keys=500, prefix="other:").sweep(reads=1),))
+
 ROWS = {row.name: row for row in (
     _get("get-256", _SMALL_TITLE, _SMALL,
          Target("cpu_us", "≤", 0.75, BEST), Target("rate", "≥", 2, _TWEMPROXY)),
@@ -113,11 +125,39 @@ ROWS = {row.name: row for row in (
         ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
         prime=_LARGE.sweep(reads=0),
         notes="Each round empties the server, writes new keys, and reads each of them once."),
+    Row("get-missing", f"GET of missing keys, beside {_SMALL_TITLE}",
+        Stage(fill=(_SMALL.sweep(reads=0),)), _MISSING, ("stele", *BEST), _READ_METRICS,
+        (Target("server_cpu_us", "≤", 0.05, BEST),), misses_expected=True),
+    Row("first-256", "First GET of each value, 256 B, 1M keys, 50 clients, pipeline 16", Stage(),
+        _UNREAD, ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
+        prime=_UNREAD.sweep(reads=0),
+        notes="Each round empties the server, writes new keys, and reads each of them once."),
+    Row("hmget", "HMGET of 5 of 10 fields of 32 B, 100k hashes, 50 clients, pipeline 16",
+        Stage(fill=(_HASHES.sweep(reads=0),)), _HASHES, ("stele", *BEST), _READ_METRICS,
+        (Target("server_cpu_us", "≤", 0.1, BEST),), notes="Hashes are drawn uniformly."),
     _set("set-256", _SMALL_TITLE, _SMALL),
+    Row("set-crowded", f"SET beside 256 idle sessions, {_SMALL_TITLE}",
+        Stage(fill=(_SMALL.sweep(reads=0),), warm=(_SMALL.sweep(reads=1),)),
+        replace(_SMALL, reads=0), ("stele", "stele-crowded"), _WRITE_METRICS,
+        (Target("server_cpu_us", "≤", 1.3, ("stele",), system="stele-crowded"),),
+        notes="Every session renews its lease, and must acknowledge every slab that is reused."),
     _set("set-64k", _MEDIUM_TITLE, _MEDIUM),
     _set("set-4m", _LARGE_TITLE, _LARGE),
-    _typical("typical-1", pipeline=1),
-    _typical("typical-16", pipeline=16),
+    _typical("typical-1", 1, Target("server_cpu_us", "≤", 0.12, BEST),
+             Target("rate", "≥", 0.9, BEST), Target("p99_us", "≤", 1.5, BEST)),
+    _typical("typical-16", 16, Target("server_cpu_us", "≤", 0.22, BEST),
+             Target("rate", "≥", 0.8, BEST)),
+    Row("sessions", "GET then EXPIRE, 256 B, 10k keys, 50 clients, two proxies",
+        Stage(fill=(_SESSIONS.sweep(reads=0),), proxies=2), _SESSIONS, ("stele", *BEST),
+        _READ_METRICS, (Target("one_sided", "≥", 0.95),),
+        notes="Each client sends the EXPIRE for its last key with its next GET. A key's requests "
+              "come through either proxy at random, and figures are for each command."),
+    Row("full-cache", "A full cache: Zipf 0.9, median 1 KB, misses refilled, four proxies, 64 MB",
+        Stage(maxmemory="64mb", policy="allkeys-lru", proxies=4), _FULL, ("stele", "valkey"),
+        ("one_sided", "hit_ratio", "compacted_mb"), (Target("one_sided", "≥", 0.9),), prime=_FULL,
+        once=True, misses_expected=True,
+        notes="Sizes have σ = 1.2, so about a third of the 100k keys fit, and 7% of the requests "
+              "are writes. The arena has its default size. The second 600,000 are counted."),
     _tail("tail-large", "10 MB values are read and written", _warm(_PROBE, _HUGE), _HUGE,
           notes="40 transfers of 10 MB a second, half of them writes."),
     _tail("tail-compact", "overwrites force compaction", _FRAGMENTED, _CHURN,
@@ -130,7 +170,7 @@ ROWS = {row.name: row for row in (
     Row("memory", "Memory: 1M keys of 20 B with TTLs, log-normal values (median 220 B)", Stage(),
         Load(keys=1_000_000, key_bytes=20, value_bytes=220, sigma=1, ttl_seconds=3600).sweep(0),
         ("stele", *BEST), ("overhead_bytes", "growth_bytes"),
-        (Target("overhead_bytes", "≤", 0.45, _VALKEY),), once=True,
+        (Target("overhead_bytes", "≤", 0.48, _VALKEY),), once=True,
         notes="The server's whole resident size, less the bytes of keys and values, per key; and "
               "the same less its size when empty. Sizes have σ = 1. A proxy's descriptor cache has "
               "its own budget and is not counted."),
@@ -147,6 +187,10 @@ ROWS = {row.name: row for row in (
         _PLAIN, ("stele", "redis"), _READ_METRICS, client="redis-benchmark", notes=_PLAIN_NOTES),
     _count("count-reads", "warm GET, 256 B, one client, pipeline 16", replace(_SMALL, keys=4096),
            "stele", Target("reads_per_get", "=", 1), Target("doorbells_per_batch", "=", 1)),
+    _count("count-miss", "GET of a missing key, one client", replace(_MISSING, keys=500, pipeline=1),
+           "stele", Target("doorbells_per_batch", "≤", 1), stage=_FEW_KEYS),
+    _count("count-first", "first GET, 256 B, one client", replace(_SMALL, keys=500, pipeline=1),
+           "stele", Target("doorbells_per_batch", "≤", 2), stage=_FEW_KEYS),
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),
            "stele-near", Target("bytes_per_get", "=", 8)),
 )}

@@ -185,10 +185,11 @@ class Runner:
 
 def _stele_shares(counts: dict[str, int], outcomes: Sequence[Outcome]) -> Sample:
     shares = {"compacted_mb": counts["compacted_bytes"] / 2**20}
-    if hits := sum(outcome.hits for outcome in outcomes):
-        shares["one_sided"] = counts["one_sided_gets"] / hits
-        shares["reads_per_get"] = counts["fabric_reads"] / hits
-        shares["bytes_per_get"] = counts["fabric_read_bytes"] / hits
+    if gets := sum(outcome.gets for outcome in outcomes):
+        # A baseline may be from before reads other than GET were counted.
+        shares["one_sided"] = counts.get("one_sided_reads", counts["one_sided_gets"]) / gets
+        shares["reads_per_get"] = counts["fabric_reads"] / gets
+        shares["bytes_per_get"] = counts["fabric_read_bytes"] / gets
         shares["doorbells_per_batch"] = counts["fabric_doorbells"] / sum(
             outcome.batches for outcome in outcomes)
     return shares

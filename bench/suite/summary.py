@@ -27,17 +27,25 @@ _TIMED = (
     Work("Warm GET, 64 KB, 8 clients", "get-64k"),
     Work("Warm GET, 4 MB, 4 clients", "get-4m"),
     Work("Warm GET, 4 MB, near cache on", "get-4m", "stele-near"),
+    Work("GET of missing keys, 50 clients, pipeline 16", "get-missing"),
+    Work("First GET, 256 B, 50 clients, pipeline 16", "first-256"),
     Work("First GET, 4 MB, 4 clients", "first-4m"),
+    Work("HMGET, small hashes, 50 clients, pipeline 16", "hmget"),
     Work("SET, 256 B, 50 clients, pipeline 16", "set-256"),
     Work("SET, 64 KB, 8 clients", "set-64k"),
     Work("SET, 4 MB, 4 clients", "set-4m"),
-    *_TYPICAL)
+    *_TYPICAL,
+    Work("GET then EXPIRE, 50 clients", "sessions"))
+_SHARES = (Work("the typical mix", "typical-1"), Work("GET then EXPIRE", "sessions"),
+           Work("a full cache", "full-cache"))
 _TAILS = (Work("10 MB values are read and written", "tail-large"),
           Work("Overwrites force compaction", "tail-compact"),
           Work("New keys grow the index", "tail-resize"))
 _SPACE = ((Work("Bytes that a key takes beyond its name and value", "memory"), "overhead_bytes"),
           (Work("Hit ratio under `allkeys-lru`, when few keys fit", "eviction"), "hit_ratio"))
 _COUNTS = ((Work("Reads for a warm GET", "count-reads"), "reads_per_get"),
+           (Work("Round trips for a missing key", "count-miss"), "doorbells_per_batch"),
+           (Work("Round trips for a first GET", "count-first"), "doorbells_per_batch"),
            (Work("Doorbells for 16 pipelined GETs", "count-reads"), "doorbells_per_batch"),
            (Work("Bytes read for a near-cache hit", "count-near", "stele-near"), "bytes_per_get"))
 
@@ -100,10 +108,9 @@ def _on(fabric: str, blocks: Sequence[Block], works: Sequence[Work]) -> dict[str
 
 
 def _one_sided(lines: Mapping[str, Measured]) -> str:
-    shares = [share for line, _ in lines.values() if (share := line.median("one_sided"))]
-    if not shares:
-        return ""
-    return f"In the typical mix, at least {min(shares):.1%} of hits are one-sided."
+    shares = [f"{share:.1%} in {words}" for words, (line, _) in lines.items()
+              if (share := line.median("one_sided"))]
+    return f"Reads that are one-sided: {', '.join(shares)}." if shares else ""
 
 
 def _noise(lines: Mapping[str, Measured]) -> str:
@@ -131,7 +138,7 @@ def _counts(blocks: Sequence[Block]) -> str:
              for work, metric in _COUNTS]
     fabrics = list(dict.fromkeys(fabric for _, counts in found for fabric in counts))
     return _table(["Counted on the fake EFA device, not timed", *(f"`{x}`" for x in fabrics)], [
-        [words, *(f"{counts[x]:g}" if x in counts else "" for x in fabrics)]
+        [words, *(f"{counts[x]:.3g}" if x in counts else "" for x in fabrics)]
         for words, counts in found if counts])
 
 
@@ -159,7 +166,7 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
     sections = {
         "Reads and writes": [
             _compared("Work", timed, _TIMED_COLUMNS),
-            "\n".join(filter(None, [_noise(timed), _one_sided(_on(fabric, blocks, _TYPICAL))]))],
+            "\n".join(filter(None, [_noise(timed), _one_sided(_on(fabric, blocks, _SHARES))]))],
         "Tails and memory": [
             _compared("10,000 small GETs a second, while", _on(fabric, blocks, _TAILS),
                       _TAIL_COLUMNS),

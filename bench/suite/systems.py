@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import BenchError
-from .model import BASELINE, PROXIED, Stage
+from .model import BASELINE, IDLE_SESSIONS, PROXIED, Stage
 from .processes import Cpus, Daemon, free_port
 from .resp import Address, password
 
@@ -85,9 +85,15 @@ class Deployment:
                              for endpoint in self.endpoints]
         self._stele_proxies = self.endpoints if entrant.system in PROXIED else []
 
+        # Each thread of a proxy has a session. These run beside the client, and serve nobody.
+        self._crowd = [Address(_LOOPBACK, free_port())] * (entrant.system == "stele-crowded")
+        for address in self._crowd:
+            self._spawn_stele("stele-proxy", address.port, "--server", self.server,
+                              "--threads", IDLE_SESSIONS, cpu=site.cpus.client)
+
     def wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
-        for address in (self.server, *self.endpoints):
+        for address in (self.server, *self.endpoints, *self._crowd):
             while True:
                 try:
                     address.call("PING")
@@ -97,6 +103,10 @@ class Deployment:
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.05)
+        while self._crowd and int(self.server.info("stele")["sessions"]) <= IDLE_SESSIONS:
+            if time.monotonic() > deadline:
+                raise BenchError("the idle sessions did not attach")
+            time.sleep(0.05)
         self.counters()
 
     def check_alive(self) -> None:
@@ -115,7 +125,9 @@ class Deployment:
         """Counts from INFO, summed over the proxies. Fails unless the fabric is the right one."""
         totals: dict[str, int] = {}
         if self.entrant.system != "responder":
-            totals["misses"] = int(self.server.info("stats")["keyspace_misses"])
+            # Only a proxy knows of the misses that it has answered.
+            totals["misses"] = sum(int(address.info("stats")["keyspace_misses"])
+                                   for address in self._stele_proxies or [self.server])
         if self._stele_proxies:
             totals["compacted_bytes"] = int(self.server.info("stele")["compacted_bytes"])
         for proxy in self._stele_proxies:
@@ -124,7 +136,7 @@ class Deployment:
             if self._stage.fake_device:
                 info |= self._device_counts(proxy.port)
             for name, text in info.items():
-                if name.endswith("_gets") or name.startswith(("fallback_", "fabric_")):
+                if name.endswith(("_gets", "_reads")) or name.startswith(("fallback_", "fabric_")):
                     totals[name] = totals.get(name, 0) + int(text)
         return totals
 
@@ -151,13 +163,15 @@ class Deployment:
         counts = dict(zip(words[::2], words[1::2]))
         return {f"fabric_{name}": counts[name] for name in ("reads", "read_bytes", "doorbells")}
 
-    def _spawn(self, *argv: object, env: Mapping[str, str] = {}) -> Daemon:
-        daemon = Daemon(argv, self._site.cpus.serving, self._site.folder, env)
+    def _spawn(self, *argv: object, env: Mapping[str, str] = {}, cpu: int | None = None) -> Daemon:
+        daemon = Daemon(argv, self._site.cpus.serving if cpu is None else cpu, self._site.folder,
+                        env)
         self._cleanup.callback(daemon.stop)
         self._daemons.append(daemon)
         return daemon
 
-    def _spawn_stele(self, program: str, port: int, *flags: object) -> Daemon:
+    def _spawn_stele(self, program: str, port: int, *flags: object,
+                     cpu: int | None = None) -> Daemon:
         env = {"STELE_REQUIREPASS": password()} if password() else {}
         if self._stage.fake_device:
             env["LD_PRELOAD"] = str(self._site.programs["fake-efa"])
@@ -165,7 +179,8 @@ class Deployment:
                 env["LD_PRELOAD"] += f":{self._site.programs['libfabric-2']}"
             env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
         return self._spawn(self._site.programs[program], "--port", port,
-                           "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags, env=env)
+                           "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags,
+                           env=env, cpu=cpu)
 
     def _start_server(self, value_bytes: int) -> Daemon:
         name, port = server_of(self.entrant.system), self.server.port

@@ -6,6 +6,7 @@
 #include <ctime>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace stele::bench {
 namespace {
@@ -83,20 +84,23 @@ void Stream::send_batch(Connection& connection, int64_t due_ns) {
   connection.batch.clear();
   connection.answered = 0;
   connection.due_ns = due_ns;
-  for (const uint64_t key : connection.missed_keys) connection.batch.push_back({key, false});
-  connection.missed_keys.clear();
+  connection.batch.swap(connection.follow_ups);
 
   uint64_t count = settings_.pipeline;
   if (settings_.requests > 0) count = std::min(count, settings_.requests - issued_);
   for (uint64_t i = 0; i < count; ++i) {
-    connection.batch.push_back({workload_.next_key(), workload_.next_is_read()});
+    connection.batch.push_back({workload_.next_key(), workload_.next_is_read()
+                                                          ? Request::Kind::kRead
+                                                          : Request::Kind::kWrite});
   }
   issued_ += count;
   ++totals_.batches;
 
   for (const Request& request : connection.batch) {
-    if (request.is_get) {
+    if (request.kind == Request::Kind::kRead) {
       workload_.write_get(request.key, connection.output);
+    } else if (request.kind == Request::Kind::kExpire) {
+      workload_.write_expire(request.key, connection.output);
     } else {
       totals_.written_bytes += workload_.write_set(request.key, connection.output);
     }
@@ -123,28 +127,44 @@ void Stream::read_replies(Connection& connection) {
   if (!bytes) throw std::runtime_error(kClosed);
   const int64_t now = now_ns();
   connection.scanner.feed(*bytes, [&](const Item& reply) {
-    take_reply(connection, reply);
+    if (!take_item(connection, reply)) return;
     totals_.latencies.add(static_cast<uint64_t>(now - connection.due_ns));
     totals_.elapsed_ns = now - start_ns_;
   });
+}
+
+// The fields of a hash are written together, so its last one stands for them all.
+bool Stream::take_item(Connection& connection, const Item& item) {
+  if (item.type == '*' && std::cmp_equal(item.length, workload_.fields_read())) {
+    connection.elements_left = workload_.fields_read();
+    return false;
+  }
+  if (connection.elements_left > 0 && --connection.elements_left > 0) {
+    if (item.type != '$') reject("HMGET", item);
+    return false;
+  }
+  take_reply(connection, item);
+  return true;
 }
 
 void Stream::take_reply(Connection& connection, const Item& reply) {
   if (connection.answered == connection.batch.size()) reject("no command", reply);
   const Request request = connection.batch[connection.answered++];
   ++totals_.requests;
-  if (request.is_get) {
+  if (request.kind == Request::Kind::kRead) {
     const bool hit = reply.length >= 0;
     const bool wrong_size =
         settings_.sigma == 0 && static_cast<uint64_t>(reply.length) != settings_.value_bytes;
     if (reply.type != '$' || (hit && wrong_size)) reject("GET", reply);
     ++totals_.gets;
-    if (hit) {
-      ++totals_.hits;
-    } else if (settings_.fill_misses) {
-      connection.missed_keys.push_back(request.key);
+    totals_.hits += hit ? 1 : 0;
+    if (hit ? settings_.extend_hits : settings_.fill_misses) {
+      connection.follow_ups.push_back(
+          {request.key, hit ? Request::Kind::kExpire : Request::Kind::kWrite});
     }
-  } else if (reply.line != "+OK") {
+  } else if (request.kind == Request::Kind::kExpire) {
+    if (reply.line != ":1") reject("EXPIRE", reply);
+  } else if (settings_.fields > 0 ? reply.type != ':' : reply.line != "+OK") {
     reject("SET", reply);
   }
   if (connection.answered == connection.batch.size()) idle_.push_back(&connection);

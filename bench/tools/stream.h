@@ -50,8 +50,10 @@ class Stream {
 
  private:
   struct Request {
+    enum class Kind : uint8_t { kRead, kWrite, kExpire };
+
     uint64_t key;
-    bool is_get;
+    Kind kind;
   };
 
   struct Connection {
@@ -63,13 +65,16 @@ class Stream {
     std::vector<Request> batch;
     size_t answered = 0;
     int64_t due_ns = 0;
-    std::vector<uint64_t> missed_keys;  // to be filled by the next batch
+    uint64_t elements_left = 0;       // of the array that is being read
+    std::vector<Request> follow_ups;  // fills and extensions, for the next batch
   };
 
   void authenticate(Connection& connection, std::string_view password);
   void send_batch(Connection& connection, int64_t due_ns);
   void flush(Connection& connection);
   void read_replies(Connection& connection);
+  // Returns whether the item ends a reply.
+  bool take_item(Connection& connection, const Item& item);
   void take_reply(Connection& connection, const Item& reply);
 
   const Settings settings_;
@@ -79,7 +84,7 @@ class Stream {
   std::deque<Connection*> idle_;
   std::vector<char> buffer_ = std::vector<char>(kChunkBytes);
   int64_t start_ns_ = 0;
-  uint64_t issued_ = 0;  // not counting fills
+  uint64_t issued_ = 0;  // not counting follow-ups
   bool stopped_ = false;
   Totals totals_;
 };

@@ -27,6 +27,14 @@ Number parse_number(std::string_view name, std::string_view text) {
   return number;
 }
 
+void write_header(char type, uint64_t length, Output& output) {
+  std::array<char, 24> header = {type};
+  char* end = std::to_chars(&header[1], &header[21], length).ptr;
+  *end++ = '\r';
+  *end++ = '\n';
+  output.copy({header.data(), end});
+}
+
 }  // namespace
 
 void Settings::set(std::string_view assignment) {
@@ -52,17 +60,15 @@ void Settings::set(std::string_view assignment) {
                whole("key_bytes", key_bytes) || whole("keys", keys) ||
                whole("sequential", sequential) || real("zipf", zipf) || real("reads", reads) ||
                whole("fill_misses", fill_misses) || whole("value_bytes", value_bytes) ||
-               real("sigma", sigma) || whole("ttl_seconds", ttl_seconds) || whole("seed", seed))) {
+               real("sigma", sigma) || whole("ttl_seconds", ttl_seconds) ||
+               whole("fields", fields) || whole("extend_hits", extend_hits) ||
+               whole("seed", seed))) {
     throw std::runtime_error("unknown setting: " + std::string(name));
   }
 }
 
 void write_bulk(std::string_view bytes, Output& output) {
-  std::array<char, 24> header = {'$'};
-  char* end = std::to_chars(&header[1], &header[21], bytes.size()).ptr;
-  *end++ = '\r';
-  *end++ = '\n';
-  output.copy({header.data(), end});
+  write_header('$', bytes.size(), output);
   output.borrow(bytes);
   output.copy("\r\n");
 }
@@ -76,9 +82,14 @@ Workload::Workload(const Settings& settings) : settings_(settings), random_state
       settings.prefix.size() + std::to_string(settings.keys - 1).size() > settings.key_bytes) {
     throw std::runtime_error("there are too many keys for key_bytes");
   }
+  if (settings.extend_hits && settings.ttl_seconds == 0) {
+    throw std::runtime_error("extend_hits needs ttl_seconds");
+  }
   key_ = std::string("$").append(std::to_string(settings.key_bytes)) + "\r\n" + settings.prefix;
   key_.append(settings.key_bytes - settings.prefix.size(), '0').append("\r\n");
 
+  for (uint64_t i = 0; i < settings.fields; ++i)
+    field_names_.push_back("field:" + std::to_string(i));
   if (settings.zipf > 0) {
     cumulative_weights_.resize(settings.keys);
     double sum = 0;
@@ -102,15 +113,27 @@ uint64_t Workload::next_key() {
 }
 
 void Workload::write_get(uint64_t key, Output& output) {
-  output.copy("*2\r\n$3\r\nGET\r\n");
-  write_key(key, output);
+  begin_command(settings_.fields > 0 ? "HMGET" : "GET", key, fields_read(), output);
+  for (uint64_t i = 0; i < settings_.fields; i += 2) write_bulk(field_names_[i], output);
+}
+
+void Workload::write_expire(uint64_t key, Output& output) {
+  begin_command("EXPIRE", key, 1, output);
+  write_bulk(std::to_string(settings_.ttl_seconds), output);
 }
 
 uint64_t Workload::write_set(uint64_t key, Output& output) {
   const uint64_t ttl = settings_.ttl_seconds;
   const uint64_t value_bytes = next_value_bytes();
-  output.copy(ttl > 0 ? "*5\r\n$3\r\nSET\r\n" : "*3\r\n$3\r\nSET\r\n");
-  write_key(key, output);
+  if (settings_.fields > 0) {
+    begin_command("HSET", key, 2 * settings_.fields, output);
+    for (const std::string& name : field_names_) {
+      write_bulk(name, output);
+      write_bulk({values_.data(), value_bytes}, output);
+    }
+    return settings_.key_bytes + settings_.fields * value_bytes;
+  }
+  begin_command("SET", key, ttl > 0 ? 3 : 1, output);
   write_bulk({values_.data(), value_bytes}, output);
   if (ttl > 0) {
     output.copy("$2\r\nEX\r\n");
@@ -139,7 +162,10 @@ uint64_t Workload::next_value_bytes() {
   return static_cast<uint64_t>(std::min(std::ceil(bytes), static_cast<double>(values_.size())));
 }
 
-void Workload::write_key(uint64_t key, Output& output) {
+void Workload::begin_command(std::string_view name, uint64_t key, uint64_t further_words,
+                             Output& output) {
+  write_header('*', 2 + further_words, output);
+  write_bulk(name, output);
   const size_t end = key_.size() - 2;
   const size_t digits = settings_.key_bytes - settings_.prefix.size();
   for (size_t i = 1; i <= digits; ++i, key /= 10) key_[end - i] = static_cast<char>('0' + key % 10);

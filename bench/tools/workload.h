@@ -32,6 +32,10 @@ struct Settings {
   uint64_t value_bytes = 256;
   double sigma = 0;          // if positive, sizes are log-normal with `value_bytes` as their median
   uint64_t ttl_seconds = 0;  // each SET draws a TTL between half of this and all of it
+  // If positive, keys are hashes of so many values: a write is an HSET of them all, and a read an
+  // HMGET of every other one.
+  uint64_t fields = 0;
+  bool extend_hits = false;  // a hit is followed by an EXPIRE, as in a session store
   uint64_t seed = 1;
 
   // Takes NAME=VALUE, with the members' names. Throws on anything else.
@@ -46,7 +50,10 @@ class Workload {
   uint64_t next_key();
   bool next_is_read() { return uniform() < settings_.reads; }
 
+  // The values in the reply to a read of a hash.
+  uint64_t fields_read() const { return (settings_.fields + 1) / 2; }
   void write_get(uint64_t key, Output& output);
+  void write_expire(uint64_t key, Output& output);
   // Returns the size of key and value. `output` borrows the value from this object.
   uint64_t write_set(uint64_t key, Output& output);
 
@@ -54,14 +61,15 @@ class Workload {
   uint64_t random();
   double uniform();  // in [0, 1)
   uint64_t next_value_bytes();
-  void write_key(uint64_t key, Output& output);
+  void begin_command(std::string_view name, uint64_t key, uint64_t further_words, Output& output);
 
   const Settings& settings_;
   uint64_t random_state_;
   uint64_t position_ = 0;
   std::vector<double> cumulative_weights_;  // by Zipf rank
   std::string key_;                         // as a bulk string
-  std::string values_;                      // every value is a prefix of this
+  std::vector<std::string> field_names_;
+  std::string values_;  // every value is a prefix of this
 };
 
 void write_bulk(std::string_view bytes, Output& output);

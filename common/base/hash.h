@@ -5,10 +5,14 @@
 
 namespace stele {
 
+// XXH3, which is part of the protocol: proxies hash keys as their servers do.
+uint64_t hash_bytes(std::string_view bytes, uint64_t seed);
+// With this process's seed.
 uint64_t hash_bytes(std::string_view bytes);
 
 // Keeps clients from predicting buckets. Call it once, before any index is filled or thread begun.
 void seed_hash(uint64_t seed);
+uint64_t hash_seed();
 
 // SplitMix64: quick, seeded, and good enough for sampling. Not for secrets.
 class Random {

@@ -46,6 +46,27 @@ enum class Route : uint8_t {
   kLocal,      // answered by the proxy
 };
 
+// The commands that a proxy can answer from records.
+enum class Read : uint8_t {
+  kNone,
+  kGet,
+  kMget,
+  kGetRange,
+  kStrlen,
+  kExists,
+  kType,
+  kTtl,
+  kPttl,
+  kHget,
+  kHmget,
+  kHgetAll,
+  kHkeys,
+  kHvals,
+  kHlen,
+  kHexists,
+  kHstrlen,
+};
+
 // How the replies of several servers become one. A kByKey or kRead command that has a merge is
 // split when its keys span servers.
 enum class Merge : uint8_t {
@@ -76,6 +97,7 @@ struct Routing {
   Route route = Route::kByKey;
   Merge merge = Merge::kNone;
   uint16_t flags = 0;
+  Read read = Read::kNone;  // set exactly if the route is kRead
 
   bool has(uint16_t any_of) const { return (flags & any_of) != 0; }
 };

@@ -12,7 +12,8 @@ struct CommandRow {
   uint32_t flags;
   KeySpec keys;
   std::string_view summary;
-  // Blocking, read-only and pub/sub commands need not repeat here what their flags imply.
+  // Blocking, read-only and pub/sub commands need not repeat here what their flags imply, nor
+  // reads their route.
   Routing routing = {};
 };
 

@@ -51,6 +51,7 @@ constexpr size_t first_name_slot(std::string_view name) {
 constexpr Routing routing_of(const CommandRow& row) {
   Routing routing = row.routing;
   if ((row.flags & kBlocking) != 0) routing.route = Route::kPinned;
+  if (routing.read != Read::kNone) routing.route = Route::kRead;
   if ((row.flags & kReadOnly) != 0) routing.flags |= kChangesNothing;
   if ((row.flags & kPubSub) != 0) routing.flags |= kToSubscribers;
   return routing;

@@ -7,10 +7,9 @@ namespace stele::protocol {
 namespace {
 
 constexpr std::pair<Capability, std::string_view> kCapabilityNames[] = {
-    {Capability::kFollow, "follow"},
-    {Capability::kDescribe, "describe"},
-    {Capability::kProbe, "probe"},
-    {Capability::kCache, "cache"},
+    {Capability::kFollow, "follow"}, {Capability::kDescribe, "describe"},
+    {Capability::kProbe, "probe"},   {Capability::kCache, "cache"},
+    {Capability::kIndex, "index"},
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ enum class Capability : uint8_t {
   kDescribe,  // STELE DESCRIBE
   kProbe,     // STELE PROBE
   kCache,     // STELE CACHE
+  kIndex,     // STELE INDEX, and the longer reply to STELE RENEW
 };
 
 class Capabilities {
@@ -33,6 +34,7 @@ class Capabilities {
   static Capabilities parse(std::string_view names);
   std::string format() const;
 
+  void remove(Capability capability) { bits_ &= ~bit(capability); }
   bool has(Capability capability) const { return (bits_ & bit(capability)) != 0; }
   bool operator==(const Capabilities&) const = default;
 

@@ -4,13 +4,15 @@
 #include <bit>
 #include <cstring>
 
-#include "common/protocol/record.h"
+#include "common/protocol/bucket.h"
 #include "common/resp/writer.h"
 
 namespace stele::protocol {
 namespace {
 
 constexpr int64_t kMaxLeaseMs = 86'400'000;
+// Leaves room to add any time that a process has run for.
+constexpr int64_t kMaxUnixUs = INT64_MAX / 2;
 constexpr int64_t kMaxSlabs = int64_t{1} << 26;
 constexpr int64_t kMaxAnnouncedSlabBytes = int64_t{1} << 30;
 constexpr size_t kGreetingElements = 7;
@@ -32,6 +34,17 @@ bool copy_array(std::string_view bytes, std::vector<T>& values) {
 bool lies_in_a_slab(const Extent& extent, const Greeting& server) {
   return extent.bytes > 0 && extent.offset % 8 == 0 && extent.offset < server.arena_bytes &&
          extent.offset % server.slab_bytes + extent.bytes <= server.slab_bytes;
+}
+
+// Their bytes in all, if they can be read.
+std::optional<uint64_t> measure_extents(std::span<const Extent> extents, const Greeting& server) {
+  uint64_t bytes = 0;
+  for (const Extent& extent : extents) {
+    // Only the last may end off a multiple of 8, since readers round each read up to one.
+    if (!lies_in_a_slab(extent, server) || bytes % 8 != 0) return std::nullopt;
+    bytes += extent.bytes;
+  }
+  return bytes;
 }
 
 void write_grant(resp::Writer writer, const Grant& grant) {
@@ -92,6 +105,55 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
   return greeting;
 }
 
+void write_renewal(resp::Output& output, const Renewal& renewal, Capabilities session) {
+  resp::Writer reply(output, resp::Protocol::kResp2);
+  if (!session.has(Capability::kIndex)) return reply.integer(renewal.granted_us);
+  reply.array(3);
+  reply.integer(renewal.granted_us);
+  reply.integer(renewal.unix_us);
+  reply.boolean(renewal.evicting);
+}
+
+std::optional<Renewal> parse_renewal(std::string_view reply) {
+  resp::ReplyReader reader(reply);
+  const auto first = reader.next();
+  if (first && first->type == ':') return Renewal{first->number};
+  if (!first || first->type != '*') return std::nullopt;
+  const auto granted_us = reader.integer();
+  const auto unix_us = reader.integer();
+  const auto evicting = reader.integer();
+  if (!granted_us || !unix_us || !evicting || *unix_us <= 0 || *unix_us > kMaxUnixUs) {
+    return std::nullopt;
+  }
+  return Renewal{*granted_us, *unix_us, *evicting != 0};
+}
+
+void write_directory(resp::Output& output, const Directory& directory) {
+  resp::Writer reply(output, resp::Protocol::kResp2);
+  reply.array(3);
+  reply.integer(static_cast<int64_t>(directory.seed));
+  reply.integer(static_cast<int64_t>(directory.buckets));
+  reply.bulk(bytes_of<uint32_t>(directory.slabs));
+}
+
+std::optional<Directory> parse_directory(std::string_view reply, const Greeting& server) {
+  resp::ReplyReader reader(reply);
+  if (!reader.array()) return std::nullopt;
+  const auto seed = reader.integer();
+  const auto buckets = reader.integer();
+  const auto slabs = reader.bulk();
+  if (!seed || !buckets || !slabs) return std::nullopt;
+  Directory directory{static_cast<uint64_t>(*seed), static_cast<uint64_t>(*buckets)};
+  const auto exists = [&](uint32_t slab) {
+    return slab == Directory::kOnHeap || slab < server.arena_bytes / server.slab_bytes;
+  };
+  if (!copy_array(*slabs, directory.slabs) || !std::ranges::all_of(directory.slabs, exists) ||
+      directory.buckets > directory.slabs.size() * (server.slab_bytes / sizeof(Bucket))) {
+    return std::nullopt;
+  }
+  return directory;
+}
+
 void write_fetched(resp::Output& output, Fetched::Kind kind) {
   resp::Writer(output, resp::Protocol::kResp2).integer(static_cast<int64_t>(kind));
 }
@@ -133,15 +195,23 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
       descriptor.ttl_ms < 0 || !lies_in_a_slab(descriptor.head, server)) {
     return false;
   }
-  uint64_t extent_bytes = 0;
-  for (const Extent& extent : grant.extents) {
-    // Only the last may end off a multiple of 8, since readers round each read up to one.
-    if (!lies_in_a_slab(extent, server) || extent_bytes % 8 != 0) return false;
-    extent_bytes += extent.bytes;
-  }
   const size_t inline_bytes = grant.extents.empty() ? descriptor.value_bytes : 0;
-  return inline_bytes + extent_bytes == descriptor.value_bytes &&
+  return measure_extents(grant.extents, server) == descriptor.value_bytes - inline_bytes &&
          descriptor.head.bytes == kRecordHeaderBytes + key_bytes + inline_bytes;
+}
+
+bool parse_extent_list(std::string_view payload, const Greeting& server, Grant& grant) {
+  if (payload.size() <= kExtentListOffset ||
+      !copy_array(payload.substr(kExtentListOffset), grant.extents)) {
+    return false;
+  }
+  const std::optional<uint64_t> bytes = measure_extents(grant.extents, server);
+  if (!bytes || *bytes > kMaxValueBytes) return false;
+  grant.descriptor = {.value_bytes = static_cast<uint32_t>(*bytes),
+                      .extent_count = static_cast<uint32_t>(grant.extents.size())};
+  uint64_t& checksum = grant.descriptor.checksum;
+  std::memcpy(&checksum, &payload[kExtentListOffset - sizeof checksum], sizeof checksum);
+  return true;
 }
 
 Push kind_of_push(std::string_view push) {

@@ -13,6 +13,7 @@
 #include "common/base/time.h"
 #include "common/protocol/capabilities.h"
 #include "common/protocol/descriptor.h"
+#include "common/protocol/record.h"
 #include "common/protocol/slots.h"
 #include "common/resp/output.h"
 #include "common/resp/reply_parser.h"
@@ -22,8 +23,6 @@ namespace stele::protocol {
 inline constexpr std::string_view kCommand = "STELE";
 inline constexpr int64_t kProtocolVersion = 1;
 
-// From this size on, a first read brings only the descriptor.
-inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
 inline constexpr size_t kMaxFetchKeys = 65536;
 inline constexpr size_t kMaxFollowedKeyBytes = 256;
 inline constexpr size_t kMaxSampleKeys = 1024;
@@ -49,6 +48,27 @@ struct Greeting {
 void write_greeting(resp::Output& output, const Greeting& greeting);
 std::optional<Greeting> parse_greeting(std::string_view reply);
 
+// STELE RENEW. A session without Capability::kIndex is told only the first of these.
+struct Renewal {
+  int64_t granted_us;
+  int64_t unix_us = 0;    // the server's wall clock
+  bool evicting = false;  // it has lately, so it needs to hear of reads soon
+};
+void write_renewal(resp::Output& output, const Renewal& renewal, Capabilities session);
+std::optional<Renewal> parse_renewal(std::string_view reply);
+
+// STELE INDEX db: where that database's buckets lie. They fill one slab after another.
+struct Directory {
+  static constexpr uint32_t kOnHeap = UINT32_MAX;
+
+  uint64_t seed = 0;  // of the keys' hashes
+  uint64_t buckets = 0;
+  std::vector<uint32_t> slabs;
+};
+void write_directory(resp::Output& output, const Directory& directory);
+// Also checks that the slabs exist, and are enough.
+std::optional<Directory> parse_directory(std::string_view reply, const Greeting& server);
+
 // STELE FETCH db key...: an array with one of these for each key, all from one instant.
 struct Fetched {
   enum class Kind {
@@ -69,6 +89,9 @@ std::optional<Fetched> parse_fetched(resp::ReplyReader& reader);
 
 // Also checks that every range lies in one slab of the arena, and that the sizes add up.
 bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& server, Grant& grant);
+// Likewise for the payload of a RecordKind::kListedBlob. It gives the extents, and of the
+// descriptor only the value's checksum and length.
+bool parse_extent_list(std::string_view payload, const Greeting& server, Grant& grant);
 
 enum class Push { kRetire, kChanged, kUnknown };
 Push kind_of_push(std::string_view push);

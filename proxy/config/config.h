@@ -8,6 +8,7 @@
 #include "common/base/time.h"
 #include "common/connection/config.h"
 #include "common/net/address.h"
+#include "common/protocol/capabilities.h"
 
 namespace stele::proxy {
 
@@ -29,6 +30,8 @@ struct Config {
   std::string device;
   uint64_t read_timeout_ms = 250;  // a one-sided read's deadline
   bool verify_checksums = true;    // not a setting: the simulator turns the backstop off
+  // Likewise: without the index, it stands in for a proxy of the first release.
+  protocol::Capabilities capabilities = protocol::Capabilities::all();
 
   uint64_t threads = 1;
   // Both budgets are for the whole process, split evenly among its threads.

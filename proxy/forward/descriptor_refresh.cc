@@ -19,7 +19,7 @@ void DescriptorRefresh::note_write(Session& session, Upstream& upstream, int db,
 void DescriptorRefresh::ask() {
   for (const Write& write : writes_) write.session.descriptors().prefetch_descriptor(write.hash);
   for (const Write& write : writes_) {
-    const std::optional<Session::Asked> asked = write.session.wants_description(write.hash);
+    const std::optional<Asked> asked = write.session.note_write(write.hash);
     if (!asked) continue;
     const Ref<Exchange> exchange(new Exchange);
     exchange->unanswered = exchange->harmless_tail = 1;

@@ -1,5 +1,6 @@
-// Keeps keys one-sided across their own proxy's writes. If a key has been read since its last
-// write, its next descriptor is asked for behind the write, and so comes with that reply.
+// Tells the sessions of their own proxy's writes, so that no read is wasted on the old descriptor.
+// With a server that has no index, if a key has been read since its last write, its next descriptor
+// is asked for behind the write, and so comes with that reply.
 //
 // Finding out costs two cache misses for each key, so a pipeline's keys are looked up together.
 #pragma once

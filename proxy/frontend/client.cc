@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/connection/handshake.h"
 #include "common/protocol/safeguards.h"
+#include "proxy/frontend/read_commands.h"
 
 namespace stele::proxy {
 namespace {
@@ -15,6 +16,10 @@ constexpr size_t kReadAheadBytes = size_t{1} << 20;
 // After replies of this size they are sent, and other clients get a turn.
 constexpr size_t kTurnBytes = size_t{256} << 10;
 constexpr int64_t kMaxOutputDelayNs = 5 * kMillisecond;
+// A transaction of reads that stops in mid-request, or after this much, has most likely been cut
+// off by a buffer. Its rest is waited for, but not for long.
+constexpr size_t kLongTransactionBytes = 1024;
+constexpr int64_t kMaxTransactionWaitNs = 5 * kMillisecond;
 
 }  // namespace
 
@@ -30,8 +35,8 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
       forwarder_(identity_, router_, shared.upstreams, replies_),
       local_commands_(shared.config, identity_, shared.thread, forwarder_, replies_, stats_,
                       errors_, *this),
-      pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_,
-               stats_.fallbacks, *this),
+      pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_, stats_.reads,
+               *this),
       run_(shared.reader, requests_, stats_, errors_, *this) {
   identity_.id = id;
   identity_.address = stream->peer().text();
@@ -65,6 +70,7 @@ connection::ClientReport Client::report() const {
 
 void Client::on_received(size_t bytes) {
   stats_.input_bytes += bytes;
+  transaction_wait_ends_ns_ = 0;
   serve();
 }
 
@@ -125,7 +131,9 @@ Client::Stall Client::take_requests() {
   const size_t turn_end_bytes = channel_.output.size() + kTurnBytes;
   while (true) {
     if (run_.active() && !run_.done()) return Stall::kServer;
-    if (run_.active()) run_.finish(reply());
+    if (run_.active()) {
+      if (const commands::Command* last = run_.finish(reply())) identity_.last_command = last;
+    }
     if (const auto stall = upload_ ? advance_upload() : std::nullopt) return *stall;
     if (state_ != State::kOpen || !replies_.has_room()) return Stall::kServer;
     if (requests_.bytes() == 0) return Stall::kInput;
@@ -215,7 +223,8 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kRead:
       return read(request);
     case commands::Route::kPinned:
-      return pinning_.begin(request);
+      return request.is("multi") && !pinning_.active() ? begin_transaction()
+                                                       : pinning_.begin(request);
     case commands::Route::kScan:
       return forwarder_.scan(request);
     case commands::Route::kLocal:
@@ -226,29 +235,52 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kByKey:
       break;
   }
-  return forwarder_.forward(request);
+  return forward(request, Fallback::kCommand);
 }
 
-// A run takes its requests off the queue itself, when it is done, so starting one is kWait.
+Dispatch Client::forward(const Request& request, Fallback reason) {
+  const Dispatch outcome = forwarder_.forward(request);
+  if (outcome == Dispatch::kTaken) stats_.reads.count_forwarded(request, reason);
+  return outcome;
+}
+
 Dispatch Client::read(const Request& request) {
-  const size_t keys = request.args.size() - 1;
   Fallback reason =
       pinning_.active() ? Fallback::kOrder : run_.obstacle(request, identity_.active_ns);
   if (reason == Fallback::kNone) {
     if (replies_.empty() || !protocol::enforced(protocol::Safeguard::kReadsAwaitEarlierCommands)) {
-      const uint64_t limit_bytes = config_.normal_output.hard_bytes;
-      run_.start(identity_.db, limit_bytes != 0 ? limit_bytes : SIZE_MAX, identity_.active_ns);
-      return Dispatch::kWait;
+      return start_run();
     }
     // Waiting a round trip pays for a run of reads, but not for one between two other commands.
-    const Request* next = keys == 1 ? requests_.peek(1) : nullptr;
-    if (next == nullptr || next->is_read()) return Dispatch::kWait;
+    const Request* next = keys_of(request).size() == 1 ? requests_.peek(1) : nullptr;
+    if (next == nullptr || next->is_read() || next->is("multi")) return Dispatch::kWait;
     reason = Fallback::kOrder;
   }
   // Looking ahead may have moved the request.
-  const Dispatch outcome = forwarder_.forward(*requests_.peek());
-  if (outcome == Dispatch::kTaken) stats_.fallbacks.add(reason, keys);
-  return outcome;
+  return forward(*requests_.peek(), reason);
+}
+
+Dispatch Client::begin_transaction() {
+  if (!replies_.empty()) return Dispatch::kWait;
+  const ReadRun::Transaction transaction = run_.judge_transaction(identity_.active_ns);
+  if (transaction == ReadRun::Transaction::kOfReads) return start_run();
+  const bool cut_off = transaction == ReadRun::Transaction::kIncomplete &&
+                       !channel_.input_ended() &&
+                       (!channel_.input.empty() || requests_.bytes() >= kLongTransactionBytes);
+  if (transaction_wait_ends_ns_ == 0) {
+    transaction_wait_ends_ns_ = identity_.active_ns + kMaxTransactionWaitNs;
+  }
+  const int64_t wait_ns = transaction_wait_ends_ns_ - identity_.active_ns;
+  if (!cut_off || wait_ns <= 0) return pinning_.begin(*requests_.peek());
+  wake(wait_ns);
+  return Dispatch::kWait;
+}
+
+// A run takes its requests off the queue itself, when it is done, so starting one is kWait.
+Dispatch Client::start_run() {
+  const uint64_t limit_bytes = config_.normal_output.hard_bytes;
+  run_.start(identity_.db, limit_bytes != 0 ? limit_bytes : SIZE_MAX, identity_.active_ns);
+  return Dispatch::kWait;
 }
 
 Dispatch Client::reject(const Request& request, std::string_view error) {

@@ -85,7 +85,10 @@ class Client final : Waiter, net::Channel::Owner {
   std::optional<Stall> advance_upload();
   Dispatch dispatch(Request& request);
   Dispatch route(const Request& request);
+  Dispatch forward(const Request& request, Fallback reason);
   Dispatch read(const Request& request);
+  Dispatch begin_transaction();
+  Dispatch start_run();
   Dispatch reject(const Request& request, std::string_view error);
 
   bool delays_output(Stall stall);
@@ -121,6 +124,7 @@ class Client final : Waiter, net::Channel::Owner {
   connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
   int64_t delayed_until_ns_ = 0;
+  int64_t transaction_wait_ends_ns_ = 0;  // zero: none has begun since the last input
   int64_t drain_until_ns_ = 0;
   size_t reported_bytes_ = 0;
 };

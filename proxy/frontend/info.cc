@@ -23,6 +23,27 @@ std::string_view lease_word(bool any_session, bool all_running) {
   return all_running ? "valid" : "expired";
 }
 
+std::string describe_reads(const ReadStats& stats) {
+  ReadStats::Counts all;
+  std::string lines;
+  for (const commands::Command& command : commands::all_commands()) {
+    const ReadStats::Counts& counts = stats.by_command[command.id];
+    if (counts.one_sided() + counts.at_server() == 0) continue;
+    all.add(counts);
+    lines += fmt::format("readstat_{}:one_sided={},server={}", command.name, counts.one_sided(),
+                         counts.at_server());
+    for (size_t i = 0; i < kFallbackNames.size(); ++i) {
+      if (counts.by_reason[i] > 0)
+        lines += fmt::format(",{}={}", kFallbackNames[i], counts.by_reason[i]);
+    }
+    lines += "\r\n";
+  }
+  const uint64_t reads = std::max<uint64_t>(all.one_sided() + all.at_server(), 1);
+  return fmt::format("one_sided_reads:{}\r\nserver_reads:{}\r\none_sided_share:{:.4f}\r\n{}",
+                     all.one_sided(), all.at_server(),
+                     static_cast<double>(all.one_sided()) / static_cast<double>(reads), lines);
+}
+
 void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
   const Stats& stats = report.stats;
   info.set("tcp_port", report.port);
@@ -93,15 +114,17 @@ std::string ProxyReport::stele_section() const {
   }
   fabrics.erase("none");
 
+  const ReadStats::Counts& gets = stats.reads.get_keys;
   std::string text = fmt::format(
       "# Stele\r\nproxy_version:{}\r\nproxy_threads:{}\r\nfabric:{}\r\nfake_device:{:d}\r\n"
       "lease_state:{}\r\none_sided_gets:{}\r\nnear_cache_gets:{}\r\nfallback_gets:{}\r\n",
       kVersion, threads, joined(fabrics, ","), rdma::fake_device_loaded(),
-      lease_word(any_session, all_running), stats.one_sided_gets, stats.near_cache_gets,
-      std::accumulate(stats.fallbacks.keys.begin(), stats.fallbacks.keys.end(), uint64_t{0}));
-  for (size_t i = 0; i < kFallbackNames.size(); ++i) {
-    text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], stats.fallbacks.keys[i]);
+      lease_word(any_session, all_running), gets.one_sided(), stats.reads.near_cache_gets,
+      gets.at_server());
+  for (size_t i = 0; i < static_cast<size_t>(Fallback::kCommand); ++i) {
+    text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], gets.by_reason[i]);
   }
+  text += describe_reads(stats.reads);
   text += fmt::format(
       "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
       "near_cache_bytes:{}\r\nsilent_connections:{}\r\n",

@@ -1,5 +1,6 @@
-// Answers a client's consecutive GETs and MGETs from one read batch: it hands their keys to the
-// reader, and turns the results into replies.
+// Answers a client's consecutive reads from one read batch: it hands their keys to the reader, and
+// turns the results into replies. A transaction that holds only reads, and has arrived whole, is
+// one group of the batch, and so one snapshot.
 //
 // The requests stay in the queue until they are answered. One that the reader leaves to the server
 // stays there with its reason, and one that the batch did not cover stays for the next run.
@@ -16,24 +17,43 @@ namespace stele::proxy {
 
 class ReadRun final : ReadBatch::Owner {
  public:
+  enum class Transaction {
+    kOfReads,     // a run can answer it
+    kIncomplete,  // so far it holds only reads
+    kOther,
+  };
+
   ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Errors& errors, Waiter& waiter)
       : reader_(reader), requests_(requests), stats_(stats), errors_(errors), waiter_(waiter) {}
 
   // Why the read is better sent to the server at once; kNone if it is worth a run.
   Fallback obstacle(const Request& request, int64_t now_ns) const;
-  // The first request is a read. If the run is not done() on return, the waiter is resumed later.
-  // A reply of more than `max_reply_bytes` is left to the server, from which it can be streamed.
+  // The first request is MULTI. Looking ahead may move it.
+  Transaction judge_transaction(int64_t now_ns) { return scan_transaction(0, now_ns).verdict; }
+  // The first request is a read that has no obstacle, or begins a Transaction::kOfReads. If the run
+  // is not done() on return, the waiter is resumed later. A reply of more than `max_reply_bytes` is
+  // left to the server, from which it can be streamed.
   void start(int db, size_t max_reply_bytes, int64_t now_ns);
 
   bool active() const { return batch_ != nullptr; }
   bool done() const { return batch_->done(); }
-  // Once done().
-  void finish(resp::Writer reply);
+  // Once done(). Returns the last command that it answered, if any.
+  const commands::Command* finish(resp::Writer reply);
 
  private:
+  struct Scan {
+    Transaction verdict;
+    size_t exec_at = 0;  // of Transaction::kOfReads
+  };
+
   void on_done(ReadBatch& /*batch*/) override { waiter_.resume(); }
 
-  void write_value(const ReadResult& result, resp::Writer reply);
+  Scan scan_transaction(size_t multi_at, int64_t now_ns);
+  void add(const Request& request, Range range);
+  void leave_to_server(const ReadBatch& batch, size_t first_group, size_t first_key);
+  // These answer and pop from the front of the queue, and move `key` past what they have used.
+  void answer_transaction(const ReadBatch& batch, size_t& key, resp::Writer reply);
+  void answer(const ReadBatch& batch, size_t& key, resp::Writer reply);
 
   Reader& reader_;
   RequestQueue& requests_;

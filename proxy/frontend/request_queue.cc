@@ -9,6 +9,7 @@ namespace stele::proxy {
 namespace {
 
 constexpr size_t kMaxIdleWords = 1024;
+constexpr size_t kMaxIdleRequests = 512;
 // A type byte, a length and two line ends.
 constexpr size_t kMaxFramingBytes = 16;
 
@@ -44,6 +45,7 @@ void RequestQueue::pop() {
   words_.clear();
   front_ = 0;
   if (words_.capacity() > kMaxIdleWords) words_.shrink_to_fit();
+  if (requests_.capacity() > kMaxIdleRequests) requests_.shrink_to_fit();
 }
 
 void RequestQueue::clear() {
@@ -54,7 +56,11 @@ void RequestQueue::clear() {
 }
 
 void RequestQueue::parse_next() {
-  if (!requests_.empty() && !requests_.back().is_read()) return;
+  if (!requests_.empty()) {
+    const Request& last = requests_.back();
+    if (!last.is_read() && !last.is("multi") && !last.is("exec")) return;
+    if (front_ >= size()) drop_popped();
+  }
   std::string_view bytes;
   do {
     const resp::RequestParser::Status status = parser_.parse(input_.data(), limits_);
@@ -72,6 +78,16 @@ void RequestQueue::parse_next() {
   store_words(request, words);
   if (parser_.is_inline()) frame_inline(request, std::span(words_).last(words.size()));
   parsed_bytes_ += request.bytes.size();
+}
+
+void RequestQueue::drop_popped() {
+  const ptrdiff_t words = requests_[front_].args.data() - words_.data();
+  words_.erase(words_.begin(), words_.begin() + words);
+  requests_.erase(requests_.begin(), requests_.begin() + static_cast<ptrdiff_t>(front_));
+  front_ = 0;
+  for (Request& request : requests_) {
+    request.args = {request.args.data() - words, request.args.size()};
+  }
 }
 
 void RequestQueue::store_words(Request& request, resp::Args words) {

@@ -2,8 +2,8 @@
 // for, and then leaves the input. No I/O.
 //
 // What a request may hold depends on the commands before it, such as AUTH. So the queue looks ahead
-// only past reads, which change nothing. It also takes no more once a request has been popped,
-// until it is empty, so the caller bounds it by how far it looks.
+// only past reads, MULTI and EXEC, which change nothing of that. The caller bounds it by how far it
+// looks.
 #pragma once
 
 #include <cassert>
@@ -25,7 +25,7 @@ class RequestQueue {
   // It stays valid until the next call of peek() or pop().
   Request* peek(size_t ahead = 0) {
     assert(ahead <= size());
-    if (ahead == size() && front_ == 0 && !input_.empty() && !malformed_) parse_next();
+    if (ahead == size() && !input_.empty() && !malformed_) parse_next();
     return ahead < size() ? &requests_[front_ + ahead] : nullptr;
   }
   void pop();
@@ -42,6 +42,7 @@ class RequestQueue {
 
  private:
   void parse_next();
+  void drop_popped();
   void store_words(Request& request, resp::Args words);
 
   resp::Input& input_;

@@ -5,15 +5,13 @@
 #include <vector>
 
 #include "common/commands/table.h"
-#include "proxy/reader/fallback.h"
+#include "proxy/forward/read_stats.h"
 
 namespace stele::proxy {
 
 struct Stats {
   void add(const Stats& other) {
-    one_sided_gets += other.one_sided_gets;
-    near_cache_gets += other.near_cache_gets;
-    for (size_t i = 0; i < fallbacks.keys.size(); ++i) fallbacks.keys[i] += other.fallbacks.keys[i];
+    reads.add(other.reads);
     hits += other.hits;
     misses += other.misses;
     for (size_t i = 0; i < calls.size(); ++i) calls[i] += other.calls[i];
@@ -24,9 +22,7 @@ struct Stats {
     output_bytes += other.output_bytes;
   }
 
-  uint64_t one_sided_gets = 0;
-  uint64_t near_cache_gets = 0;
-  FallbackCounts fallbacks;
+  ReadStats reads;
 
   // What to add to the servers' own counts so that they show what the clients did.
   int64_t hits = 0;

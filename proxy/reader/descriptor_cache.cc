@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kDescriptorCostBytes = sizeof(CachedDescriptor) + 24;
 
 int64_t expiry_of(int64_t ttl_ms, int64_t requested_ns) {
-  if (ttl_ms == protocol::kNoTtl) return INT64_MAX;
+  if (ttl_ms == protocol::kNoTtl) return CachedDescriptor::kNever;
   // A year is as good as for ever, and cannot overflow.
   const int64_t ttl_ns = std::min(ttl_ms, int64_t{365} * 86'400'000) * 1'000'000;
   // The server's clock may run faster than this one.
@@ -32,8 +32,7 @@ DescriptorCache::DescriptorCache(size_t budget_bytes) : budget_bytes_(budget_byt
 }
 
 CachedDescriptor DescriptorCache::from_grant(const protocol::Grant& grant, int db,
-                                             std::string_view key, uint32_t session,
-                                             int64_t requested_ns) {
+                                             std::string_view key, Asked asked) {
   const protocol::Descriptor& descriptor = grant.descriptor;
   const bool large = descriptor.value_bytes >= protocol::kLargeValueBytes || !grant.extents.empty();
   return {.key_hash = hash(db, key),
@@ -41,24 +40,31 @@ CachedDescriptor DescriptorCache::from_grant(const protocol::Grant& grant, int d
           .key_bytes = key.size(),
           .stamp = descriptor.stamp,
           .checksum = descriptor.checksum,
-          .expires_ns = expiry_of(descriptor.ttl_ms, requested_ns),
-          .generation = descriptor.head.generation,
+          .expires = expiry_of(descriptor.ttl_ms, asked.at_ns),
+          .epoch = asked.epoch,
           .value_bytes = descriptor.value_bytes,
           .large = Ref<LargeValue>(large ? new LargeValue(grant.extents) : nullptr),
-          .session = session,
+          .session = asked.session,
           .db = static_cast<uint8_t>(db),
-          .refused = Fallback::kNone};
+          .refused = Fallback::kNone,
+          .kind = protocol::RecordKind::kInline};
 }
 
-void DescriptorCache::put(const CachedDescriptor& descriptor) {
+CachedDescriptor* DescriptorCache::put(const CachedDescriptor& descriptor) {
   assert(descriptor.session != 0);
+  const size_t cost = cost_bytes(descriptor);
   if (CachedDescriptor* other = find(descriptor.key_hash)) {
     const bool usable = other->session == descriptor.session && other->refused == Fallback::kNone;
-    if (usable && other->stamp > descriptor.stamp) return;
+    if (usable && other->stamp > descriptor.stamp) return nullptr;
+    if (cost == cost_bytes(*other)) {
+      const uint8_t reported = other->reported;
+      *other = descriptor;
+      other->reported = reported;
+      return other;
+    }
     remove(*other);
   }
-  const size_t cost = cost_bytes(descriptor);
-  if (cost > budget_bytes_) return;
+  if (cost > budget_bytes_) return nullptr;
   while (used_bytes_ + cost > budget_bytes_) evict_one();
   assert(!unused_.empty() || slots_.size() < slots_.capacity());
   if (unused_.empty()) unused_.push_back(&slots_.emplace_back());
@@ -67,6 +73,7 @@ void DescriptorCache::put(const CachedDescriptor& descriptor) {
   *slot = descriptor;
   used_bytes_ += cost;
   index_.insert(descriptor.key_hash, slot);
+  return slot;
 }
 
 void DescriptorCache::erase(uint64_t hash) {
@@ -90,8 +97,8 @@ void DescriptorCache::evict_one() {
   while (true) {
     hand_ = (hand_ + 1) % slots_.size();
     CachedDescriptor& descriptor = slots_[hand_];
-    if (descriptor.session != 0 && !std::exchange(descriptor.read_lately, false))
-      return remove(descriptor);
+    if (descriptor.session != 0 && !descriptor.read_lately) return remove(descriptor);
+    descriptor.read_lately = false;
   }
 }
 

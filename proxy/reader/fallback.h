@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cassert>
 #include <cstdint>
 #include <string_view>
 
@@ -19,20 +18,14 @@ enum class Fallback : uint8_t {
   kReadError,
   kReadTimeout,
   kOrder,
+  kIndex,
+  kHeap,
+  kCommand,
   kNone,
 };
 
 inline constexpr std::array<std::string_view, static_cast<size_t>(Fallback::kNone)> kFallbackNames =
-    {"no_fabric", "no_descriptor", "lease",      "generation",   "stamp",
-     "checksum",  "ttl",           "read_error", "read_timeout", "order"};
-
-struct FallbackCounts {
-  void add(Fallback reason, size_t count) {
-    assert(reason != Fallback::kNone);
-    keys[static_cast<size_t>(reason)] += count;
-  }
-
-  std::array<uint64_t, kFallbackNames.size()> keys{};  // in the order of the names
-};
+    {"no_fabric",  "no_descriptor", "lease", "generation", "stamp", "checksum", "ttl",
+     "read_error", "read_timeout",  "order", "index",      "heap",  "command"};
 
 }  // namespace stele::proxy

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <string_view>
-#include <utility>
 
 #include "common/protocol/messages.h"
 #include "proxy/reader/descriptor_cache.h"
@@ -20,22 +19,28 @@ class HitReporter {
   }
 
   std::string_view sample() const { return sample_.bytes(); }
+  bool full() const { return full_; }
 
-  // A round goes on while its samples overflow.
-  void next_sample() {
+  void clear_sample() {
     sample_.clear();
-    if (std::exchange(full_, false) && ++samples_in_round_ < kMaxSamplesInRound) return;
-    samples_in_round_ = 0;
-    ++round_;
+    full_ = false;
+  }
+  // Before each regular renewal. A round goes on while its samples overflow.
+  void tick() {
+    if (full_ && ++ticks_in_round_ < kMaxTicksInRound) return;
+    ticks_in_round_ = 0;
+    round_ = round_ % kRounds + 1;
   }
 
  private:
-  static constexpr int kMaxSamplesInRound = 4;
+  // Zero is that of a new descriptor.
+  static constexpr uint8_t kRounds = 63;
+  static constexpr int kMaxTicksInRound = 4;
 
   protocol::HitSample sample_;
   bool full_ = false;
   uint8_t round_ = 1;
-  int samples_in_round_ = 0;
+  int ticks_in_round_ = 0;
 };
 
 }  // namespace stele::proxy

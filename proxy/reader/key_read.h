@@ -1,41 +1,61 @@
-// The state of one key of a batch. ReadBatch decides where its answer comes from, and RecordReads
-// reads and validates those whose source is a record.
+// The state of one key of a batch. ReadBatch decides where its answer comes from. IndexReads looks
+// for those that have no descriptor, and RecordReads reads and validates.
 #pragma once
 
 #include <span>
 #include <string_view>
 
 #include "proxy/reader/descriptor_cache.h"
+#include "proxy/reader/need.h"
 #include "proxy/reader/value_memory.h"
 
 namespace stele::proxy {
 
 struct KeyRead {
   enum class Source : uint8_t {
-    kUnknown,   // to be fetched
-    kRecord,    // a one-sided read of the record
-    kNearCopy,  // the near cache, and a one-sided read of the stamp
+    // These four have yet to become one of the others.
+    kIndex,    // its bucket is to be read
+    kLead,     // a slot's record, which must give a descriptor before it can be read for an answer
+    kUnknown,  // to be fetched
+    kServer,   // nothing is done for it here
+    // These are read one-sided, in the last round.
+    kRecord,     // the record of a descriptor
+    kNearCopy,   // only its stamp; the value is in the near cache
+    kCandidate,  // a slot's record, which becomes a descriptor if it is the key's
+    kAbsence,    // the version of a bucket that did not have the key
+    // These are answers.
     kFetchedValue,
     kMissing,
     kOtherType,
-    kServer,  // nothing is done for it here
   };
 
-  bool one_sided() const { return source == Source::kRecord || source == Source::kNearCopy; }
+  bool one_sided() const { return source >= Source::kRecord && source <= Source::kAbsence; }
+  size_t bytes_to_read() const { return head_only ? 0 : descriptor.value_bytes; }
 
-  // Unless one_sided(), only its `key_hash` and `value_bytes` have a meaning.
+  // For kLead, kCandidate and kAbsence it is provisional: `stamp` is the bucket's version,
+  // `expires` is only kNever or not, and `value_bytes` is a bound. For an answer only `key_hash`
+  // and `value_bytes` have a meaning.
   CachedDescriptor descriptor;
   std::string_view key;
-  char* value;          // where it lies, once that is known
-  Ref<Shared> owner;    // of a large value's memory; others lie in the batch's own
-  uint64_t near_stamp;  // as read
-  uint64_t checksum;    // of a large value, once digested
-  uint32_t offset;      // in the batch's own memory, while that may still move
+  char* value;        // where it lies, once that is known
+  Ref<Shared> owner;  // of a large value's memory; others lie in the batch's own
+  // What came of reading: a stamp or a version alone, a large value's checksum, or the seconds
+  // left.
+  uint64_t word;
+  Range range;
+  // Of a fetched value, in the batch's own memory. If `narrowed`, of the range, in what was read.
+  uint32_t offset;
   uint16_t shard;
+  Need need;
   Source source;
   Fallback why_fetched;
-  Fallback refusal;  // why it has no answer; kNone if it has, or may yet
-  bool for_near_cache;
+  Fallback refusal;     // why it has no answer; kNone if it has, or may yet
+  Fallback unreadable;  // why an earlier attempt found that it must be asked for
+  bool head_only : 1;
+  bool narrowed : 1;  // the descriptor's extents have been cut down to the range
+  bool for_near_cache : 1;
 };
+
+static_assert(sizeof(KeyRead) == 128);
 
 }  // namespace stele::proxy

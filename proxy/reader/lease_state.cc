@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
-#include <cstring>
 
-#include "common/protocol/record.h"
 #include "common/protocol/safeguards.h"
 
 namespace stele::proxy {
@@ -16,9 +14,10 @@ using protocol::Safeguard;
 void LeaseState::begin(uint32_t session, uint64_t arena_bytes, uint64_t slab_bytes) {
   assert(session != 0 && std::has_single_bit(slab_bytes));
   session_ = session;
+  epoch_ = 0;
   ends_ns_ = 0;
   slab_shift_ = std::countr_zero(slab_bytes);
-  retired_through_.assign(arena_bytes / slab_bytes, -1);
+  retired_in_.assign(arena_bytes / slab_bytes, 0);
 }
 
 void LeaseState::end() {
@@ -31,9 +30,9 @@ void LeaseState::extend(int64_t sent_ns, int64_t granted_ns) {
   ends_ns_ = std::max(ends_ns_, sent_ns + granted_ns);
 }
 
-bool LeaseState::retire(const protocol::Retirement& retirement) {
-  if (retirement.slab >= retired_through_.size()) return false;
-  retired_through_[retirement.slab] = retirement.generation;
+bool LeaseState::retire(uint32_t slab) {
+  if (slab >= retired_in_.size() || epoch_ == UINT32_MAX) return false;
+  retired_in_[slab] = ++epoch_;
   return true;
 }
 
@@ -42,38 +41,28 @@ bool LeaseState::running(int64_t now_ns) const {
 }
 
 Fallback LeaseState::check_descriptor(const CachedDescriptor& descriptor, int64_t now_ns) const {
-  if (!running(now_ns)) return Fallback::kLease;
-  if (descriptor.session != session_ && enforced(Safeguard::kSessionCheck)) {
-    return Fallback::kNoDescriptor;
-  }
-  bool stale = retired(descriptor.offset, descriptor.generation);
+  const Fallback lapse = check_descriptor_session(descriptor, now_ns);
+  if (lapse != Fallback::kNone) return lapse;
+  bool stale = retired_since(descriptor.offset, descriptor.epoch);
   if (descriptor.large) {
     for (const protocol::Extent& extent : descriptor.large->extents) {
-      stale |= retired(extent.offset, extent.generation);
+      stale |= retired_since(extent.offset, descriptor.epoch);
     }
   }
   if (stale && enforced(Safeguard::kGenerationCheck)) return Fallback::kGeneration;
-  if (now_ns >= descriptor.expires_ns && enforced(Safeguard::kTtlCheck)) return Fallback::kTtl;
-  return Fallback::kNone;
+  if (descriptor.expires == CachedDescriptor::kNever) return Fallback::kNone;
+  // Only the server says that a key has expired, since a running script may yet extend it.
+  const int64_t now = descriptor.from_index ? clock_.latest_ms(now_ns) : now_ns;
+  return now >= descriptor.expires && enforced(Safeguard::kTtlCheck) ? Fallback::kTtl
+                                                                     : Fallback::kNone;
 }
 
-bool LeaseState::retired(uint64_t offset, uint32_t generation) const {
-  if (offset >> slab_shift_ >= retired_through_.size()) return true;
-  const int64_t through = retired_through_[offset >> slab_shift_];
-  // Generations wrap, so it is their difference that counts.
-  return through >= 0 && static_cast<int32_t>(generation - static_cast<uint32_t>(through)) <= 0;
-}
-
-Fallback check_stamp(const CachedDescriptor& descriptor, const void* stamp) {
-  const bool changed = std::memcmp(stamp, &descriptor.stamp, protocol::kStampBytes) != 0;
-  return changed && enforced(Safeguard::kStampCheck) ? Fallback::kStamp : Fallback::kNone;
-}
-
-Fallback check_record(const CachedDescriptor& descriptor, std::string_view key,
-                      const char* record) {
-  if (check_stamp(descriptor, record) != Fallback::kNone) return Fallback::kStamp;
-  const std::string_view stored_key(record + protocol::kRecordHeaderBytes, descriptor.key_bytes);
-  return stored_key == key ? Fallback::kNone : Fallback::kChecksum;
+Fallback LeaseState::check_descriptor_session(const CachedDescriptor& descriptor,
+                                              int64_t now_ns) const {
+  if (!running(now_ns)) return Fallback::kLease;
+  return descriptor.session != session_ && enforced(Safeguard::kSessionCheck)
+             ? Fallback::kNoDescriptor
+             : Fallback::kNone;
 }
 
 }  // namespace stele::proxy

@@ -13,8 +13,12 @@ size_t bytes_of(const NearCopy& copy) { return copy.key.size() + copy.value.size
 
 }  // namespace
 
-void LargeValue::on_unreferenced() {
+void LargeValue::drop_copy() {
   if (cache_ != nullptr) cache_->drop(*this);
+}
+
+void LargeValue::on_unreferenced() {
+  drop_copy();
   delete this;
 }
 

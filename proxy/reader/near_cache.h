@@ -29,6 +29,7 @@ class LargeValue final : public Shared {
 
   // Its owner is null if there is none.
   const NearCopy& copy() const { return copy_; }
+  void drop_copy();
 
   const std::vector<protocol::Extent> extents;  // empty if the value follows the key
 

@@ -1,18 +1,21 @@
-// Reads keys of one database, and gives for each a value, a miss or "ask the server".
+// Reads keys of one database, and gives for each what was needed, a miss or "ask the server".
 //
-//   batch.add(keys, owner);           // once for each group, such as the keys of one MGET
+//   batch.add(keys, need, owner);     // for each command
+//   batch.end_group();                // after an MGET, say, or after a whole transaction
 //   batch.start(now_ns);              // if it is not done() on return, its Owner is told later
 //   batch.groups(), batch.result(i)   // for the keys of the first groups()
 //
-// The steps are:
+// The steps are these, and a warm batch takes only the first and the last:
 //
-//   plan   fix a descriptor for every key that has one
-//   pause  if one is stale, let the loop bring any that has been pushed, and plan again
-//   fetch  ask for the others over RESP, all at one instant
-//   read   the records, only now that the fetch has been answered
+//   plan     fix a descriptor for every key that has one
+//   pause    if one is stale and its server has no index, let the loop bring any that was pushed
+//   look up  read the other keys' buckets
+//   follow   read the records that must be known before they are read for an answer
+//   fetch    ask over RESP for the strings that are left, all at one instant
+//   read     the records, and the versions of the buckets that had nothing
 //
-// A record whose descriptor was fixed before the fetch, and which is seen current after it, was
-// current throughout. So the answers that come from one server are a snapshot of it.
+// Each step waits for the one before. So whatever the last one finds unchanged was current from
+// before the fetch until after it, and the answers that come from one server are a snapshot of it.
 //
 // Invariants:
 //   - The results cover at least the first group. Later ones may be left for another batch, to
@@ -27,18 +30,24 @@
 #include <span>
 #include <vector>
 
+#include "proxy/reader/index_reads.h"
 #include "proxy/reader/record_reads.h"
 
 namespace stele::proxy {
 
 struct ReadResult {
-  enum class Kind : uint8_t { kValue, kMissing, kOtherType, kAskServer };
+  // kOtherType: the key is there, and its type does not suit the need.
+  enum class Kind : uint8_t { kFound, kMissing, kOtherType, kAskServer };
+
+  static constexpr int64_t kNeverExpires = -1;
 
   Kind kind;
   // Why the server was asked, or must be. kNone if the answer cost it nothing.
   Fallback fallback;
   bool from_near_cache;
-  std::span<char> value;
+  protocol::ValueType type;
+  int64_t number;         // the length, or the time left
+  std::span<char> value;  // the string, the range, or the packed hash
   // If null, the value goes with the batch. Otherwise it stays while this is referenced, and has
   // margins (value_memory.h), into which every user must write the same bytes.
   Shared* owner;
@@ -50,7 +59,7 @@ struct FetchCounts {
   uint64_t misses = 0;
 };
 
-class ReadBatch final : RecordReads::Owner {
+class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
  public:
   class Owner {
    public:
@@ -68,7 +77,8 @@ class ReadBatch final : RecordReads::Owner {
   void set_owner(Owner& owner) { owner_ = &owner; }
   void set_database(int db) { db_ = db; }
   // The keys' bytes stay as they are for as long as `owner` is referenced, which may be null.
-  void add(std::span<const std::string_view> keys, Shared* owner);
+  void add(std::span<const std::string_view> keys, Need need, Shared* owner, Range range = {});
+  void end_group() { group_ends_.push_back(keys_.size()); }
   size_t keys() const { return keys_.size(); }
   // A group whose values come to more than `max_group_bytes` is left to the server.
   void start(int64_t now_ns, size_t max_group_bytes = SIZE_MAX);
@@ -76,12 +86,21 @@ class ReadBatch final : RecordReads::Owner {
   bool in_progress() const { return stage_ != Stage::kFilling && stage_ != Stage::kDone; }
   bool done() const { return stage_ == Stage::kDone; }
   size_t groups() const { return group_ends_.size(); }
+  bool left_to_server(size_t key) const { return keys_[key].source == KeyRead::Source::kServer; }
   ReadResult result(size_t key) const;
   // Not while in_progress().
   void clear();
 
  private:
-  enum class Stage : uint8_t { kFilling, kPausing, kFetching, kReading, kDone };
+  enum class Stage : uint8_t {
+    kFilling,
+    kPausing,
+    kLookingUp,
+    kFollowing,
+    kFetching,
+    kReading,
+    kDone
+  };
 
   struct ShardFetch final : Session::Asker {
     ShardFetch(ReadBatch& whole, Session& server) : batch(whole), session(server) {}
@@ -95,19 +114,28 @@ class ReadBatch final : RecordReads::Owner {
   };
 
   void attempt(int64_t now_ns);
-  void plan(int64_t now_ns);
+  // Returns whether every key has a descriptor.
+  bool plan(int64_t now_ns);
   void plan_key(KeyRead& key, int64_t now_ns);
-  void limit_groups();
-  void keep_groups(size_t count);
   void on_pause_over();
-  void fetch(int64_t now_ns);
+  void look_up(int64_t now_ns);
+  void on_looked_up() override;
+  void follow_leads();
+  void fetch();
+  void prepare_for_fetch(KeyRead& key, int64_t now_ns);
   void follow_if_hot(const KeyRead& key);
   void on_fetched(ShardFetch& fetch, std::string_view reply, int64_t requested_ns);
+  void break_order_for_simulator(KeyRead& key);
   void take_fetched(KeyRead& key, const protocol::Fetched& fetched, int64_t requested_ns);
   void read();
   void on_validated() override;
   void conclude();
-  void mark_stale(const KeyRead& key);
+  void note_refusal(KeyRead& key);
+
+  void limit_groups();
+  void leave_stretch_to_server(size_t first_group);
+  Fallback refusal_in(size_t group) const;
+  void keep_groups(size_t count);
   void leave_to_server(size_t first_key, size_t end_key, Fallback reason);
   void tell_owner_if_done();
 
@@ -117,9 +145,9 @@ class ReadBatch final : RecordReads::Owner {
   net::Loop& loop_;
   const SessionSet& sessions_;
   DescriptorCache& descriptors_;
-  NearCache& near_cache_;
   FetchCounts& fetch_counts_;
   Owner* owner_ = nullptr;
+  IndexReads index_reads_;
   RecordReads record_reads_;
   std::vector<std::unique_ptr<ShardFetch>> fetches_;
   std::unique_ptr<net::Timer> pause_timer_;
@@ -134,21 +162,5 @@ class ReadBatch final : RecordReads::Owner {
   std::vector<Ref<Shared>> key_owners_;
   std::string fetched_values_;
 };
-
-inline ReadResult ReadBatch::result(size_t key) const {
-  using Kind = ReadResult::Kind;
-  using Source = KeyRead::Source;
-  assert(done() && key < keys_.size());
-  const KeyRead& read = keys_[key];
-  if (read.source == Source::kServer) return {Kind::kAskServer, read.refusal};
-  assert(read.refusal == Fallback::kNone && read.source != Source::kUnknown);
-  if (read.source == Source::kMissing) return {Kind::kMissing, read.why_fetched};
-  if (read.source == Source::kOtherType) return {Kind::kOtherType, read.why_fetched};
-  return {Kind::kValue,
-          read.why_fetched,
-          read.source == Source::kNearCopy,
-          {read.value, read.descriptor.value_bytes},
-          read.owner.get()};
-}
 
 }  // namespace stele::proxy

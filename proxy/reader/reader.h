@@ -2,7 +2,8 @@
 // batches. It knows no client and writes no reply.
 //
 //   Reader::Batch batch = reader.batch(db, owner);
-//   batch->add(keys, key_owner);
+//   batch->add(keys, need, key_owner);
+//   batch->end_group();
 //   batch->start(now_ns);
 //
 // read_batch.h says what a batch promises. Everything here belongs to the loop's thread.
@@ -32,8 +33,8 @@ class Reader final : ReadBatch::Owner {
   ~Reader() { sessions_.cancel_reads(); }
 
   // Why a batch would leave this key to the server without trying; kNone if it would try.
-  Fallback obstacle(std::string_view key, int64_t now_ns) const {
-    return sessions_.obstacle(sessions_.slots().owner(key), now_ns);
+  Fallback obstacle(std::string_view key, Need need, int64_t now_ns) const {
+    return sessions_.obstacle(sessions_.slots().owner(key), need, now_ns);
   }
   Batch batch(int db, ReadBatch::Owner& owner);
   // Frees the batches that nobody has needed since the last call.

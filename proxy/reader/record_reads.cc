@@ -2,8 +2,10 @@
 
 #include <cassert>
 
+#include "common/protocol/bucket.h"
 #include "common/protocol/record.h"
 #include "common/protocol/safeguards.h"
+#include "proxy/reader/record_checks.h"
 
 namespace stele::proxy {
 namespace {
@@ -23,11 +25,12 @@ size_t value_offset(const CachedDescriptor& descriptor) {
 
 char* record_of(const KeyRead& key) { return key.value - value_offset(key.descriptor); }
 
-// A value that follows its key counts as one extent.
-protocol::Extent value_extent(const CachedDescriptor& descriptor, size_t index) {
-  if (descriptor.has_extents()) return descriptor.large->extents[index];
-  return {descriptor.offset + value_offset(descriptor), descriptor.value_bytes,
-          descriptor.generation};
+// Of a record that is read into the batch's own memory. A provisional length takes in the checksum.
+size_t short_record_bytes(const KeyRead& key) {
+  const bool with_checksum =
+      key.source == Source::kRecord && key.descriptor.from_index && !key.head_only;
+  return value_offset(key.descriptor) + key.bytes_to_read() +
+         (with_checksum ? protocol::kRecordChecksumBytes : 0);
 }
 
 }  // namespace
@@ -35,64 +38,46 @@ protocol::Extent value_extent(const CachedDescriptor& descriptor, size_t index) 
 RecordReads::RecordReads(net::Loop& loop, const Config& config, const SessionSet& sessions,
                          NearCache& near_cache, const ValueMemory& memory, Owner& owner)
     : loop_(loop),
+      sessions_(sessions),
       near_cache_(near_cache),
       memory_(memory),
       owner_(owner),
       verify_checksums_(config.verify_checksums),
-      turn_timer_(loop.timer([this] { continue_digest(); })) {
-  for (size_t shard = 0; shard < sessions.size(); ++shard) {
-    shards_.push_back(std::make_unique<ShardReads>(*this, sessions[shard]));
-  }
-}
+      round_(sessions, *this),
+      turn_timer_(loop.timer([this] { on_completed(); })) {}
 
-RecordReads::Progress RecordReads::start(std::span<KeyRead> keys) {
-  assert(shards_in_flight_ == 0);
+Progress RecordReads::start(std::span<KeyRead> keys, Which which) {
   keys_ = keys;
+  which_ = which;
   cursor_ = {};
   find_space();
-  for (const auto& shard : shards_) {
-    shard->reads.clear();
-    shard->keys.clear();
-  }
+  round_.begin();
   for (KeyRead& key : keys_) {
-    if (key.one_sided()) queue_reads(key);
+    if (is_read(key)) queue_reads(key);
   }
-
-  for (const auto& shard : shards_) {
-    if (shard->reads.empty()) continue;
-    FabricPort& port = *shard->session.port();
-    if (port.reader().synchronous()) {
-      port.reader().read_now(shard->reads);
-    } else {
-      ++shards_in_flight_;
-      port.start(*shard);
-    }
-  }
-  return shards_in_flight_ == 0 ? digest() : Progress::kPending;
+  return round_.post() == Progress::kDone ? digest() : Progress::kPending;
 }
 
 void RecordReads::trim() {
-  assert(shards_in_flight_ == 0);
+  assert(!round_.in_flight());
   if (short_records_.size() > kMaxIdleRecordBytes) short_records_ = std::vector<char>();
 }
 
 void RecordReads::find_space() {
-  const auto space_for = [](const KeyRead& key) {
-    return protocol::padded(value_offset(key.descriptor) + key.descriptor.value_bytes);
-  };
   size_t bytes = 0;
   for (const KeyRead& key : keys_) {
-    if (key.source == Source::kRecord && !key.descriptor.large) bytes += space_for(key);
+    if (is_read(key) && !key.descriptor.large) bytes += protocol::padded(short_record_bytes(key));
   }
   if (short_records_.size() < bytes) short_records_.resize(2 * bytes);
 
   char* next = short_records_.data();
   for (KeyRead& key : keys_) {
-    if (key.source != Source::kRecord) continue;
+    if (!is_read(key)) continue;
     if (key.descriptor.large) {
       find_large_space(key);
     } else {
-      key.value = std::exchange(next, next + space_for(key)) + value_offset(key.descriptor);
+      key.value = next + value_offset(key.descriptor);
+      next += protocol::padded(short_record_bytes(key));
     }
   }
 }
@@ -115,48 +100,41 @@ void RecordReads::find_large_space(KeyRead& key) {
 }
 
 void RecordReads::queue_reads(KeyRead& key) {
-  if (!attached(key)) {
+  if (!round_.attached(key)) {
     key.refusal = Fallback::kLease;
     return;
   }
-  ShardReads& shard = *shards_[key.shard];
-  rdma::Peer& peer = shard.session.peer();
-  const auto queue = [&](uint64_t offset, void* into, size_t bytes) {
-    shard.reads.push_back(
-        {&peer, offset, static_cast<char*>(into), static_cast<uint32_t>(bytes), 0});
-    shard.keys.push_back(&key);
-  };
-
   const CachedDescriptor& descriptor = key.descriptor;
-  if (key.source == Source::kNearCopy) {
-    return queue(descriptor.offset, &key.near_stamp, protocol::kStampBytes);
+  Session& session = sessions_[key.shard];
+  if (key.need == Need::kSecondsLeft)
+    key.word = session.lease().clock().earliest_ms(loop_.now_ns());
+  if (key.source == Source::kNearCopy || key.source == Source::kAbsence) {
+    return round_.add(key, descriptor.offset, &key.word, sizeof key.word);
   }
-  const bool copied_in_digest = descriptor.large && peer.mapping() != nullptr;
+  if (!descriptor.large) {
+    return round_.add(key, descriptor.offset, record_of(key), short_record_bytes(key));
+  }
+
+  const bool copied_in_digest = session.peer().mapping() != nullptr;
   const bool whole = !copied_in_digest && !descriptor.has_extents();
-  queue(descriptor.offset, record_of(key),
-        value_offset(descriptor) + (whole ? descriptor.value_bytes : 0));
+  round_.add(key, descriptor.offset, record_of(key),
+             value_offset(descriptor) + (whole ? descriptor.value_bytes : 0));
   if (whole || copied_in_digest) return;
   char* into = key.value;
   for (const protocol::Extent& extent : descriptor.large->extents) {
-    queue(extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
+    round_.add(key, extent.offset, std::exchange(into, into + extent.bytes), extent.bytes);
   }
 }
 
-void RecordReads::on_completed(ShardReads& reads) {
-  assert(shards_in_flight_ > 0);
-  if (reads.timed_out) {
-    for (KeyRead* key : reads.keys) key->refusal = Fallback::kReadTimeout;
-  }
-  for (const uint32_t read : reads.failed) reads.keys[read]->refusal = Fallback::kReadError;
-  if (attached(*reads.keys.front())) reads.session.note_batch(reads);
-  if (--shards_in_flight_ == 0) continue_digest();
+void RecordReads::on_completed() {
+  if (digest() == Progress::kDone) owner_.on_validated();
 }
 
-RecordReads::Progress RecordReads::digest() {
+Progress RecordReads::digest() {
   for (size_t spent = 0; cursor_.key < keys_.size(); cursor_ = {.key = cursor_.key + 1}) {
     KeyRead& key = keys_[cursor_.key];
-    if (key.source != Source::kRecord || !key.descriptor.large) continue;
-    if (!attached(key)) key.refusal = Fallback::kLease;
+    if (!key.descriptor.large || key.source != Source::kRecord || !is_read(key)) continue;
+    if (!round_.attached(key)) key.refusal = Fallback::kLease;
     if (cursor_.value_bytes == 0) checksum_.restart();
     while (key.refusal == Fallback::kNone && cursor_.value_bytes < key.descriptor.value_bytes) {
       if (spent >= kDigestTurnBytes) {
@@ -165,17 +143,17 @@ RecordReads::Progress RecordReads::digest() {
       }
       spent += digest_some(key, kDigestTurnBytes - spent);
     }
-    key.checksum = checksum_.value();
+    key.word = checksum_.value();
   }
   validate();
   return Progress::kDone;
 }
 
 size_t RecordReads::digest_some(KeyRead& key, size_t budget_bytes) {
-  const protocol::Extent extent = value_extent(key.descriptor, cursor_.extent);
+  const protocol::Extent extent = key.descriptor.value_extent(cursor_.extent);
   const size_t bytes = std::min(extent.bytes - cursor_.extent_bytes, budget_bytes);
   char* piece = key.value + cursor_.value_bytes;
-  Session& session = shards_[key.shard]->session;
+  Session& session = sessions_[key.shard];
   if (session.peer().mapping() == nullptr) {
     checksum_.add({piece, bytes});
   } else {
@@ -192,32 +170,84 @@ size_t RecordReads::digest_some(KeyRead& key, size_t budget_bytes) {
   return bytes;
 }
 
-void RecordReads::continue_digest() {
-  if (digest() == Progress::kDone) owner_.on_validated();
-}
-
 void RecordReads::validate() {
-  assert(shards_in_flight_ == 0 && cursor_.key == keys_.size());
+  assert(!round_.in_flight() && cursor_.key == keys_.size());
   const int64_t now_ns = loop_.now_ns();
   for (KeyRead& key : keys_) {
-    if (!key.one_sided() || key.refusal != Fallback::kNone) continue;
+    if (!is_read(key) || key.refusal != Fallback::kNone) continue;
     key.refusal = check(key, now_ns);
-    if (key.descriptor.large && key.refusal == Fallback::kNone) update_near_cache(key, now_ns);
+    if (key.refusal != Fallback::kNone) continue;
+    if (key.owner) update_near_cache(key, now_ns);
+    if (key.need == Need::kSecondsLeft && which_ == Which::kAnswers) {
+      key.refusal = count_seconds_left(key, now_ns);
+    }
   }
 }
 
-Fallback RecordReads::check(const KeyRead& key, int64_t now_ns) const {
+Fallback RecordReads::check(KeyRead& key, int64_t now_ns) {
+  using protocol::enforced;
+  using protocol::Safeguard;
   const CachedDescriptor& descriptor = key.descriptor;
-  const Fallback lapse = shards_[key.shard]->session.lease().check_descriptor(descriptor, now_ns);
-  if (lapse != Fallback::kNone && protocol::enforced(protocol::Safeguard::kChecksAfterCompletion)) {
-    return lapse;
+  const Fallback lapse = sessions_[key.shard].lease().check_descriptor(descriptor, now_ns);
+  if (lapse != Fallback::kNone && enforced(Safeguard::kChecksAfterCompletion)) return lapse;
+  if (key.source == Source::kRecord) {
+    const Fallback mismatch = check_record(descriptor, key.key, record_of(key));
+    return mismatch != Fallback::kNone ? mismatch : check_value(key);
   }
-  if (key.source == Source::kNearCopy) return check_stamp(descriptor, &key.near_stamp);
-  const Fallback mismatch = check_record(descriptor, key.key, record_of(key));
-  if (mismatch != Fallback::kNone || !verify_checksums_) return mismatch;
-  const uint64_t checksum =
-      descriptor.large ? key.checksum : protocol::checksum({key.value, descriptor.value_bytes});
-  return checksum == descriptor.checksum ? Fallback::kNone : Fallback::kChecksum;
+  if (key.source == Source::kNearCopy) return check_stamp(descriptor, &key.word);
+  if (key.source != Source::kAbsence) return adopt(key, now_ns);
+  // Finding it missing once more would not do: it may have been there in between.
+  const bool unchanged =
+      key.word == descriptor.stamp ||
+      (key.word != protocol::kOpenVersion && !enforced(Safeguard::kMissesConfirmedByVersion));
+  return unchanged ? Fallback::kNone : Fallback::kStamp;
+}
+
+Fallback RecordReads::check_value(const KeyRead& key) const {
+  const CachedDescriptor& descriptor = key.descriptor;
+  if (!verify_checksums_ || key.head_only || key.narrowed) return Fallback::kNone;
+  const std::string_view value(key.value, descriptor.value_bytes);
+  bool intact = false;
+  if (descriptor.large) {
+    intact = key.word == descriptor.checksum;
+  } else {
+    intact = descriptor.from_index ? payload_is_intact(value)
+                                   : protocol::checksum(value) == descriptor.checksum;
+  }
+  return intact ? Fallback::kNone : Fallback::kChecksum;
+}
+
+Fallback RecordReads::adopt(KeyRead& key, int64_t now_ns) {
+  Session& session = sessions_[key.shard];
+  CachedDescriptor& descriptor = key.descriptor;
+  Fallback fault = adopt_record({record_of(key), short_record_bytes(key)}, key.key,
+                                session.connection().greeting(), descriptor);
+  // Now that its deadline and its extents are known.
+  if (fault == Fallback::kNone) fault = session.lease().check_descriptor(descriptor, now_ns);
+  if (fault != Fallback::kNone) return fault;
+
+  // A slot's form fits its record, unless a checksum is about to fail.
+  const RecordPart part = part_for(key.need, descriptor.kind);
+  if (key.source == Source::kCandidate && part != RecordPart::kHead) {
+    if (part == RecordPart::kNone || descriptor.large) return Fallback::kChecksum;
+    if (check_value(key) != Fallback::kNone) return Fallback::kChecksum;
+  }
+  session.take_learnt(descriptor, key.key, uses_key(key.need));
+  return Fallback::kNone;
+}
+
+// The answer holds from before the read until now, so it held when the stamp was sampled.
+Fallback RecordReads::count_seconds_left(KeyRead& key, int64_t now_ns) const {
+  const int64_t deadline_ms = key.descriptor.expires;
+  if (deadline_ms == CachedDescriptor::kNever) return Fallback::kNone;
+  const auto seconds_at = [deadline_ms](int64_t unix_ms) {
+    return (static_cast<uint64_t>(deadline_ms - unix_ms) + 500) / 1000;
+  };
+  key.word = seconds_at(static_cast<int64_t>(key.word));
+  const bool certain =
+      key.word == seconds_at(sessions_[key.shard].lease().clock().latest_ms(now_ns));
+  return certain || !protocol::enforced(protocol::Safeguard::kTtlWithinBothBounds) ? Fallback::kNone
+                                                                                   : Fallback::kTtl;
 }
 
 void RecordReads::update_near_cache(KeyRead& key, int64_t now_ns) {
@@ -226,12 +256,6 @@ void RecordReads::update_near_cache(KeyRead& key, int64_t now_ns) {
   if (!key.for_near_cache) return;
   near_cache_.keep(
       large, {std::string(key.key), {key.value, key.descriptor.value_bytes}, key.owner}, now_ns);
-}
-
-bool RecordReads::attached(const KeyRead& key) const {
-  const uint32_t session = shards_[key.shard]->session.lease().session();
-  return session == key.descriptor.session ||
-         (session != 0 && !protocol::enforced(protocol::Safeguard::kSessionCheck));
 }
 
 }  // namespace stele::proxy

@@ -1,4 +1,4 @@
-// The one-sided part of a batch.
+// The reads of a batch that give its answers, and those of the leads that come before.
 //
 //   post      the reads of each server together
 //   digest    checksum large values a piece at a time, copying them too if the arena is mapped
@@ -12,14 +12,14 @@
 #include <vector>
 
 #include "common/protocol/checksum.h"
-#include "proxy/reader/key_read.h"
-#include "proxy/reader/session_set.h"
+#include "proxy/reader/read_round.h"
 
 namespace stele::proxy {
 
-class RecordReads {
+class RecordReads final : ReadRound::Owner {
  public:
-  enum class Progress { kDone, kPending };
+  // Which keys are read: those whose source is kLead, or those that are one_sided().
+  enum class Which : uint8_t { kLeads, kAnswers };
 
   class Owner {
    public:
@@ -32,25 +32,14 @@ class RecordReads {
 
   RecordReads(net::Loop& loop, const Config& config, const SessionSet& sessions,
               NearCache& near_cache, const ValueMemory& memory, Owner& owner);
-  RecordReads(const RecordReads&) = delete;
-  RecordReads& operator=(const RecordReads&) = delete;
 
-  // Gives each key whose source is kRecord a `value` or a `refusal`. The keys stay in place until
-  // then, and the short values until the next start() or trim().
-  Progress start(std::span<KeyRead> keys);
+  // Gives each of them a `refusal`, or else a real descriptor and a `value`. The keys stay in place
+  // until then, and the short values until the next start() or trim().
+  Progress start(std::span<KeyRead> keys, Which which);
   // Lets go of memory that an unusually large batch left.
   void trim();
 
  private:
-  struct ShardReads final : rdma::Batch {
-    ShardReads(RecordReads& all, Session& server) : parent(all), session(server) {}
-    void on_done() override { parent.on_completed(*this); }
-
-    RecordReads& parent;
-    Session& session;
-    std::vector<KeyRead*> keys;  // one for each read
-  };
-
   // How far digesting has come.
   struct Cursor {
     size_t key = 0;
@@ -59,29 +48,34 @@ class RecordReads {
     size_t value_bytes = 0;
   };
 
+  bool is_read(const KeyRead& key) const {
+    return which_ == Which::kAnswers ? key.one_sided() : key.source == KeyRead::Source::kLead;
+  }
   void find_space();
   void find_large_space(KeyRead& key);
   void queue_reads(KeyRead& key);
-  void on_completed(ShardReads& reads);
+  void on_completed() override;
   Progress digest();
   // Returns the bytes dealt with.
   size_t digest_some(KeyRead& key, size_t budget_bytes);
-  void continue_digest();
   void validate();
-  Fallback check(const KeyRead& key, int64_t now_ns) const;
+  Fallback check(KeyRead& key, int64_t now_ns);
+  Fallback check_value(const KeyRead& key) const;
+  Fallback adopt(KeyRead& key, int64_t now_ns);
+  Fallback count_seconds_left(KeyRead& key, int64_t now_ns) const;
   void update_near_cache(KeyRead& key, int64_t now_ns);
-  bool attached(const KeyRead& key) const;
 
   net::Loop& loop_;
+  const SessionSet& sessions_;
   NearCache& near_cache_;
   const ValueMemory& memory_;
   Owner& owner_;
   bool verify_checksums_;
-  std::vector<std::unique_ptr<ShardReads>> shards_;
+  ReadRound round_;
   std::unique_ptr<net::Timer> turn_timer_;
 
   std::span<KeyRead> keys_;
-  size_t shards_in_flight_ = 0;
+  Which which_ = Which::kAnswers;
   std::vector<char> short_records_;
   Cursor cursor_;
   protocol::RunningChecksum checksum_;

@@ -19,6 +19,10 @@ constexpr int64_t kMaxAttachWaitNs = 1500 * kMillisecond;
 // Enough for a server that has just woken to be heard.
 constexpr int64_t kMaxSilentWaitNs = 100 * kMillisecond;
 constexpr int64_t kAttachAgainNs = 2 * kSecond;
+// A directory that proves to be unchanged is asked for this many times in a lease at most.
+constexpr int64_t kDirectoriesPerLease = 64;
+// While the server is evicting, a full sample of hits does not wait longer than this.
+constexpr int64_t kReportNs = 20 * kMillisecond;
 
 constexpr char kMalformedMessage[] = "it sent a message that makes no sense";
 
@@ -34,7 +38,8 @@ Session::Session(net::Loop& loop, const Config& config, size_t shard, size_t thr
       ports_(best_first),
       descriptors_(descriptors),
       created_ns_(loop.now_ns()),
-      connection_(loop, config, config.servers[shard], *this) {}
+      connection_(loop, config, config.servers[shard], *this),
+      report_timer_(loop.timer([this] { report_hits(); })) {}
 
 void Session::attempt_now() {
   if (!starting_up()) connection_.dial_now();
@@ -45,21 +50,26 @@ int64_t Session::max_wait_ns() const {
   return connection_.silent() ? std::min(kMaxSilentWaitNs, timeout_ns) : timeout_ns;
 }
 
-std::optional<Session::Asked> Session::wants_description(uint64_t key_hash) {
-  if (!offers(protocol::Capability::kDescribe)) return std::nullopt;
+std::optional<Asked> Session::note_write(uint64_t key_hash) {
   CachedDescriptor* cached = descriptors_.find(key_hash);
-  if (cached == nullptr || !std::exchange(cached->read_lately, false)) return std::nullopt;
+  if (cached == nullptr) return std::nullopt;
+  if (reads_index()) {
+    // The next read starts at the bucket, and saves the round trip that would find this out.
+    cached->refuse(Fallback::kStamp);
+    return std::nullopt;
+  }
+  if (!offers(protocol::Capability::kDescribe) || !cached->read_lately) return std::nullopt;
+  cached->read_lately = false;
   // Only a session that the server has leased hears of every retirement from now on.
   const int64_t now_ns = loop_.now_ns();
   if (!lease_.running(now_ns)) return std::nullopt;
-  return Asked{lease_.session(), now_ns};
+  return asked_at(now_ns);
 }
 
 void Session::take_description(Asked asked, int db, std::string_view key, std::string_view reply) {
   resp::ReplyReader reader(reply);
   const std::optional<protocol::Fetched> fetched = protocol::parse_fetched(reader);
-  if (fetched && asked.session == lease_.session())
-    take_grant(fetched->grant, db, key, asked.at_ns);
+  if (fetched && asked.session == lease_.session()) cache_grant(fetched->grant, db, key, asked);
 }
 
 void Session::probe(Asker& asker, std::span<const uint64_t> client_ids) {
@@ -70,7 +80,7 @@ void Session::probe(Asker& asker, std::span<const uint64_t> client_ids) {
 
 resp::Output& Session::begin_fetch(Asker& asker, int db, size_t keys, int64_t now_ns) {
   assert(lease_.session() != 0 && keys > 0 && keys <= protocol::kMaxFetchKeys);
-  requests_.push_back({Awaited::kAsked, {lease_.session(), now_ns}, &asker});
+  requests_.push_back({Awaited::kAsked, asked_at(now_ns), &asker});
   resp::Writer request(connection_.output(), resp::Protocol::kResp2);
   request.array(3 + keys);
   request.bulk(protocol::kCommand);
@@ -79,14 +89,40 @@ resp::Output& Session::begin_fetch(Asker& asker, int db, size_t keys, int64_t no
   return request.output();
 }
 
+// Retirements come over the same connection, so none that was heard before it can concern it.
 std::optional<CachedDescriptor> Session::take_grant(std::string_view grant, int db,
                                                     std::string_view key, int64_t requested_ns) {
+  return cache_grant(grant, db, key, asked_at(requested_ns));
+}
+
+std::optional<CachedDescriptor> Session::cache_grant(std::string_view grant, int db,
+                                                     std::string_view key, Asked asked) {
   if (!protocol::parse_grant(grant, key.size(), connection_.greeting(), grant_))
     return std::nullopt;
-  const CachedDescriptor descriptor =
-      DescriptorCache::from_grant(grant_, db, key, lease_.session(), requested_ns);
+  const CachedDescriptor descriptor = DescriptorCache::from_grant(grant_, db, key, asked);
   descriptors_.put(descriptor);
   return descriptor;
+}
+
+void Session::take_learnt(const CachedDescriptor& descriptor, std::string_view key, bool used) {
+  CachedDescriptor* cached = descriptors_.put(descriptor);
+  if (cached != nullptr && used) hits_.note_hit(*cached, key);
+}
+
+void Session::refresh_directory(int db) {
+  assert(lease_.session() != 0 && reads_index());
+  DirectoryRequest& request = directory_requests_[db];
+  const int64_t now_ns = loop_.now_ns();
+  if (request.unanswered || now_ns < request.not_before_ns) return;
+  const int64_t lease_ns = connection_.greeting().lease_ms * kMillisecond;
+  request = {.unanswered = true, .not_before_ns = now_ns + lease_ns / kDirectoriesPerLease};
+  send(Awaited::kDirectory, {protocol::kCommand, "INDEX", std::to_string(db)});
+  requests_.back().db = db;
+}
+
+void Session::ping(Asker& asker) {
+  send(Awaited::kAsked, {protocol::kCommand, "PING"});
+  requests_.back().asker = &asker;
 }
 
 void Session::follow(int db, std::string_view key) {
@@ -122,7 +158,10 @@ void Session::on_tick() {
   if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) become_ready();
   if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
   if (std::exchange(heartbeat_out_, true)) return;
-  if (lease_.session() != 0) return renew();
+  if (lease_.session() != 0) {
+    hits_.tick();
+    return renew();
+  }
   connection_.greeting().version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
                                       : send(Awaited::kPong, {"PING"});
 }
@@ -131,7 +170,7 @@ void Session::on_message(std::string_view reply_or_push) {
   if (reply_or_push.starts_with('>')) return take_push(reply_or_push);
   if (requests_.empty()) return connection_.fail(kMalformedMessage);
   const std::string_view reply = reply_or_push;
-  const auto [awaited, asked, asker] = requests_.front();
+  const auto [awaited, asked, asker, db] = requests_.front();
   requests_.pop_front();
   last_answered_ = asked;
   switch (awaited) {
@@ -143,6 +182,8 @@ void Session::on_message(std::string_view reply_or_push) {
     case Awaited::kPong:
       heartbeat_out_ = false;
       return;
+    case Awaited::kDirectory:
+      return take_directory(asked, db, reply);
     case Awaited::kAsked:
       return asker->on_reply(asked.session == lease_.session() ? reply : "", asked.at_ns);
   }
@@ -166,7 +207,7 @@ void Session::on_failed() {
 }
 
 void Session::send(Awaited awaited, std::initializer_list<std::string_view> words) {
-  requests_.push_back({awaited, {lease_.session(), loop_.now_ns()}, nullptr});
+  requests_.push_back({awaited, asked_at(loop_.now_ns())});
   resp::write_request(connection_.output(), words);
 }
 
@@ -187,7 +228,7 @@ void Session::take_retirements(std::string_view push) {
   if (!retirements) return connection_.fail(kMalformedMessage);
   for (const protocol::Retirement& retirement : *retirements) {
     // Without a session there are no descriptors to void.
-    if (lease_.session() != 0 && !lease_.retire(retirement)) {
+    if (lease_.session() != 0 && !lease_.retire(retirement.slab)) {
       return connection_.fail(kMalformedMessage);
     }
   }
@@ -205,6 +246,16 @@ void Session::take_change(std::string_view push) {
   take_grant(change->grant, *db, change->key, from_request ? last_answered_.at_ns : loop_.now_ns());
 }
 
+void Session::take_directory(Asked asked, int db, std::string_view reply) {
+  if (asked.session != lease_.session()) return;
+  directory_requests_[db].unanswered = false;
+  std::optional<protocol::Directory> directory =
+      protocol::parse_directory(reply, connection_.greeting());
+  if (!directory) return connection_.fail(kMalformedMessage);
+  if (directories_.set(db, std::move(*directory), lease_))
+    directory_requests_[db].not_before_ns = 0;
+}
+
 void Session::attach_from(size_t port) {
   detach();
   attach_again_ns_ = 0;
@@ -215,7 +266,7 @@ void Session::attach_from(size_t port) {
     if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
     return send(Awaited::kTicket,
                 {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion),
-                 endpoint.name(), endpoint.address(), protocol::Capabilities::all().format()});
+                 endpoint.name(), endpoint.address(), config_.capabilities.format()});
   }
 
   if (!attach_errors_.empty()) {
@@ -253,7 +304,10 @@ void Session::on_attached(const std::string& error) {
   assert(attachment_);
   const protocol::Greeting& greeting = connection_.greeting();
   lease_.begin(descriptors_.new_session_id(), greeting.arena_bytes, greeting.slab_bytes);
+  directories_.reset(greeting.slab_bytes);
   renew();
+  // Now, so that a large index is sealed by the time that it is first read.
+  if (reads_index()) refresh_directory(0);
   last_warning_.clear();
   const std::string device = endpoint.device();
   log::info(
@@ -265,28 +319,42 @@ void Session::on_attached(const std::string& error) {
 void Session::detach() {
   lease_.end();
   attachment_.reset();
+  directory_requests_ = {};
+  server_evicts_ = false;
 }
 
 void Session::renew() {
   send(Awaited::kRenewal, {protocol::kCommand, "RENEW", hits_.sample()});
-  hits_.next_sample();
+  hits_.clear_sample();
 }
 
 void Session::take_renewal(Asked asked, std::string_view reply) {
   if (asked.session != lease_.session()) return;
   const int64_t lease_us = connection_.greeting().lease_ms * 1000;
-  const int64_t granted_us = resp::ReplyReader(reply).integer().value_or(-1);
-  if (granted_us < 0 || granted_us > lease_us) {
+  const std::optional<protocol::Renewal> renewal = protocol::parse_renewal(reply);
+  if (!renewal || renewal->granted_us < 0 || renewal->granted_us > lease_us ||
+      (reads_index() && renewal->unix_us == 0)) {
     return connection_.fail("it refused to renew the lease");
   }
+  const int64_t now_ns = loop_.now_ns();
   const bool from_request = protocol::enforced(protocol::Safeguard::kLeaseCountsFromRequest);
-  lease_.extend(from_request ? asked.at_ns : loop_.now_ns(), granted_us * kMicrosecond);
+  lease_.extend(from_request ? asked.at_ns : now_ns, renewal->granted_us * kMicrosecond);
+  lease_.clock().set(renewal->unix_us, asked.at_ns, now_ns);
+  server_evicts_ = renewal->evicting;
+  if (server_evicts_) report_timer_->start(kReportNs);
   // After a pause the answer may be too old to be of use. The next tick need not be waited for.
-  if (!lease_.running(loop_.now_ns()) && granted_us == lease_us) {
+  if (!lease_.running(loop_.now_ns()) && renewal->granted_us == lease_us) {
     heartbeat_out_ = true;
     renew();
   }
   become_ready();
+}
+
+void Session::report_hits() {
+  if (!server_evicts_ || heartbeat_out_) return;
+  if (!hits_.full()) return report_timer_->start(kReportNs);
+  heartbeat_out_ = true;
+  renew();
 }
 
 void Session::become_ready() {

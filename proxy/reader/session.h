@@ -1,6 +1,6 @@
 // One thread's session with one server. It attaches over the best fabric that works, keeps the
-// lease renewed, acknowledges retirements, and brings descriptors into the cache. It is also the
-// heartbeat by which the server is judged reachable. After any failure it starts again.
+// lease renewed, acknowledges retirements, and brings in descriptors and directories. It is also
+// the heartbeat by which the server is judged reachable. After any failure it starts again.
 //
 // Invariants:
 //   - There is an attachment whenever lease().session() is not zero.
@@ -17,6 +17,7 @@
 
 #include "proxy/reader/attachment.h"
 #include "proxy/reader/control_connection.h"
+#include "proxy/reader/directories.h"
 #include "proxy/reader/hit_reporter.h"
 #include "proxy/reader/lease_state.h"
 
@@ -44,12 +45,6 @@ class Session final : ControlConnection::Owner {
     ~Asker() = default;
   };
 
-  // Under which session, and when, something was asked of the server.
-  struct Asked {
-    uint32_t session;
-    int64_t at_ns;
-  };
-
   // With server number `shard` of `config`. Only thread 0 logs warnings, since all would say the
   // same. What is passed by reference must outlive the session.
   Session(net::Loop& loop, const Config& config, size_t shard, size_t thread,
@@ -75,15 +70,19 @@ class Session final : ControlConnection::Owner {
   // Null unless lease().session() is not zero.
   FabricPort* port() const { return lease_.session() != 0 ? &attachment_->port() : nullptr; }
 
-  // For a key that is being written. If it has been read since its last write, its next descriptor
-  // is worth a STELE DESCRIBE behind the write, whose reply is then given to take_description().
-  std::optional<Asked> wants_description(uint64_t key_hash);
+  // For a key that is being written. Without the index, if it has been read since its last write,
+  // its next descriptor is worth a STELE DESCRIBE behind the write, whose reply is then given to
+  // take_description().
+  std::optional<Asked> note_write(uint64_t key_hash);
   void take_description(Asked asked, int db, std::string_view key, std::string_view reply);
 
+  // Whether both sides have it.
   bool offers(protocol::Capability capability) const {
     const protocol::Greeting& server = connection_.greeting();
-    return server.version == protocol::kProtocolVersion && server.capabilities.has(capability);
+    return server.version == protocol::kProtocolVersion && server.capabilities.has(capability) &&
+           config_.capabilities.has(capability);
   }
+  bool reads_index() const { return offers(protocol::Capability::kIndex); }
   // Only if it is ready() and offers kProbe.
   void probe(Asker& asker, std::span<const uint64_t> client_ids);
 
@@ -91,9 +90,20 @@ class Session final : ControlConnection::Owner {
   rdma::Peer& peer() { return attachment_->peer(); }
   // The caller appends the keys as bulk strings.
   resp::Output& begin_fetch(Asker& asker, int db, size_t keys, int64_t now_ns);
-  // Caches a grant of the current session, and returns it. Nothing if it is empty or malformed.
+  // Caches a grant that has just come over the session's own connection, and returns it. Nothing if
+  // it is empty or malformed.
   std::optional<CachedDescriptor> take_grant(std::string_view grant, int db, std::string_view key,
                                              int64_t requested_ns);
+  // Caches a descriptor that came from the index.
+  void take_learnt(const CachedDescriptor& descriptor, std::string_view key, bool used);
+
+  Directories& directories() { return directories_; }
+  // Asks for it afresh, unless that was done in vain a moment ago.
+  void refresh_directory(int db);
+  bool directory_on_its_way(int db) const { return directory_requests_[db].unanswered; }
+  // Answered after everything that was asked before it.
+  void ping(Asker& asker);
+
   // Asks to be sent the key's next descriptors as it changes.
   void follow(int db, std::string_view key);
   void note_hit(CachedDescriptor& descriptor, std::string_view key) {
@@ -103,12 +113,18 @@ class Session final : ControlConnection::Owner {
   void note_batch(const rdma::Batch& batch);
 
  private:
-  enum class Awaited : uint8_t { kTicket, kRenewal, kPong, kAsked };
+  enum class Awaited : uint8_t { kTicket, kRenewal, kPong, kDirectory, kAsked };
 
   struct Request {
     Awaited awaited;
     Asked asked;
     Asker* asker;
+    int db;  // of a directory
+  };
+
+  struct DirectoryRequest {
+    bool unanswered = false;
+    int64_t not_before_ns = 0;
   };
 
   void on_greeted() override;
@@ -116,16 +132,21 @@ class Session final : ControlConnection::Owner {
   void on_message(std::string_view reply_or_push) override;
   void on_failed() override;
 
+  Asked asked_at(int64_t now_ns) const { return {lease_.session(), lease_.epoch(), now_ns}; }
   void send(Awaited awaited, std::initializer_list<std::string_view> words);
   void take_push(std::string_view push);
   void take_retirements(std::string_view push);
   void take_change(std::string_view push);
+  std::optional<CachedDescriptor> cache_grant(std::string_view grant, int db, std::string_view key,
+                                              Asked asked);
+  void take_directory(Asked asked, int db, std::string_view reply);
   void attach_from(size_t port);
   void take_ticket(std::string_view reply);
   void on_attached(const std::string& error);
   void detach();
   void renew();
   void take_renewal(Asked asked, std::string_view reply);
+  void report_hits();
   void become_ready();
   bool starting_up() const;
   void warn(const std::string& message);
@@ -140,7 +161,8 @@ class Session final : ControlConnection::Owner {
   int64_t created_ns_;
 
   ControlConnection connection_;
-  std::deque<Request> requests_;  // a heartbeat, a probe, and at most one fetch for each batch
+  // A heartbeat, a probe, a directory for each database, and at most one request for each batch.
+  std::deque<Request> requests_;
   Asked last_answered_{};
   bool ready_ = false;
   bool heartbeat_out_ = false;
@@ -153,7 +175,11 @@ class Session final : ControlConnection::Owner {
   std::string attach_errors_;
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
+  Directories directories_;
+  std::array<DirectoryRequest, protocol::kDatabases> directory_requests_;
   HitReporter hits_;
+  bool server_evicts_ = false;
+  std::unique_ptr<net::Timer> report_timer_;
   protocol::Grant grant_{};
 };
 

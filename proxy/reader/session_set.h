@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/protocol/slot_map.h"
+#include "proxy/reader/need.h"
 #include "proxy/reader/session.h"
 
 namespace stele::proxy {
@@ -28,12 +29,14 @@ class SessionSet final : Session::Observer {
   Session& operator[](size_t shard) const { return *sessions_[shard]; }
   const protocol::SlotMap& slots() const { return slots_; }
 
-  // Why nothing can be read one-sided from that owner, as slots() names it; kNone if it can.
-  Fallback obstacle(int owner, int64_t now_ns) const {
+  // Why that cannot be read one-sided from that owner, as slots() names it; kNone if it can.
+  Fallback obstacle(int owner, Need need, int64_t now_ns) const {
     if (owner < 0) return Fallback::kNoFabric;
-    const LeaseState& lease = sessions_[owner]->lease();
-    if (lease.running(now_ns)) return Fallback::kNone;
-    return lease.session() == 0 ? Fallback::kNoFabric : Fallback::kLease;
+    const Session& session = *sessions_[owner];
+    if (!session.lease().running(now_ns)) {
+      return session.lease().session() == 0 ? Fallback::kNoFabric : Fallback::kLease;
+    }
+    return need == Need::kString || session.reads_index() ? Fallback::kNone : Fallback::kCommand;
   }
 
   rdma::ReadCounts read_counts() const;

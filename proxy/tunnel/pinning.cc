@@ -233,9 +233,8 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   if (is_exec || request.is("discard") || request.is("reset")) postponed_.clear();
   if (!request.runnable) return Verdict::kTaken;
   if (request.command->has(commands::kBlocking)) tunnel_->note_blocking_command();
-  if (request.is_read()) {
-    fallbacks_.add(Fallback::kOrder, request.args.size() - 1);
-  }
+  reads_.count_forwarded(request,
+                         request.fallback != Fallback::kNone ? request.fallback : Fallback::kOrder);
   return Verdict::kTaken;
 }
 

@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "proxy/forward/read_stats.h"
 #include "proxy/forward/reply_queue.h"
 #include "proxy/forward/router.h"
 #include "proxy/tunnel/postponed.h"
@@ -28,14 +29,14 @@ class Pinning {
   };
 
   Pinning(connection::Identity& identity, Router& router, TunnelPool& tunnels, ReplyQueue& replies,
-          Postponed::Runner& runner, Errors& errors, FallbackCounts& fallbacks, Waiter& waiter)
+          Postponed::Runner& runner, Errors& errors, ReadStats& reads, Waiter& waiter)
       : identity_(identity),
         router_(router),
         tunnels_(tunnels),
         replies_(replies),
         runner_(runner),
         errors_(errors),
-        fallbacks_(fallbacks),
+        reads_(reads),
         waiter_(waiter) {}
 
   bool active() const { return tunnel_ || deferred_count_ > 0 || postponed_.executing(); }
@@ -84,7 +85,7 @@ class Pinning {
   ReplyQueue& replies_;
   Postponed::Runner& runner_;
   Errors& errors_;
-  FallbackCounts& fallbacks_;
+  ReadStats& reads_;
   Waiter& waiter_;
 
   std::unique_ptr<Tunnel> tunnel_;

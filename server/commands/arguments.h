@@ -69,22 +69,28 @@ inline bool find_string(Call& call, size_t position, Lookup lookup, const Entry*
   return find_typed(call, call.key(position), lookup, Type::kString, entry);
 }
 
-// Null if the key is of another type. A missing key gives an empty T, which no key ever holds.
+// Gives a pointer to the T, or for a hash an optional view, which is null if the key is of another
+// type. A missing key gives an empty T, which no key ever holds.
 template <typename T>
-const T* find_collection(Call& call, Key key, Lookup lookup) {
-  static const T kEmpty{};
+auto find_collection(Call& call, Key key, Lookup lookup) {
   const Entry* entry = nullptr;
-  if (!find_typed(call, key, lookup, T::kType, entry)) return nullptr;
-  return entry != nullptr ? &entry->as<T>() : &kEmpty;
+  const bool fits = find_typed(call, key, lookup, T::kType, entry);
+  if constexpr (T::kType == Type::kHash) {
+    return fits ? std::optional(typename T::View(entry)) : std::nullopt;
+  } else {
+    static const T kEmpty{};
+    if (!fits) return static_cast<const T*>(nullptr);
+    return entry != nullptr ? &entry->as<T>() : &kEmpty;
+  }
 }
 
 template <typename T>
-const T* find_to_read(Call& call, size_t position = 1) {
+auto find_to_read(Call& call, size_t position = 1) {
   return find_collection<T>(call, call.key(position), Lookup::kRead);
 }
 
 template <typename T>
-const T* find_to_write(Call& call, size_t position = 1) {
+auto find_to_write(Call& call, size_t position = 1) {
   return find_collection<T>(call, call.key(position), Lookup::kWrite);
 }
 

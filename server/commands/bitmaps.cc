@@ -4,10 +4,10 @@
 #include <functional>
 #include <vector>
 
+#include "common/base/ranks.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
-#include "server/types/ranks.h"
 
 namespace stele::server {
 namespace {

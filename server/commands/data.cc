@@ -1,13 +1,6 @@
 #include "server/commands/data.h"
 
-#include <array>
-
 namespace stele::server {
-
-std::string_view type_name(Type type) {
-  constexpr std::array<std::string_view, 5> kNames = {"string", "hash", "list", "set", "zset"};
-  return kNames[static_cast<size_t>(type)];
-}
 
 void extend_text(Text& text, size_t bytes) {
   // A std::string doubles, and maxmemory would count all that slack. A long one gets an eighth.

@@ -8,9 +8,6 @@
 
 namespace stele::server {
 
-// As TYPE gives it.
-std::string_view type_name(Type type);
-
 // Lengthens a string with zeros, if it is shorter than `bytes`.
 void extend_text(Text& text, size_t bytes);
 

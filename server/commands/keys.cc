@@ -7,6 +7,7 @@
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
 #include "server/types/digits.h"
+#include "server/types/hash.h"
 
 namespace stele::server {
 namespace {
@@ -40,14 +41,31 @@ void count_present_keys(Call& call, Lookup lookup) {
 
 void type_command(Call& call) {
   const Entry* entry = call.store.find(call.key(1), Lookup::kInspect);
-  call.reply.status(entry != nullptr ? type_name(entry->type()) : "none");
+  call.reply.status(entry != nullptr ? protocol::type_name(entry->type()) : "none");
+}
+
+// A packed hash that no record could hold under the target's name goes there unpacked.
+bool copy_unpacked(Call& call, Key target) {
+  const Entry& source = *call.store.find(call.key(1), Lookup::kPeek);
+  if (source.kind() != Entry::Kind::kPackedHash ||
+      call.store.records().fits_record(target.name, source.payload().size())) {
+    return false;
+  }
+  call.store.set(target, Type::kHash, std::make_unique<Hash>(source.payload()),
+                 source.expires_at_ms());
+  return true;
+}
+
+void rename_to(Call& call, Key target) {
+  if (!copy_unpacked(call, target)) return call.store.rename(call.key(1), target);
+  call.store.erase(call.key(1));
 }
 
 void rename_command(Call& call) {
   if (call.store.find(call.key(1), Lookup::kWrite) == nullptr) {
     return call.reply.error(errors::kNoSuchKey);
   }
-  if (call.args[1] != call.args[2]) call.store.rename(call.key(1), call.key(2));
+  if (call.args[1] != call.args[2]) rename_to(call, call.key(2));
   call.reply.ok();
 }
 
@@ -56,7 +74,7 @@ void renamenx_command(Call& call) {
     return call.reply.error(errors::kNoSuchKey);
   }
   const bool free = call.store.find(call.key(2), Lookup::kWrite) == nullptr;
-  if (free) call.store.rename(call.key(1), call.key(2));
+  if (free) rename_to(call, call.key(2));
   call.reply.integer(free ? 1 : 0);
 }
 
@@ -66,7 +84,7 @@ void move_command(Call& call) {
   if (target.db == call.db()) return call.reply.error(kSameKeyError);
   const bool moves = call.store.find(call.key(1), Lookup::kWrite) != nullptr &&
                      call.store.find(target, Lookup::kWrite) == nullptr;
-  if (moves) call.store.rename(call.key(1), target);
+  if (moves) rename_to(call, target);
   call.reply.integer(moves ? 1 : 0);
 }
 
@@ -85,7 +103,7 @@ void copy_command(Call& call) {
   if (target.db == call.db() && target.name == call.args[1]) return call.reply.error(kSameKeyError);
   const bool copies = call.store.find(call.key(1), Lookup::kRead) != nullptr &&
                       (replace || call.store.find(target, Lookup::kWrite) == nullptr);
-  if (copies) call.store.copy(call.key(1), target);
+  if (copies && !copy_unpacked(call, target)) call.store.copy(call.key(1), target);
   call.reply.integer(copies ? 1 : 0);
 }
 
@@ -132,6 +150,7 @@ void object_encoding_command(Call& call) {
   constexpr size_t kMaxEmbeddedBytes = 44;
   const Entry* entry = find_inspected_object(call);
   if (entry == nullptr) return;
+  if (entry->type() == Type::kHash) return call.reply.bulk(HashView(entry).encoding());
   if (entry->type() != Type::kString) return call.reply.bulk(entry->object()->encoding());
   const StringValue value = call.store.string(*entry);
   std::string scratch;

@@ -85,7 +85,7 @@ void scan_command(Call& call) {
     if (!fits_scan_pattern(options.pattern, entry->key())) continue;
     // Redis looks each key up to learn its type, and counts that as a hit.
     if (options.type) ++call.store.stats().hits;
-    if (!options.type || resp::is_word(*options.type, type_name(entry->type()))) {
+    if (!options.type || resp::is_word(*options.type, protocol::type_name(entry->type()))) {
       found.add(entry->key());
     }
   }
@@ -97,7 +97,8 @@ void gather_scanned(const Set&, std::string_view member, std::string_view patter
   if (fits_scan_pattern(pattern, member)) found.add(member);
 }
 
-void gather_scanned(const Hash&, Field field, std::string_view pattern, BufferedElements& found) {
+void gather_scanned(const HashView&, Field field, std::string_view pattern,
+                    BufferedElements& found) {
   if (!fits_scan_pattern(pattern, field.name)) return;
   found.add(field.name);
   found.add(field.value);
@@ -121,18 +122,23 @@ template <typename T>
 void scan_members(Call& call) {
   uint64_t cursor = 0;
   if (!read_scan_cursor(call, 2, cursor)) return;
-  const T* collection = find_to_read<T>(call);
-  if (collection == nullptr) return;
+  const auto collection = find_to_read<T>(call);
+  if (!collection) return;
   BufferedElements found;
   if (collection->empty()) return write_scan_reply(call, 0, found);
   ScanOptions options;
   if (!read_scan_options(call, false, options)) return;
   int64_t seen = 0;
+  const auto gather = [&](auto member) {
+    gather_scanned(*collection, member, options.pattern, found);
+    ++seen;
+  };
   do {
-    cursor = collection->scan(cursor, [&](auto member) {
-      gather_scanned(*collection, member, options.pattern, found);
-      ++seen;
-    });
+    if constexpr (T::kType == Type::kHash) {
+      cursor = collection->scan(cursor, gather, options.count);
+    } else {
+      cursor = collection->scan(cursor, gather);
+    }
   } while (cursor != 0 && seen < options.count);
   write_scan_reply(call, cursor, found);
 }

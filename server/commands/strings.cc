@@ -1,8 +1,8 @@
 // Commands that read strings or replace them whole.
+#include "common/base/ranks.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
-#include "server/types/ranks.h"
 
 namespace stele::server {
 namespace {
@@ -180,9 +180,9 @@ void getrange_command(Call& call) {
   const Entry* entry = nullptr;
   if (!read_integer(call, 2, start) || !read_integer(call, 3, stop)) return;
   if (!find_string(call, 1, Lookup::kRead, entry)) return;
-  if (entry == nullptr || (start < 0 && start > stop)) return call.reply.bulk("");
+  if (entry == nullptr) return call.reply.bulk("");
   const StringValue value = call.store.string(*entry);
-  const Ranks range = Ranks::of_string(start, stop, value.size());
+  const Ranks range = Ranks::of_getrange(start, stop, value.size());
   value.write(call.reply, range.first, range.count);
 }
 

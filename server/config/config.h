@@ -5,6 +5,7 @@
 
 #include "common/base/time.h"
 #include "common/connection/config.h"
+#include "common/protocol/bucket.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/slots.h"
 #include "server/store/eviction_policy.h"
@@ -36,6 +37,7 @@ struct Config {
   uint64_t arena_bytes = 0;  // zero: maxmemory, or 1 GiB if that is unbounded
   uint64_t slab_bytes = 0;   // zero: chosen from the arena's size. Not a setting; tests shrink it.
   uint64_t large_value_bytes = protocol::kLargeValueBytes;  // likewise
+  uint64_t bucket_slots = protocol::Bucket::kSlots;         // likewise
   int64_t script_first_pause_ns = 50 * kMillisecond;  // likewise: when a script counts as long
 
   protocol::SlotSet slots = protocol::SlotSet().set();

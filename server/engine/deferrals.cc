@@ -22,12 +22,12 @@ void Deferrals::forget(Client& client) {
 }
 
 void Deferrals::step(int64_t now_ns) {
-  store_.revoke_some(awaited_);
+  store_.exposure().revoke_some(awaited_);
   const bool behind = evictor_.behind();
   std::erase_if(asleep_, [&](Client* client) {
     Wait& wait = waits_.at(client);
     if (wait.room == Evictor::Room::kBehind && behind) return false;
-    if (store_.described(wait.databases)) return false;
+    if (store_.exposure().described(wait.databases)) return false;
     wait.woken_ns = now_ns;
     client->wake();
     return true;
@@ -76,8 +76,9 @@ bool Deferrals::judge(Client& client, const commands::Command& command, resp::Ar
   }
   const DatabaseSet databases = command.id == exec_ ? voided_by_transaction(client)
                                                     : voided_by(command, args, client.identity.db);
-  if (databases.any()) store_.revoke_some(databases);
-  if (room == Evictor::Room::kEnough && (databases.none() || !store_.described(databases))) {
+  if (databases.any()) store_.exposure().revoke_some(databases);
+  if (room == Evictor::Room::kEnough &&
+      (databases.none() || !store_.exposure().described(databases))) {
     return true;
   }
   waits_.emplace(&client, Wait{databases, room});
@@ -92,7 +93,7 @@ void Deferrals::count_waiters(DatabaseSet databases, int change) {
     assert(waiters_[db] >= 0);
     awaited_[db] = waiters_[db] > 0;
   }
-  store_.withhold(awaited_);
+  store_.exposure().withhold(awaited_);
 }
 
 }  // namespace stele::server

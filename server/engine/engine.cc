@@ -51,7 +51,7 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
     : config_(config),
       store_(store),
       host_(host),
-      evictor_(store, config.memory, static_cast<int64_t>(config.lease_ms)),
+      evictor_(store, config.memory),
       expirer_(store),
       deferrals_(store, evictor_),
       registry_(std::move(registry)),
@@ -128,7 +128,8 @@ void Engine::tick(int64_t now_ns) {
 }
 
 bool Engine::has_work() const {
-  return evictor_.has_work() || store_.disposer().has_work() || deferrals_.has_work();
+  return evictor_.has_work() || store_.disposer().has_work() || deferrals_.has_work() ||
+         store_.exposure().has_work();
 }
 
 void Engine::step() {
@@ -137,6 +138,7 @@ void Engine::step() {
   if (evictor_.has_work()) evictor_.step(unix_ms());
   store_.disposer().step(kDisposalStepBlocks);
   if (deferrals_.has_work()) deferrals_.step(now_ns_);
+  store_.exposure().step();
 }
 
 void Engine::count_gets(uint64_t calls) {
@@ -174,8 +176,8 @@ std::string Engine::foreign_key_error(const commands::Command& command, resp::Ar
 }
 
 void Engine::revoke_descriptors(DatabaseSet databases) {
-  while (store_.described(databases)) {
-    store_.revoke_some(databases);
+  while (store_.exposure().described(databases)) {
+    store_.exposure().revoke_some(databases);
     if (in_script()) gate_.pause_if_due(host_.now_ns());
   }
 }
@@ -283,6 +285,7 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   const int64_t start_ns = now_ns_;
   Call call{*this, store_, client, command, args, reply_to(client), nested};
   registry_.find(command)(call);
+  if (command.routing.route == commands::Route::kRead) settle_keys(call);
   const int64_t duration_ns = read_clock() - start_ns;
 
   CommandStats& counted = stats_.commands[command.id];
@@ -297,6 +300,18 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
     slowlog_.add(client.identity, command, args, unix_ms() / 1000, duration_us);
     slowlog_.trim(config_.slowlog_max_len);
   }
+}
+
+// A proxy may have had to pass the read on, and should not have to next time. What a script reads
+// says nothing of that.
+void Engine::settle_keys(const Call& call) {
+  using commands::Read;
+  if (!store_.exposure().listed(call.db()) || in_script()) return;
+  const Read read = call.command.routing.read;
+  const Reading reading =
+      read == Read::kGet || read == Read::kMget ? Reading::kWhole : Reading::kPart;
+  const size_t end = call.command.keys.last < 0 ? call.args.size() : 2;
+  for (size_t i = 1; i < end; ++i) store_.settle(call.key(i), reading);
 }
 
 void Engine::note_failure(const commands::Command& command) {

@@ -59,8 +59,8 @@ class Engine final : private Blocking::Runner {
 
   // Ends blocking commands that have timed out, and samples rates. Called ten times a second.
   void tick(int64_t now_ns);
-  // Eviction, freeing, and what deferred requests wait for. A step is bounded, and may not be taken
-  // in a script.
+  // Eviction, freeing, sealing, and what deferred requests wait for. A step is bounded, and may not
+  // be taken in a script.
   bool has_work() const;
   void step();
   // Counts GETs that a session's first reads ran outside execute().
@@ -127,6 +127,7 @@ class Engine final : private Blocking::Runner {
   bool must_wait(Client& client, const commands::Command& command, resp::Args args);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
   void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
+  void settle_keys(const Call& call);
   void note_failure(const commands::Command& command);
   Reply reply_to(Client& client);
   void finish(Client& client);

@@ -1,6 +1,11 @@
 #include "server/export/export.h"
 
 namespace stele::server {
+namespace {
+
+constexpr int64_t kEvictingLatelyNs = 10 * kSecond;
+
+}  // namespace
 
 Export::Export(net::Loop& loop, const Config& config, Store& store,
                std::span<const std::unique_ptr<rdma::Exporter>> exporters)
@@ -22,6 +27,17 @@ protocol::Greeting Export::greeting() const {
           .arena_bytes = arena.bytes(),
           .slab_bytes = arena.slab_bytes(),
           .fabrics = exporters_.names()};
+}
+
+protocol::Renewal Export::renew(Sessions::Session& session) {
+  const int64_t now_ns = loop_.now_ns();
+  if (const uint64_t evicted = store_.stats().evicted;
+      std::exchange(evicted_keys_, evicted) < evicted) {
+    evicting_until_ns_ = now_ns + kEvictingLatelyNs;
+  }
+  return {.granted_us = sessions_.renew(session, now_ns) / kMicrosecond,
+          .unix_us = loop_.unix_us(),
+          .evicting = now_ns < evicting_until_ns_};
 }
 
 void Export::push_changes() {

@@ -24,6 +24,9 @@ class Export {
   protocol::Greeting greeting() const;
   int64_t lease_ns() const { return static_cast<int64_t>(config_.lease_ms) * kMillisecond; }
 
+  // Grants the session a lease.
+  protocol::Renewal renew(Sessions::Session& session);
+
   // Sends what updates have made due: new descriptors, and retired slabs. It is cheap if there is
   // nothing, and may be called in a script's pause.
   void push_changes();
@@ -43,6 +46,8 @@ class Export {
   Followers followers_;
   std::unique_ptr<net::Timer> lapse_timer_;
   int64_t next_lapse_ns_ = 0;  // zero: the timer is not set
+  uint64_t evicted_keys_ = 0;  // as of the last renewal
+  int64_t evicting_until_ns_ = 0;
 };
 
 }  // namespace stele::server

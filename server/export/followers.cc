@@ -54,7 +54,7 @@ void Followers::push_changes(int64_t unix_ms) {
     slot.changed = false;
     // A string that is being edited stays on the heap, and must not be moved out for this.
     if (entry == nullptr || entry->type() != Type::kString ||
-        !store_.records().publishable(*entry)) {
+        !store_.records().describable(*entry)) {
       continue;
     }
     if (slot.followers.empty() || !store_.publish(key.db, entry, grant_)) continue;

@@ -7,6 +7,7 @@
 #include "common/connection/handshake.h"
 #include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
+#include "common/protocol/safeguards.h"
 
 namespace stele::server {
 namespace {
@@ -32,7 +33,7 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
       {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
       {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
       {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
-      {"probe", 1, &ProxyCommands::probe},
+      {"probe", 1, &ProxyCommands::probe},   {"index", 1, &ProxyCommands::index},
   };
   if (!client_.identity.authenticated) {
     client_.writer().error(connection::kNoAuthError);
@@ -78,14 +79,25 @@ void ProxyCommands::attach(resp::Args args) {
 
 void ProxyCommands::renew(resp::Args args) {
   if (session_ == nullptr) return client_.writer().error(kNoSession);
-  client_.writer().integer(export_.sessions().renew(*session_, engine_.host().now_ns()) /
-                           kMicrosecond);
+  protocol::write_renewal(client_.output(), export_.renew(*session_), capabilities_);
   if (engine_.in_script()) return;
   const Update update(store_, engine_.unix_ms());
+  std::vector<Key> keys;
   std::string_view sample = args[0].substr(0, protocol::kMaxSampleBytes);
   while (const auto hit = protocol::HitSample::take(sample)) {
-    if (protocol::to_database(hit->db)) store_.find({hit->db, hit->key}, Lookup::kWrite);
+    if (protocol::to_database(hit->db)) keys.push_back({hit->db, hit->key});
   }
+  store_.touch(keys);
+}
+
+void ProxyCommands::index(resp::Args args) {
+  const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
+  if (session_ == nullptr || !session_->leased) return client_.writer().error(kNoSession);
+  if (!db) return client_.writer().error("ERR syntax error");
+  Exposure& exposure = store_.exposure();
+  exposure.list(*db);
+  if (!engine_.in_script()) exposure.step();
+  protocol::write_directory(client_.output(), exposure.directory(*db));
 }
 
 void ProxyCommands::acknowledge(resp::Args args) {
@@ -126,7 +138,12 @@ protocol::Fetched::Kind ProxyCommands::fetch_key(int db, std::string_view key,
   if (!engine_.owns(key)) return Kind::kAskPlainly;
   const Entry* entry = store_.find({db, key}, Lookup::kWrite);
   if (entry == nullptr) return Kind::kMissing;
-  if (entry->type() != Type::kString) return Kind::kOtherType;
+  // A proxy takes whatever a descriptor describes for a string.
+  if (entry->type() != Type::kString &&
+      (entry->kind() != Entry::Kind::kPackedHash ||
+       protocol::enforced(protocol::Safeguard::kHashesNeverFetched))) {
+    return Kind::kOtherType;
+  }
 
   const bool published = store_.publish(db, entry, grant_);
   const StringValue value = store_.string(*entry);

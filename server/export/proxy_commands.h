@@ -26,6 +26,7 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   void hello(resp::Args args);
   void attach(resp::Args args);
   void renew(resp::Args args);
+  void index(resp::Args args);
   void acknowledge(resp::Args args);
   void fetch(resp::Args args);
   void describe(resp::Args args);

@@ -7,6 +7,13 @@
 #include "common/protocol/safeguards.h"
 
 namespace stele::server {
+namespace {
+
+// Filling a slab then costs the server many times what its share of an announcement does.
+constexpr size_t kMinBatchSlabs = 4;
+constexpr size_t kSessionsPerBatchedSlab = 4;
+
+}  // namespace
 
 using protocol::Safeguard;
 
@@ -29,10 +36,12 @@ int64_t Sessions::renew(Session& session, int64_t now_ns) {
 
 void Sessions::acknowledge(Session& session, uint64_t sequence) {
   session.acknowledged = std::clamp(sequence, session.acknowledged, last_sequence_);
+  acknowledged_ = true;
 }
 
 std::optional<int64_t> Sessions::advance(int64_t now_ns) {
-  announce_retired(now_ns);
+  if (batch_is_full() || now_ns - announced_ns_ >= lease_ns_ / 4) announce_retired(now_ns);
+  acknowledged_ = false;
 
   uint64_t reusable = last_sequence_;
   std::optional<int64_t> next_ns;
@@ -60,8 +69,15 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
   return next_ns;
 }
 
+bool Sessions::batch_is_full() const {
+  const size_t slabs = arena_.retired().size();
+  return slabs > 0 && (sessions_.empty() || arena_.few_free_slabs() ||
+                       slabs >= std::max(kMinBatchSlabs, size() / kSessionsPerBatchedSlab));
+}
+
 void Sessions::announce_retired(int64_t now_ns) {
   if (arena_.retired().empty()) return;
+  announced_ns_ = now_ns;
   std::vector<protocol::Retirement> retirements;
   for (Arena::Retired& retired : arena_.retired()) {
     retirements.push_back({++last_sequence_, retired.slab, retired.generation});

@@ -3,6 +3,9 @@
 // A retired slab is let go only when every session has acknowledged it or has lapsed, and a session
 // that lapsed without acknowledging is ended for good. No renewal reaches more than one lease past
 // a retirement that the session has not acknowledged, so that is the longest that a slab waits.
+//
+// Every session must hear of every slab, and answer. So while free slabs are plentiful, retired
+// ones are gathered for up to a quarter of a lease and announced together.
 #pragma once
 
 #include <deque>
@@ -45,7 +48,8 @@ class Sessions {
   int64_t renew(Session& session, int64_t now_ns);
   void acknowledge(Session& session, uint64_t sequence);
 
-  bool has_work() const { return !waiting_.empty() || !arena_.retired().empty(); }
+  // Whether advance() should be called now. It must also be called now and then.
+  bool has_work() const { return acknowledged_ || batch_is_full(); }
   // Announces newly retired slabs and lets go of those that may be reused. If some must wait,
   // returns when to call again at the latest.
   std::optional<int64_t> advance(int64_t now_ns);
@@ -59,6 +63,7 @@ class Sessions {
     int64_t announced_ns;
   };
 
+  bool batch_is_full() const;
   void announce_retired(int64_t now_ns);
   bool behind(const Session& session) const {
     return session.leased && session.acknowledged < last_sequence_;
@@ -69,6 +74,8 @@ class Sessions {
   std::list<Session> sessions_;
   std::deque<Waiting> waiting_;  // by sequence, with no gaps; at most one for each slab
   uint64_t last_sequence_ = 0;
+  int64_t announced_ns_ = 0;
+  bool acknowledged_ = false;  // since advance()
 };
 
 }  // namespace stele::server

@@ -7,7 +7,7 @@ namespace {
 
 // The field wraps after 49 days.
 constexpr int64_t kAccessTickMs = 16;
-constexpr uint32_t kAccessMask = (1U << Entry::kAccessBits) - 1;
+constexpr uint32_t kAccessMask = (1U << protocol::kAccessBits) - 1;
 
 // Under LFU the low byte is the count, and the rest is the minute of the last use.
 constexpr uint32_t kMaxFrequency = 255;

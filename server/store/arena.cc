@@ -22,7 +22,6 @@ size_t suitable_slab_bytes(size_t arena_bytes) {
 
 void Slab::on_unreferenced() {
   used_bytes = 0;
-  published = false;
   arena->free_.push_back(this);
   ++arena->reused_slabs_;
 }
@@ -56,6 +55,13 @@ std::span<char> Arena::allocate_extent(size_t bytes, Claim claim) {
   return {take(*slab, protocol::padded(bytes)), bytes};
 }
 
+char* Arena::allocate_slab(Claim claim) {
+  Slab* slab = nullptr;
+  if (slab_with_room(slab, slab_bytes(), claim) == nullptr) return nullptr;
+  slab->sealed = true;
+  return take(*slab, slab_bytes());
+}
+
 void Arena::release(const char* at, size_t bytes) {
   bytes = protocol::padded(bytes);
   Slab& slab = slab_of(at);
@@ -70,10 +76,8 @@ bool Arena::has_room(size_t bytes, Claim claim) const {
   return free_.size() >= reserve_for(claim) + slabs;
 }
 
-protocol::Extent Arena::publish(const void* at, size_t bytes) {
-  Slab& slab = slab_of(at);
-  slab.published = true;
-  return {offset_of(at), static_cast<uint32_t>(bytes), slab.generation};
+protocol::Extent Arena::extent_of(const void* at, size_t bytes) {
+  return {offset_of(at), static_cast<uint32_t>(bytes), slab_of(at).generation};
 }
 
 Slab* Arena::emptiest(size_t max_live_bytes) {
@@ -135,7 +139,7 @@ void Arena::let_go_if_dead(Slab& slab) {
   if (!slab.sealed || slab.live_bytes > 0) return;
   slab.sealed = false;
   --held_slabs_;
-  if (slab.published) {
+  if (exposed_) {
     const auto index = static_cast<uint32_t>(&slab - slabs_.data());
     retired_.push_back({Ref<Slab>(&slab), index, slab.generation++});
   }

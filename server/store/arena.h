@@ -2,7 +2,7 @@
 //
 // A slab goes free → open → sealed → free. It is free again when nothing refers to it: not the
 // arena, which lets go when the last live byte dies; not a reply that is still being sent from it;
-// and, if any of it was published, not the Retired that the sessions hold until every reader has
+// and, once the arena is exposed, not the Retired that the sessions hold until every reader has
 // let go.
 #pragma once
 
@@ -33,8 +33,7 @@ struct Slab final : Shared {
   uint32_t live_bytes = 0;
   uint32_t generation = 0;
   bool sealed = false;
-  bool published = false;
-  // A slab holds either records, which can be walked, or extents of these.
+  // A slab holds records, which can be walked; or extents of these; or buckets, which fill it.
   std::vector<ExtentHolder*> holders;
 };
 
@@ -59,6 +58,7 @@ class Arena {
   char* allocate_record(size_t bytes, Claim claim);
   // Up to `bytes`: an extent ends where its slab does.
   std::span<char> allocate_extent(size_t bytes, Claim claim);
+  char* allocate_slab(Claim claim);
   void release(const char* at, size_t bytes);
   // Whether a value of this size and its record would find room.
   bool has_room(size_t bytes, Claim claim) const;
@@ -67,10 +67,14 @@ class Arena {
     return reinterpret_cast<uintptr_t>(at) - reinterpret_cast<uintptr_t>(base_) < bytes();
   }
   Slab& slab_of(const void* at) { return slabs_[offset_of(at) >> slab_shift_]; }
-  // Describes a range for a reader. From now on its slab must be retired before it is reused.
-  protocol::Extent publish(const void* at, size_t bytes);
+  char* base() const { return base_; }
+  size_t offset_of(const void* at) const { return static_cast<const char*>(at) - base_; }
+  protocol::Extent extent_of(const void* at, size_t bytes);
 
-  // Published slabs that have emptied. The caller takes them over.
+  // From now on a proxy may be reading any of it, so every slab is retired before it is reused.
+  void expose() { exposed_ = true; }
+  bool exposed() const { return exposed_; }
+  // Slabs that have emptied since then. The caller takes them over.
   std::vector<Retired>& retired() { return retired_; }
 
   // The sealed slab with the fewest live bytes that can be moved, if it has at most
@@ -78,6 +82,8 @@ class Arena {
   Slab* emptiest(size_t max_live_bytes);
   // Counting slabs that only wait to be reused, which need no more work.
   bool short_of_slabs() const { return slabs_.size() - held_slabs_ < 2 * write_reserve_; }
+  // Whether writes will soon find none, unless those that wait come back.
+  bool few_free_slabs() const { return free_.size() <= write_reserve_ + write_reserve_ / 2; }
   bool mostly_dead() const;
 
   // A slab is idle if it stays free from one call of the first to the next. The second hands out,
@@ -96,7 +102,6 @@ class Arena {
  private:
   friend struct Slab;
 
-  size_t offset_of(const void* at) const { return static_cast<const char*>(at) - base_; }
   size_t reserve_for(Claim claim) const;
   Slab* slab_with_room(Slab*& open, size_t bytes, Claim claim);
   char* take(Slab& slab, size_t bytes);
@@ -117,6 +122,7 @@ class Arena {
   // reserve through them.
   std::array<Slab*, 2> open_records_{};
   std::array<Slab*, 2> open_extents_{};
+  bool exposed_ = false;
   size_t held_slabs_ = 0;  // open or sealed
   size_t live_bytes_ = 0;
   uint64_t released_bytes_ = 0;

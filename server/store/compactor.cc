@@ -24,7 +24,7 @@ void Compactor::step(size_t budget_bytes) {
   for (size_t spent = 0; slab.live_bytes > 0 && spent < budget_bytes;) {
     size_t bytes = 0;
     if (!slab.holders.empty()) {
-      bytes = store_.records().move_pieces(*slab.holders.back()->owner, &slab, Claim::kCompact);
+      bytes = store_.move_pieces(*slab.holders.back()->owner, &slab, Claim::kCompact);
       moved_bytes_ += bytes;
     } else if (cursor_ < slab.used_bytes) {
       auto& entry = *reinterpret_cast<Entry*>(slab.base + cursor_);

@@ -1,7 +1,7 @@
 // Wins slabs back by copying the live records out of the emptiest ones, a little at a time.
 //
-// A move voids the proxies' descriptors for that key, so it compacts only when slabs are running
-// out or most of the memory in use is dead.
+// A move is a copy, and voids the proxies' descriptors for that key, so it compacts only when slabs
+// are running out or most of the memory in use is dead.
 #pragma once
 
 #include "server/store/store.h"

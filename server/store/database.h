@@ -1,27 +1,29 @@
 // One of the store's databases. Only the store changes it, until a flush hands it to the disposer.
 #pragma once
 
+#include <array>
 #include <bitset>
+#include <memory>
 
-#include "common/base/hash_index.h"
 #include "common/protocol/databases.h"
-#include "server/store/entry.h"
+#include "server/store/key_index.h"
 
 namespace stele::server {
 
 using DatabaseSet = std::bitset<protocol::kDatabases>;
 
 struct Database {
-  // The marked entries are those that expire.
-  using Index = HashIndex<Entry, Marks::kUsed>;
+  Database(Records& records, size_t bucket_slots) : index(records, bucket_slots) {}
 
-  Index index;
+  KeyIndex index;
   size_t expiring = 0;
   size_t entry_bytes = 0;  // its share of Records::live_bytes()
-  // Whether a descriptor for one of its keys may still be good. If so, the key is one that a scan
-  // from the cursor would reach.
+  // Whether a bucket may be sealed, or a descriptor for one of its keys may still be good. If so,
+  // a scan from the cursor would reach it.
   bool described = false;
   uint64_t revocation_cursor = 0;
 };
+
+using Databases = std::array<std::unique_ptr<Database>, protocol::kDatabases>;
 
 }  // namespace stele::server

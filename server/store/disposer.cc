@@ -84,7 +84,7 @@ size_t Disposer::shed_database(size_t blocks) {
   };
   other_bytes_ -= database.index.memory_bytes();
   // A bucket at a time, because a key may count for many blocks.
-  while (freed < blocks && !database.index.empty()) database.index.drain(1, dispose);
+  while (freed < blocks && !database.index.empty()) database.index.drain_bucket(dispose);
   if (database.index.empty()) {
     assert(database.entry_bytes == 0);
     databases_.pop_front();

@@ -19,55 +19,49 @@ namespace stele::server {
 
 class Blob;
 
-inline constexpr int64_t kNoExpiry = -1;
+inline constexpr int64_t kNoExpiry = protocol::kNoDeadline;
 
 class Entry {
  public:
-  // The first five hold an Object of the Type with the same value.
-  enum class Kind : uint8_t { kText, kHash, kList, kSet, kSortedSet, kInline, kBlob };
+  using Kind = protocol::RecordKind;
 
-  static constexpr size_t kMaxInlineValueBytes = (size_t{1} << 18) - 1;
-  static constexpr int kAccessBits = 28;
-
-  static constexpr size_t footprint_of(size_t key_bytes, size_t payload_bytes) {
-    return protocol::padded(sizeof(Entry) + key_bytes + payload_bytes);
+  static constexpr size_t footprint_of(Kind kind, size_t key_bytes, size_t payload_bytes) {
+    const size_t checksum_bytes = has_readable_payload(kind) ? protocol::kRecordChecksumBytes : 0;
+    return protocol::padded(sizeof(Entry) + key_bytes + payload_bytes + checksum_bytes);
   }
 
-  Kind kind() const { return static_cast<Kind>(kind_); }
-  Type type() const { return kind() < Kind::kInline ? static_cast<Type>(kind_) : Type::kString; }
+  Kind kind() const { return header_.kind(); }
+  Type type() const { return protocol::type_of(kind()).value_or(Type::kString); }
   std::string_view key() const {
-    return {tail(), kind() == Kind::kInline ? sizes_ & protocol::kMaxKeyBytes : sizes_};
+    return {reinterpret_cast<const char*>(this + 1), header_.key_bytes()};
   }
   uint64_t hash() const { return hash_bytes(key()); }
-  int64_t expires_at_ms() const { return expires_at_ms_; }
-  bool expires() const { return expires_at_ms_ != kNoExpiry; }
+  int64_t expires_at_ms() const { return header_.deadline_ms; }
+  bool expires() const { return expires_at_ms() != kNoExpiry; }
 
   template <typename T>
   const T& as() const {
-    assert(kind_ == static_cast<uint32_t>(T::kType));
+    assert(kind() == static_cast<Kind>(T::kType));
     return static_cast<const T&>(*object());
   }
 
-  // The rest is for the store.
-  std::string_view payload() const {
-    return {key().end(), kind() == Kind::kInline ? sizes_ >> kKeyBits : sizeof(void*)};
-  }
-  size_t footprint() const { return footprint_of(key().size(), payload().size()); }
+  // The rest is for the store, and for the views of values.
+  std::string_view payload() const { return {key().end(), header_.payload_bytes()}; }
+  size_t footprint() const { return footprint_of(kind(), key().size(), payload().size()); }
   Object* object() const { return kind() < Kind::kInline ? pointer<Object>() : nullptr; }
-  Blob* blob() const { return kind() == Kind::kBlob ? pointer<Blob>() : nullptr; }
+  Editable* editable() const {
+    return kind() <= Kind::kHash ? static_cast<Editable*>(object()) : nullptr;
+  }
+  Blob* blob() const { return kind() >= Kind::kListedBlob ? pointer<Blob>() : nullptr; }
 
-  uint64_t stamp() const { return stamp_; }
-  bool published() const { return published_ != 0; }
-  uint32_t access() const { return access_; }
-  void set_access(uint32_t access) { access_ = access; }
-  void set_expiry(int64_t at_ms) { expires_at_ms_ = at_ms; }
+  uint64_t stamp() const { return header_.stamp; }
+  uint32_t access() const { return header_.access; }
+  void set_access(uint32_t access) { header_.access = access; }
+  void set_expiry(int64_t at_ms) { header_.deadline_ms = at_ms; }
 
  private:
   friend class Records;
 
-  static constexpr int kKeyBits = 14;
-
-  const char* tail() const { return reinterpret_cast<const char*>(this + 1); }
   template <typename T>
   T* pointer() const {
     void* target = nullptr;
@@ -75,14 +69,9 @@ class Entry {
     return static_cast<T*>(target);
   }
 
-  uint64_t stamp_;
-  int64_t expires_at_ms_;
-  uint32_t sizes_;  // the key's length, and above it an inline value's
-  uint32_t access_ : kAccessBits;
-  uint32_t kind_ : 3;
-  uint32_t published_ : 1;
+  protocol::RecordHeader header_;
 };
 
-static_assert(sizeof(Entry) == protocol::kRecordHeaderBytes);
+static_assert(sizeof(Entry) == protocol::kRecordHeaderBytes && sizeof(void*) == sizeof(uint64_t));
 
 }  // namespace stele::server

@@ -63,7 +63,7 @@ bool Evictor::sample() {
     const size_t buckets = database.index.bucket_count();
     const size_t wanted = std::min<size_t>(eligible, config_.samples);
     for (size_t at = store_.random().below(buckets); sampled_.size() < wanted; ++at) {
-      at = expiring_only ? database.index.next_marked_bucket(at) : at % buckets;
+      at = expiring_only ? database.index.next_expiring_bucket(at) : at % buckets;
       database.index.visit_bucket(at, note, expiring_only);
       ++sampled_buckets_;
     }
@@ -105,12 +105,9 @@ int64_t Evictor::score(const Entry& entry) {
   const int64_t now_ms = store_.now_ms();
   if (is_random(config_.policy)) return static_cast<int64_t>(store_.random().next());
   if (config_.policy == EvictionPolicy::kVolatileTtl) return -entry.expires_at_ms();
-  if (is_lfu(config_.policy)) {
-    return -2 * int64_t{store_.access().frequency(entry, now_ms)} - (entry.published() ? 1 : 0);
-  }
+  if (is_lfu(config_.policy)) return -int64_t{store_.access().frequency(entry, now_ms)};
   // Minus the time of last use, which unlike the idle time does not drift while it is pooled.
-  const int64_t used_ms = AccessClock::used_at_ms(entry, now_ms);
-  return -(used_ms + (entry.published() ? report_delay_ms_ : 0));
+  return -AccessClock::used_at_ms(entry, now_ms);
 }
 
 }  // namespace stele::server

@@ -26,10 +26,7 @@ class Evictor {
   static constexpr size_t kCommandKeys = 128;
   static constexpr size_t kStepKeys = 256;
 
-  // Proxies report their one-sided hits up to `report_delay_ms` late, so published records are
-  // taken to have been used that much more recently than they seem.
-  Evictor(Store& store, const MemoryConfig& config, int64_t report_delay_ms)
-      : store_(store), config_(config), report_delay_ms_(report_delay_ms) {}
+  Evictor(Store& store, const MemoryConfig& config) : store_(store), config_(config) {}
 
   // Call it before a command's update: evicting is one of its own.
   Room make_room(Demand demand, int64_t unix_ms) {
@@ -73,7 +70,6 @@ class Evictor {
 
   Store& store_;
   const MemoryConfig& config_;
-  int64_t report_delay_ms_;
   EvictionPolicy pool_policy_ = EvictionPolicy::kNoEviction;
   std::vector<Candidate> pool_;  // by rising score
   std::vector<Entry*> sampled_;

@@ -28,12 +28,12 @@ Expirer::Progress Expirer::sweep(int db) {
   seen_.clear();
   // It never comes round to a bucket again, since by then it has seen them all.
   while (seen_.size() < std::min(database.expiring, kSweepKeys)) {
-    state.bucket = database.index.next_marked_bucket(state.bucket + 1);
+    state.bucket = database.index.next_expiring_bucket(state.bucket + 1);
     const auto note = [this](Entry& entry) {
       __builtin_prefetch(&entry);
       seen_.push_back(&entry);
     };
-    database.index.visit_bucket(state.bucket, note, /*marked_only=*/true);
+    database.index.visit_bucket(state.bucket, note, /*expiring_only=*/true);
   }
 
   size_t expired = 0;

@@ -1,7 +1,7 @@
-// Makes, moves, publishes and destroys entries, and counts their bytes. It knows nothing of the
+// Makes, moves, describes and destroys entries, and counts their bytes. It knows nothing of the
 // index. All writes to an entry's stamp, key and value are here, and with them two invariants:
 //
-// - The key and value of a published record do not change until its slab is reused.
+// - Once the arena is exposed, a record's key and payload do not change until its slab is reused.
 // - A stamp changes before the change that it stands for can be seen, and never comes back.
 //
 // Nothing here waits or fails: what finds no room in the arena goes on the heap.
@@ -25,20 +25,29 @@ class Records {
   Entry* make(std::string_view key, std::string_view value, Claim claim);
   Entry* make(std::string_view key, std::unique_ptr<Blob> blob, Claim claim);
   Entry* make(std::string_view key, Type type, std::unique_ptr<Object> object);
+  // Only if it can_pack().
+  Entry* make_packed(std::string_view key, const Editable& hash, Claim claim);
+  bool can_pack(std::string_view key, const Editable& hash) const;
+  // Whether a record can hold a payload that cannot be cut into extents.
+  bool fits_record(std::string_view key, size_t payload_bytes) const;
+  // Of a string or a hash that lies in its entry.
+  Entry* copy(const Entry& entry, std::string_view key, Claim claim);
 
   // Replaces the value where it lies, if nobody can be reading it and it fits exactly.
   bool overwrite(Entry& entry, std::string_view value);
   // Destroys `entry`, and returns one with its value and metadata under `key`.
   Entry* move(Entry& entry, std::string_view key, Claim claim);
-  // Blob::move_out_of, for a stored blob.
+  // Blob::move_out_of, for a stored blob, which must then be moved for its list to be right.
   size_t move_pieces(Entry& entry, const Slab* slab, Claim claim);
   // Returns its object, if it has one, which is no longer counted here and may take long to free.
   std::unique_ptr<Object> destroy(Entry& entry);
 
-  void restamp(Entry& entry) { set_stamp(entry, next_stamp_++); }
-  bool publishable(const Entry& entry) const;
+  uint64_t new_stamp() { return next_stamp_++; }
+  void restamp(Entry& entry) { set_stamp(entry, new_stamp()); }
+  // Whether all of a string is in the arena.
+  bool describable(const Entry& entry) const;
   // Fills in all but the time to live.
-  void publish(Entry& entry, protocol::Grant& grant);
+  void describe(const Entry& entry, protocol::Grant& grant);
 
   // The longest key and value that a record holds together. It bounds the waste at a slab's end.
   size_t max_inline_bytes() const { return max_inline_bytes_; }
@@ -49,25 +58,28 @@ class Records {
     live_bytes_ += bytes_after - bytes_before;
   }
   size_t live_bytes() const { return live_bytes_; }
-  // Of strings that found no room in the arena.
+  // Of strings and packed hashes that found no room in the arena.
   size_t heap_string_bytes() const { return heap_string_bytes_; }
 
   Arena& arena() { return arena_; }
   const Arena& arena() const { return arena_; }
 
  private:
+  bool fits_inline(std::string_view key, std::string_view value) const;
   Entry* place(std::string_view key, Entry::Kind kind, std::string_view payload, Claim claim);
   Entry* place_pointer(std::string_view key, Entry::Kind kind, const void* pointer, Claim claim);
+  Entry* place_blob(std::string_view key, Blob* blob, Claim claim);
   void unplace(Entry& entry);
   size_t heap_string_bytes_of(const Entry& entry) const;
   static void fill(Entry& entry, size_t key_bytes, std::string_view payload);
-  static void set_stamp(Entry& entry, uint64_t stamp);
+  void set_stamp(Entry& entry, uint64_t stamp);
 
   Arena arena_;
   size_t max_inline_bytes_;
   uint64_t next_stamp_;
   size_t live_bytes_ = 0;
   size_t heap_string_bytes_ = 0;
+  std::string scratch_;  // a payload on its way into a record
 };
 
 }  // namespace stele::server

@@ -1,6 +1,7 @@
 #include "server/store/store.h"
 
 #include <algorithm>
+
 #include "common/protocol/safeguards.h"
 
 namespace stele::server {
@@ -8,25 +9,46 @@ namespace {
 
 // Stamps start from the time, at more per microsecond than a server can use up.
 constexpr int kStampsPerMicrosecondShift = 10;
-// A string that is read this often with no edit between is taken to have stopped changing.
+// A value that is read this often with no edit between is taken to have stopped changing.
 constexpr uint32_t kReadsToSettle = 3;
-// Some 8,000 keys, or a few hundred microseconds.
-constexpr size_t kRevocationStepBuckets = 2048;
+// A smaller hash is packed again after every write.
+constexpr size_t kAlwaysPackedBytes = 1024;
 
 }  // namespace
 
-Store::Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us)
+using protocol::enforced;
+using protocol::Safeguard;
+
+Store::Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us,
+             size_t bucket_slots)
     : records_(memory, slab_bytes,
                (static_cast<uint64_t>(unix_us) << kStampsPerMicrosecondShift) + 1),
+      bucket_slots_(bucket_slots),
       random_(unix_us),
       access_(config, random_),
       now_ms_(unix_us / 1000) {
-  for (auto& database : databases_) database = std::make_unique<Database>();
+  for (auto& database : databases_) database = std::make_unique<Database>(records_, bucket_slots_);
 }
 
 Store::~Store() {
   for (const auto& database : databases_) {
     database->index.for_each([this](Entry& entry) { records_.destroy(entry); });
+  }
+}
+
+void Store::touch(std::span<const Key> keys) {
+  std::array<uint64_t, 16> hashes{};
+  while (!keys.empty()) {
+    const size_t count = std::min(keys.size(), hashes.size());
+    for (size_t i = 0; i < count; ++i) {
+      hashes[i] = hash_bytes(keys[i].name);
+      databases_[keys[i].db]->index.prefetch_bucket(hashes[i]);
+    }
+    for (size_t i = 0; i < count; ++i) databases_[keys[i].db]->index.prefetch_entry(hashes[i]);
+    for (size_t i = 0; i < count; ++i) {
+      if (Entry* entry = unexpired(keys[i], hashes[i])) access_.touch(*entry, now_ms_);
+    }
+    keys = keys.subspan(count);
   }
 }
 
@@ -43,11 +65,11 @@ void Store::set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms) {
   put(key, records_.make(key.name, std::move(value), Claim::kWrite), expires_at_ms);
 }
 
-void Store::set(Key key, Type type, std::unique_ptr<Object> value) {
+void Store::set(Key key, Type type, std::unique_ptr<Object> value, int64_t expires_at_ms) {
   if (value->empty()) {
     erase(key);
   } else {
-    put(key, records_.make(key.name, type, std::move(value)), kNoExpiry);
+    put(key, records_.make(key.name, type, std::move(value)), expires_at_ms);
   }
 }
 
@@ -61,6 +83,7 @@ void Store::set_expiry(Key key, int64_t at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   Entry* entry = slot(key, hash);
   assert(entry != nullptr);
+  databases_[key.db]->index.open_for(hash);
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
   record_write(key.db, *entry);
@@ -88,18 +111,19 @@ void Store::copy(Key from, Key to) {
     }
     made = records_.make(to.name, std::move(twin), Claim::kWrite);
   } else {
-    made = records_.make(to.name, source.payload(), Claim::kWrite);
+    made = records_.copy(source, to.name, Claim::kWrite);
   }
   put(to, made, source.expires_at_ms());
 }
 
 void Store::flush(int db) {
   journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
-  revoke_all(db);
+  exposure_.revoke_all(db);
   if (databases_[db]->index.empty()) return;
-  std::unique_ptr<Database> flushed = std::exchange(databases_[db], std::make_unique<Database>());
+  std::unique_ptr<Database> flushed =
+      std::exchange(databases_[db], std::make_unique<Database>(records_, bucket_slots_));
   stats_.changes += flushed->index.size();
-  index_bytes_ -= flushed->index.memory_bytes();
+  index_bytes_ -= flushed->index.memory_bytes() - KeyIndex::kEmptyBytes;
   const size_t kept_bytes = used_bytes() - flushed->entry_bytes;
   disposer_.add(std::move(flushed), kept_bytes);
 }
@@ -108,38 +132,11 @@ void Store::swap(int a, int b) {
   if (a == b) return;
   for (const int db : {a, b}) {
     journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
-    revoke_all(db);
+    exposure_.revoke_all(db);
   }
   std::swap(databases_[a], databases_[b]);
   ++stats_.changes;
   for (const int db : {a, b}) journal_.record({Effect::Kind::kDatabaseArrived, {db}});
-}
-
-bool Store::described(DatabaseSet databases) const {
-  for (int db = 0; db < protocol::kDatabases; ++db) {
-    if (databases[db] && databases_[db]->described) return true;
-  }
-  return false;
-}
-
-// An entry that is made or moved meanwhile is unpublished, so the scan need not see it.
-void Store::revoke_some(DatabaseSet databases) {
-  const auto revoke = [this](Entry& entry) {
-    if (entry.published()) records_.restamp(entry);
-  };
-  size_t buckets = 0;
-  for (int db = 0; db < protocol::kDatabases; ++db) {
-    Database& database = *databases_[db];
-    while (databases[db] && database.described && buckets < kRevocationStepBuckets) {
-      database.revocation_cursor = database.index.scan_batch(database.revocation_cursor, revoke);
-      database.described = database.revocation_cursor != 0;
-      buckets += Database::Index::kScanBatch;
-    }
-  }
-}
-
-void Store::revoke_all(int db) {
-  while (databases_[db]->described) revoke_some(DatabaseSet().set(db));
 }
 
 uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) {
@@ -160,20 +157,16 @@ const Entry* Store::random_entry(int db) {
   return nullptr;
 }
 
+void Store::settle(Key key, Reading reading) {
+  if (Entry* entry = slot(key, hash_bytes(key.name))) settle(key.db, *entry, reading);
+}
+
 bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
-  assert(updating() && entry->type() == Type::kString);
-  if (withheld_[db]) return false;
   // Entries are const only towards commands.
-  auto* record = const_cast<Entry*>(entry);
-  if (!records_.publishable(*record)) {
-    entry = record = settle(db, *record);
-    if (!records_.publishable(*record)) return false;
-  }
-  records_.publish(*record, grant);
-  databases_[db]->described = true;
-  databases_[db]->revocation_cursor = 0;
-  grant.descriptor.ttl_ms =
-      record->expires() ? record->expires_at_ms() - now_ms_ : protocol::kNoTtl;
+  entry = settle(db, const_cast<Entry&>(*entry), Reading::kWhole);
+  if (!records_.describable(*entry) || !exposure_.admits_grant(db)) return false;
+  records_.describe(*entry, grant);
+  grant.descriptor.ttl_ms = entry->expires() ? entry->expires_at_ms() - now_ms_ : protocol::kNoTtl;
   return true;
 }
 
@@ -187,18 +180,36 @@ void Store::evict(int db, Entry& entry) {
   remove(db, entry, Effect::Kind::kEvicted);
 }
 
-void Store::relocate(Entry& entry, Claim claim) {
+Entry* Store::relocate(Entry& entry, Claim claim) {
+  Database* database = database_of(entry);
+  if (database == nullptr) return &entry;
+  const uint64_t hash = entry.hash();
+  database->index.open_for(hash);
+  database->entry_bytes -= Records::memory_bytes(entry);
+  const Entry* old = &entry;
+  Entry* moved = records_.move(entry, entry.key(), claim);
+  database->entry_bytes += Records::memory_bytes(*moved);
+  database->index.replace(hash, old, moved);
+  return moved;
+}
+
+size_t Store::move_pieces(Entry& entry, const Slab* slab, Claim claim) {
+  if (Database* database = database_of(entry)) database->index.open_for(entry.hash());
+  const size_t moved = records_.move_pieces(entry, slab, claim);
+  if (enforced(Safeguard::kExtentsListedAfresh)) relocate(entry, claim);
+  return moved;
+}
+
+// A record does not say which database it is in, or SWAPDB would have to rewrite them all.
+Database* Store::database_of(const Entry& entry) const {
   assert(updating());
-  // A record does not say which database it is in, or SWAPDB would have to rewrite them all.
   const uint64_t hash = entry.hash();
   for (const auto& database : databases_) {
-    if (!database->index.contains(hash, &entry)) continue;
-    const Entry* old = &entry;
-    Entry* moved = records_.move(entry, entry.key(), claim);
-    return database->index.replace(hash, old, moved, moved->expires());
+    if (database->index.contains(hash, &entry)) return database.get();
   }
   // Every live record is in an index. Only the simulator has dead ones that look alive.
-  assert(!protocol::enforced(protocol::Safeguard::kStampChanges));
+  assert(!enforced(Safeguard::kStampChanges));
+  return nullptr;
 }
 
 Entry* Store::slot(Key key, uint64_t hash) const {
@@ -235,13 +246,14 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
   if (old == nullptr) {
     access_.start(*entry, now_ms_);
     index_bytes_ -= database.index.memory_bytes();
-    database.index.insert(hash, entry, entry->expires());
+    database.index.insert(hash, entry);
     index_bytes_ += database.index.memory_bytes();
   } else {
     entry->set_access(old->access());
     access_.touch(*entry, now_ms_);
-    database.index.replace(hash, old, entry, entry->expires());
+    database.index.replace(hash, old, entry);
     if (old == entry) return;
+    if (!enforced(Safeguard::kStampsDieBeforeSeal)) exposure_.commit();
     database.entry_bytes -= Records::memory_bytes(*old);
     destroy(*old);
   }
@@ -257,7 +269,7 @@ void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
 Entry* Store::convert(int db, Entry& entry, Entry* converted) {
   converted->set_expiry(entry.expires_at_ms());
   converted->set_access(entry.access());
-  databases_[db]->index.replace(entry.hash(), &entry, converted, entry.expires());
+  databases_[db]->index.replace(entry.hash(), &entry, converted);
   databases_[db]->entry_bytes += Records::memory_bytes(*converted) - Records::memory_bytes(entry);
   destroy(entry);
   return converted;
@@ -287,6 +299,7 @@ void Store::remove(int db, Entry& entry, Effect::Kind why) {
 void Store::record_write(int db, const Entry& entry) {
   ++stats_.changes;
   journal_.record({Effect::Kind::kWritten, {db, entry.key()}, &entry});
+  if (!enforced(Safeguard::kSealLast)) exposure_.commit();
 }
 
 void Store::record_removal(Key key, Effect::Kind why) {
@@ -294,12 +307,14 @@ void Store::record_removal(Key key, Effect::Kind why) {
   journal_.record({why, key});
 }
 
-Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) {
+Entry& Store::open(Key key, Type type, Unpack unpack) {
   Entry* entry = locate(key, Lookup::kPeek);
   if (entry == nullptr) {
-    entry = records_.make(key.name, type, make_empty());
+    entry = records_.make(key.name, type, unpack({}));
     // Whether this was a change is only known when the edit ends.
     install(key.db, hash_bytes(key.name), nullptr, entry, kNoExpiry);
+  } else if (entry->kind() == Entry::Kind::kPackedHash) {
+    entry = convert(key.db, *entry, records_.make(key.name, type, unpack(entry->payload())));
   } else if (entry->object() == nullptr) {
     auto text = std::make_unique<Text>();
     text->bytes.reserve(string(*entry).size());
@@ -308,39 +323,64 @@ Entry& Store::open(Key key, Type type, std::unique_ptr<Object> (*make_empty)()) 
     entry = convert(key.db, *entry, records_.make(key.name, Type::kString, std::move(text)));
   }
   assert(entry->type() == type);
-  if (type == Type::kString) static_cast<Text*>(entry->object())->reads_since_edit = 0;
+  if (Editable* value = entry->editable()) value->reads_since_edit = 0;
   return *entry;
 }
 
-void Store::close(int db, Entry& entry, size_t bytes_before, bool changed) {
+void Store::close(int db, Entry& entry, size_t bytes_before, size_t supplied_bytes, bool changed) {
   const size_t bytes_after = entry.object()->memory_bytes();
   records_.account_edit(bytes_before, bytes_after);
   databases_[db]->entry_bytes += bytes_after - bytes_before;
   if (entry.object()->empty()) {
     unlink(db, entry);
     if (changed) record_removal({db, entry.key()}, Effect::Kind::kDeleted);
-    destroy(entry);
-  } else if (changed) {
-    record_write(db, entry);
+    return destroy(entry);
   }
+  const Entry* result = &entry;
+  if (entry.kind() == Entry::Kind::kHash) {
+    const Editable& hash = *entry.editable();
+    const bool cheap =
+        hash.text_bytes() < std::min(kAlwaysPackedBytes, records_.max_inline_bytes()) ||
+        hash.text_bytes() <= 2 * supplied_bytes;
+    if (cheap && records_.can_pack(entry.key(), hash)) {
+      result = convert(db, entry, records_.make_packed(entry.key(), hash, Claim::kWrite));
+    }
+  }
+  if (changed) record_write(db, *result);
 }
 
-// Brings a string that is being read into the arena, if it has stopped changing and there is room.
-Entry* Store::settle(int db, Entry& entry) {
-  if (!records_.fits_arena(entry.key())) return &entry;
-  auto* text = static_cast<Text*>(entry.object());
-  if (text != nullptr && ++text->reads_since_edit < kReadsToSettle) return &entry;
-  const Blob* blob = entry.blob();
-  const size_t bytes = blob != nullptr ? blob->heap_bytes() : string(entry).size();
-  if (!records_.arena().has_room(bytes, Claim::kPublish)) return &entry;
+Entry* Store::settle(int db, Entry& entry, Reading reading) {
+  assert(updating());
+  Entry* settled = records_.fits_arena(entry.key()) ? move_in(db, entry, reading) : &entry;
+  databases_[db]->index.promote(settled->hash(), settled, random_);
+  return settled;
+}
 
-  if (blob == nullptr) {
-    const std::string_view value = text != nullptr ? text->bytes : entry.payload();
-    return convert(db, entry, records_.make(entry.key(), value, Claim::kPublish));
+// Brings into the arena what has stopped changing, if there is room. A long string is copied only
+// for a command that has been through all of it anyway.
+Entry* Store::move_in(int db, Entry& entry, Reading reading) {
+  const Arena& arena = records_.arena();
+  const auto may_copy = [&](size_t bytes) {
+    return (bytes < protocol::kLargeValueBytes || reading == Reading::kWhole) &&
+           arena.has_room(bytes, Claim::kPublish);
+  };
+  Editable* value = entry.editable();
+  if (value != nullptr && ++value->reads_since_edit >= kReadsToSettle + value->reads_owed &&
+      may_copy(value->text_bytes())) {
+    if (entry.kind() == Entry::Kind::kText) {
+      return convert(db, entry,
+                     records_.make(entry.key(), entry.as<Text>().bytes, Claim::kPublish));
+    }
+    if (records_.can_pack(entry.key(), *value)) {
+      return convert(db, entry, records_.make_packed(entry.key(), *value, Claim::kPublish));
+    }
   }
-  records_.move_pieces(entry, nullptr, Claim::kPublish);
-  if (!records_.arena().contains(&entry)) relocate(entry, Claim::kPublish);
-  return blob->owner;
+  if (const Blob* blob = entry.blob();
+      blob != nullptr && !blob->wholly_in_arena() && may_copy(blob->heap_bytes())) {
+    move_pieces(entry, nullptr, Claim::kPublish);
+    return blob->owner;
+  }
+  return !arena.contains(&entry) && may_copy(0) ? relocate(entry, Claim::kPublish) : &entry;
 }
 
 }  // namespace stele::server

@@ -1,8 +1,8 @@
 // The sixteen databases, and the one way to change them.
 //
 // Commands get only const entries, so every change comes through a method here, and each of those
-// changes the stamp and tells the journal. An expired key is deleted as soon as anything sees it,
-// so even a look-up needs an Update.
+// opens the key's bucket, changes the stamp and tells the journal. An expired key is deleted as
+// soon as anything sees it, so even a look-up needs an Update.
 //
 // The store does no I/O and reads no clock. It belongs to the server's one thread.
 #pragma once
@@ -16,6 +16,7 @@
 #include "server/store/access_clock.h"
 #include "server/store/database.h"
 #include "server/store/disposer.h"
+#include "server/store/exposure.h"
 #include "server/store/journal.h"
 #include "server/store/records.h"
 #include "server/store/string_value.h"
@@ -29,6 +30,9 @@ enum class Lookup : uint8_t {
   kInspect,  // counts a hit or miss, as EXISTS, TYPE and TTL do
   kPeek,     // nothing
 };
+
+// How much of a value a command has read.
+enum class Reading : uint8_t { kPart, kWhole };
 
 inline constexpr int64_t kKeepExpiry = -2;
 
@@ -47,9 +51,14 @@ class Store {
  public:
   using Database = server::Database;
 
+  // What used_bytes() starts at.
+  static constexpr size_t kEmptyBytes =
+      protocol::kDatabases * (sizeof(Database) + KeyIndex::kEmptyBytes);
+
   // `memory` and `config` must outlive the store. `unix_us` keeps stamps apart from a
   // predecessor's.
-  Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us);
+  Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& config, int64_t unix_us,
+        size_t bucket_slots = protocol::Bucket::kSlots);
   ~Store();
 
   Journal& journal() { return journal_; }
@@ -58,6 +67,8 @@ class Store {
   int64_t now_ms() const { return now_ms_; }
 
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
+  // As Lookup::kWrite of each, but their cache misses overlap.
+  void touch(std::span<const Key> keys);
   // Expired or not, and with no side effect.
   bool holds(Key key) const { return slot(key, hash_bytes(key.name)) != nullptr; }
   StringValue string(const Entry& entry) { return {entry, records_.arena()}; }
@@ -66,42 +77,40 @@ class Store {
   void set(Key key, std::string_view value, int64_t expires_at_ms = kNoExpiry);
   void set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms = kNoExpiry);
   // An empty object deletes the key.
-  void set(Key key, Type type, std::unique_ptr<Object> value);
+  void set(Key key, Type type, std::unique_ptr<Object> value, int64_t expires_at_ms = kNoExpiry);
 
   // Opens a value for change, making an empty one if the key is missing. The caller has checked
   // that the key is not of another type. Any string can be edited as Text.
   template <typename T>
   Edit<T> edit(Key key) {
-    return Edit<T>(*this, key.db, open(key, T::kType, [] {
-      return std::unique_ptr<Object>(std::make_unique<T>());
-    }));
+    const Unpack unpack = [](std::string_view packed) -> std::unique_ptr<Object> {
+      if constexpr (T::kType == Type::kHash) return std::make_unique<T>(packed);
+      return std::make_unique<T>();
+    };
+    return Edit<T>(*this, key.db, open(key, T::kType, unpack));
   }
 
   bool erase(Key key);
   // In these three the key or source must exist. A target is replaced, and must not be the source.
+  // A packed hash must still fit a record under its new name.
   void set_expiry(Key key, int64_t at_ms);
   void rename(Key from, Key to);
   void copy(Key from, Key to);
 
-  // These two take constant time if the databases are not described(). Otherwise they revoke the
-  // rest of the descriptors first.
+  // These two take constant time if the databases are not Exposure::described(). Otherwise they
+  // revoke the rest of the keys first.
   void flush(int db);
   void swap(int a, int b);
-
-  // Whether a proxy may hold a good descriptor for a key in any of them.
-  bool described(DatabaseSet databases) const;
-  // Changes the published stamps of the next few thousand keys. That changes no value, so it needs
-  // no update. A database's walk starts over whenever one of its keys is published.
-  void revoke_some(DatabaseSet databases);
-  // Until the next call, publish() declines in these databases.
-  void withhold(DatabaseSet databases) { withheld_ = databases; }
 
   // Appends one bucket's unexpired entries, and returns the next cursor: zero at the end.
   uint64_t scan(int db, uint64_t cursor, std::vector<const Entry*>& found);
   const Entry* random_entry(int db);
 
-  // Fills `grant` if the entry can be read one-sided. That may first move it into the arena, so
-  // the entry to use afterwards is returned through `entry`.
+  // For a key that the server had to read: brings it nearer to where proxies can. Its entry may
+  // move.
+  void settle(Key key, Reading reading);
+  // Settles a string, and fills `grant` if it can be read one-sided. The entry to use afterwards is
+  // returned through `entry`.
   bool publish(int db, const Entry*& entry, protocol::Grant& grant);
 
   // For expiry, eviction and compaction, which choose entries by walking.
@@ -110,13 +119,17 @@ class Store {
   }
   void expire(int db, Entry& entry);
   void evict(int db, Entry& entry);
-  void relocate(Entry& entry, Claim claim);
+  Entry* relocate(Entry& entry, Claim claim);
+  // Moves a long string's pieces out of `slab`, or in from the heap if that is null, and then its
+  // entry. Returns the bytes moved.
+  size_t move_pieces(Entry& entry, const Slab* slab, Claim claim);
 
   // What maxmemory bounds: the live bytes of all types, and the indexes. What only waits to be
   // freed is the disposer's to count.
   size_t used_bytes() const {
     return records_.live_bytes() - disposer_.entry_bytes() + index_bytes_;
   }
+  Exposure& exposure() { return exposure_; }
   Disposer& disposer() { return disposer_; }
   const Disposer& disposer() const { return disposer_; }
   const Database& database(int db) const { return *databases_[db]; }
@@ -131,6 +144,9 @@ class Store {
   friend class Edit;
   friend class Update;
 
+  // Makes an object from a packed record's payload, or an empty one from no bytes.
+  using Unpack = std::unique_ptr<Object> (*)(std::string_view packed);
+
   Entry* slot(Key key, uint64_t hash) const;
   Entry* unexpired(Key key, uint64_t hash);
   Entry* locate(Key key, Lookup lookup);
@@ -140,21 +156,24 @@ class Store {
   Entry* convert(int db, Entry& entry, Entry* converted);
   void unlink(int db, Entry& entry);
   void destroy(Entry& entry);
-  void revoke_all(int db);
+  // Null only in the simulator.
+  Database* database_of(const Entry& entry) const;
   void remove(int db, Entry& entry, Effect::Kind why);
   void record_write(int db, const Entry& entry);
   void record_removal(Key key, Effect::Kind why);
-  Entry& open(Key key, Type type, std::unique_ptr<Object> (*make_empty)());
-  void close(int db, Entry& entry, size_t bytes_before, bool changed);
-  Entry* settle(int db, Entry& entry);
+  Entry& open(Key key, Type type, Unpack unpack);
+  void close(int db, Entry& entry, size_t bytes_before, size_t supplied_bytes, bool changed);
+  Entry* settle(int db, Entry& entry, Reading reading);
+  Entry* move_in(int db, Entry& entry, Reading reading);
 
   Records records_;
+  size_t bucket_slots_;
   Disposer disposer_{records_};
   Random random_;
   AccessClock access_;
-  std::array<std::unique_ptr<Database>, protocol::kDatabases> databases_;
-  size_t index_bytes_ = protocol::kDatabases * sizeof(Database);
-  DatabaseSet withheld_;
+  Databases databases_;
+  Exposure exposure_{databases_, records_};
+  size_t index_bytes_ = kEmptyBytes;
   Journal journal_;
   int64_t now_ms_;
   StoreStats stats_;
@@ -170,26 +189,32 @@ class Update {
   }
   Update(const Update&) = delete;
   Update& operator=(const Update&) = delete;
-  ~Update() { store_.journal_.commit(); }
+  ~Update() {
+    store_.exposure_.commit();
+    store_.journal_.commit();
+  }
 
  private:
   Store& store_;
 };
 
 // Access to one value for changing it. When it ends, the store counts the value's new size and
-// deletes the key if the value is empty. Until then the key must not be used in any other way.
+// deletes the key if the value is empty, or packs a hash if that is cheap. Until then the key must
+// not be used in any other way.
 template <typename T>
 class Edit {
  public:
   Edit(const Edit&) = delete;
   Edit& operator=(const Edit&) = delete;
-  ~Edit() { store_.close(db_, entry_, bytes_before_, changed_); }
+  ~Edit() { store_.close(db_, entry_, bytes_before_, supplied_bytes_, changed_); }
 
   T& operator*() const { return static_cast<T&>(*entry_.object()); }
   T* operator->() const { return &**this; }
 
   // Says that nothing was changed after all, so that no WATCH fails.
   void unchanged() { changed_ = false; }
+  // Says how much of the value the command has brought, and so has paid to have copied.
+  void supplied(size_t bytes) { supplied_bytes_ += bytes; }
 
  private:
   friend class Store;
@@ -201,6 +226,7 @@ class Edit {
   int db_;
   Entry& entry_;
   size_t bytes_before_;
+  size_t supplied_bytes_ = 0;
   bool changed_ = true;
 };
 

@@ -17,6 +17,11 @@ size_t FieldMap::heap_bytes() const {
   return allocation_bytes(sizeof(Table)) + table_->index.memory_bytes() + table_->node_bytes;
 }
 
+size_t FieldMap::field_bytes() const {
+  static_assert(Packed::footprint_of(kMaxPackedStringBytes) == kMaxPackedStringBytes + 2);
+  return packed() ? packed_.end() - 2 * packed_.size() : table_->field_bytes;
+}
+
 std::optional<std::string_view> FieldMap::find(std::string_view name) const {
   if (packed()) {
     const size_t at = position_of(name);
@@ -35,8 +40,7 @@ bool FieldMap::set(std::string_view name, std::string_view value) {
       return false;
     }
     if (size() < max_packed_fields_) {
-      packed_.insert(packed_.end(), name);
-      packed_.insert(packed_.end(), value);
+      append({name, value});
       return true;
     }
   }
@@ -71,6 +75,21 @@ size_t FieldMap::shed_fields(size_t blocks) {
 Field FieldMap::random(Random& random) const {
   if (packed()) return field_at(packed_.position_of(2 * random.below(size())));
   return table_->index.random(random).field();
+}
+
+void FieldMap::reserve(bool as_table, size_t bytes) {
+  assert(size() == 0);
+  if (as_table) {
+    table_ = std::make_unique<Table>();
+  } else {
+    packed_.reserve(bytes);
+  }
+}
+
+void FieldMap::append(Field field) {
+  if (!packed()) return table_->index.insert(hash_bytes(field.name), table_->make(field));
+  packed_.insert(packed_.end(), field.name);
+  packed_.insert(packed_.end(), field.value);
 }
 
 size_t FieldMap::position_of(std::string_view name) const {
@@ -121,11 +140,13 @@ FieldMap::Node* FieldMap::Table::make(Field field) {
   std::copy(field.value.begin(), field.value.end(),
             std::copy(field.name.begin(), field.name.end(), node->tail()));
   node_bytes += allocation_bytes(bytes);
+  field_bytes += field.name.size() + field.value.size();
   return node;
 }
 
 void FieldMap::Table::destroy(Node* node) {
   node_bytes -= allocation_bytes(sizeof(Node) + node->name_bytes + node->value_bytes);
+  field_bytes -= node->name_bytes + node->value_bytes;
   ::operator delete(node);
 }
 

@@ -9,14 +9,12 @@
 #include <string_view>
 
 #include "common/base/hash_index.h"
+#include "common/protocol/packed_hash.h"
 #include "server/types/packed.h"
 
 namespace stele::server {
 
-struct Field {
-  std::string_view name;
-  std::string_view value;
-};
+using protocol::Field;
 
 class FieldMap {
  public:
@@ -27,6 +25,8 @@ class FieldMap {
   size_t size() const { return packed() ? packed_.size() / 2 : table_->index.size(); }
   bool packed() const { return table_ == nullptr; }
   size_t heap_bytes() const;
+  // Of the names and values.
+  size_t field_bytes() const;
 
   std::optional<std::string_view> find(std::string_view name) const;
   // Whether the field is new. Neither string may lie in this map.
@@ -48,6 +48,11 @@ class FieldMap {
     for (size_t at = 0; at < packed_.end(); at = next_field(at)) visit(field_at(at));
     return 0;
   }
+
+ protected:
+  // For filling an empty map with fields that are known to differ, and to suit that form.
+  void reserve(bool as_table, size_t bytes);
+  void append(Field field);
 
  private:
   static constexpr size_t kMaxPackedStringBytes = 64;
@@ -74,6 +79,7 @@ class FieldMap {
 
     HashIndex<Node> index;
     size_t node_bytes = 0;
+    size_t field_bytes = 0;
   };
 
   Field field_at(size_t at) const { return {packed_.at(at), packed_.at(packed_.next(at))}; }

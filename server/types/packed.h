@@ -48,6 +48,7 @@ class Packed {
   void append(const Packed& other);
   // Removes and returns the strings from `position` on.
   Packed split(size_t position);
+  void reserve(size_t bytes) { bytes_.reserve(bytes); }
   void shrink_to_fit() { bytes_.shrink_to_fit(); }
 
  private:

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "common/base/hash.h"
-#include "server/types/ranks.h"
+#include "common/base/ranks.h"
 
 namespace stele::server {
 

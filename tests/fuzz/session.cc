@@ -5,8 +5,10 @@
 #include <cstring>
 
 #include "common/connection/client_state.h"
+#include "common/protocol/bucket.h"
 #include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
+#include "common/protocol/packed_hash.h"
 #include "common/protocol/record.h"
 #include "tests/fuzz/fuzzing.h"
 
@@ -30,22 +32,57 @@ void fuzz_greeting(std::string_view input) {
           "a greeting's round trip");
 }
 
-void fuzz_grant(std::string_view input) {
-  static const protocol::Greeting server{.arena_bytes = 1 << 16, .slab_bytes = 1 << 10};
-  protocol::Grant grant{};
-  if (!protocol::parse_grant(input, kFuzzedKeyBytes, server, grant)) return;
-  grant.extents.push_back(grant.descriptor.head);
+const protocol::Greeting kServer{.arena_bytes = 1 << 16, .slab_bytes = 1 << 10};
+
+uint64_t bytes_to_read(std::span<const protocol::Extent> extents) {
   uint64_t total_bytes = 0;
-  for (const protocol::Extent& extent : grant.extents) {
+  for (const protocol::Extent& extent : extents) {
     const uint64_t last = extent.offset + protocol::padded(extent.bytes) - 1;
-    require(extent.offset <= last && last < server.arena_bytes &&
-                extent.offset / server.slab_bytes == last / server.slab_bytes,
+    require(extent.offset <= last && last < kServer.arena_bytes &&
+                extent.offset / kServer.slab_bytes == last / kServer.slab_bytes,
             "a read lies in one slab of the arena");
     total_bytes += extent.bytes;
   }
+  return total_bytes;
+}
+
+void fuzz_grant(std::string_view input) {
+  protocol::Grant grant{};
+  if (protocol::parse_extent_list(input, kServer, grant)) {
+    require(bytes_to_read(grant.extents) == grant.descriptor.value_bytes, "the extents add up");
+  }
+  if (!protocol::parse_grant(input, kFuzzedKeyBytes, kServer, grant)) return;
+  grant.extents.push_back(grant.descriptor.head);
+  require(bytes_to_read(grant.extents) ==
+              protocol::kRecordHeaderBytes + kFuzzedKeyBytes + grant.descriptor.value_bytes,
+          "the reads fill the record's buffer exactly");
+}
+
+void fuzz_directory(std::string_view input) {
+  const std::optional<protocol::Directory> directory = protocol::parse_directory(input, kServer);
+  if (!directory) return;
   require(
-      total_bytes == protocol::kRecordHeaderBytes + kFuzzedKeyBytes + grant.descriptor.value_bytes,
-      "the reads fill the record's buffer exactly");
+      directory->buckets <= directory->slabs.size() * kServer.slab_bytes / sizeof(protocol::Bucket),
+      "every bucket has a place");
+  for (const uint32_t slab : directory->slabs) {
+    require(slab == protocol::Directory::kOnHeap || slab * kServer.slab_bytes < kServer.arena_bytes,
+            "a slab lies in the arena");
+  }
+}
+
+void fuzz_renewal(std::string_view input) {
+  const std::optional<protocol::Renewal> renewal = protocol::parse_renewal(input);
+  require(!renewal || (renewal->unix_us >= 0 && renewal->unix_us <= INT64_MAX / 2),
+          "time can be added to the server's clock");
+}
+
+void fuzz_packed_hash(std::string_view input) {
+  const protocol::PackedHash hash(input);
+  for (size_t i = 0; i < std::min<size_t>(hash.size(), 64); ++i) {
+    require(lies_within(hash[i].name, input) && lies_within(hash[i].value, input) &&
+                lies_within(hash.find(hash[i].name).value_or(""), input),
+            "a field lies in the record");
+  }
 }
 
 void fuzz_fetched(std::string_view input) {
@@ -123,6 +160,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   fuzzing::fuzz_greeting(input);
   fuzzing::fuzz_grant(input);
+  fuzzing::fuzz_directory(input);
+  fuzzing::fuzz_renewal(input);
+  fuzzing::fuzz_packed_hash(input);
   fuzzing::fuzz_fetched(input);
   fuzzing::fuzz_retirements(input);
   fuzzing::fuzz_change(input);

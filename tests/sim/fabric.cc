@@ -6,7 +6,7 @@
 #include <deque>
 #include <utility>
 
-#include "common/protocol/record.h"
+#include "common/protocol/bucket.h"
 #include "tests/sim/checker/history.h"
 #include "tests/sim/values.h"
 
@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::string_view kFabricName = "simulated";
 constexpr size_t kHeadBytes = protocol::kRecordHeaderBytes + kKeyBytes;
-constexpr size_t kRememberedHeads = 4;
+constexpr size_t kRememberedPatterns = 4;
 
 struct FabricAdmission final : rdma::Admission {
   explicit FabricAdmission(size_t index) : memory(index) {}
@@ -203,21 +203,23 @@ std::unique_ptr<rdma::Endpoint> Fabric::make_endpoint(Host& host) {
   return std::make_unique<FabricEndpoint>(world_, plan_, *this, host);
 }
 
-std::string_view Fabric::a_record_head(Dice& dice) const {
-  if (heads_.empty()) return {};
-  return heads_[dice.below(heads_.size())];
+std::string_view Fabric::a_pattern(Dice& dice) const {
+  if (patterns_.empty()) return {};
+  return patterns_[dice.below(patterns_.size())];
 }
 
 void Fabric::note_read(std::string_view bytes) {
   if (!plan_.forges_records || bytes.size() < kHeadBytes) return;
-  std::string head(bytes.substr(0, kHeadBytes));
-  const bool dead = head.find_first_not_of('\0') >= protocol::kStampBytes;
-  if (dead || !bytes.substr(protocol::kRecordHeaderBytes).starts_with(kKeyPrefix)) return;
-  // Readers ignore the server's own fields.
-  std::fill(head.begin() + protocol::kStampBytes, head.begin() + protocol::kRecordHeaderBytes, '-');
-  std::erase(heads_, head);
-  if (heads_.size() == kRememberedHeads) heads_.erase(heads_.begin());
-  heads_.push_back(std::move(head));
+  if (bytes.find_first_not_of('\0') >= protocol::kStampBytes) return;
+  std::string pattern(bytes);
+  if (bytes.substr(protocol::kRecordHeaderBytes).starts_with(kKeyPrefix)) {
+    pattern.resize(kHeadBytes);
+  } else if (bytes.size() != sizeof(protocol::Bucket)) {
+    return;
+  }
+  std::erase(patterns_, pattern);
+  if (patterns_.size() == kRememberedPatterns) patterns_.erase(patterns_.begin());
+  patterns_.push_back(std::move(pattern));
 }
 
 }  // namespace stele::sim

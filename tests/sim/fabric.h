@@ -23,8 +23,9 @@ class Fabric {
   std::unique_ptr<rdma::Exporter> make_exporter(const Memory& memory) const;
   std::unique_ptr<rdma::Endpoint> make_endpoint(Host& host);
 
-  // The stamp, header and key of a record that was read lately; empty if there is none.
-  std::string_view a_record_head(Dice& dice) const;
+  // A bucket that was read lately, or the stamp, header and key of a record; empty if there is
+  // none.
+  std::string_view a_pattern(Dice& dice) const;
 
   // For endpoints.
   const Memory& memory_for(std::string_view ticket) const {
@@ -36,7 +37,7 @@ class Fabric {
   World& world_;
   const Plan& plan_;
   std::vector<std::unique_ptr<Memory>> memories_;
-  std::vector<std::string> heads_;  // the latest last
+  std::vector<std::string> patterns_;  // the latest last
 };
 
 }  // namespace stele::sim

@@ -14,10 +14,12 @@ class ServerMachine final : public Machine {
     using server::EvictionPolicy;
     config_.lease_ms = plan.lease_ns / kMillisecond;
     config_.slab_bytes = plan.slab_bytes;
+    config_.bucket_slots = plan.bucket_slots;
     config_.large_value_bytes = plan.large_value_bytes;
     // Code takes no simulated time, so any script that comes to a checkpoint counts as long.
     config_.script_first_pause_ns = 0;
-    config_.memory.maxmemory = plan.maxmemory;
+    config_.memory.maxmemory =
+        plan.maxmemory == 0 ? 0 : server::Store::kEmptyBytes + plan.maxmemory;
     if (plan.evicts) {
       config_.memory.policy =
           world.dice().pick({EvictionPolicy::kAllKeysLru, EvictionPolicy::kAllKeysLfu,
@@ -64,7 +66,7 @@ class ServerMachine final : public Machine {
 
 class ProxyMachine final : public Machine {
  public:
-  ProxyMachine(World& world, const Plan& plan, Fabric& fabric, Host& host)
+  ProxyMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index)
       : world_(world), fabric_(fabric), host_(host) {
     config_.servers.clear();
     for (size_t i = 0; i < plan.servers; ++i) config_.servers.push_back({{server_name(i), 1}});
@@ -73,6 +75,8 @@ class ProxyMachine final : public Machine {
     config_.verify_checksums = plan.verify_checksums;
     config_.descriptor_cache_bytes = plan.descriptor_cache_bytes;
     config_.near_cache_bytes = plan.near_cache_bytes;
+    if (index < plan.proxies_without_index)
+      config_.capabilities.remove(protocol::Capability::kIndex);
   }
 
   void start() override {
@@ -85,17 +89,29 @@ class ProxyMachine final : public Machine {
 
   void kill(Tally& tally) override {
     if (!worker_) return;
-    const proxy::Stats& stats = worker_->stats();
-    tally["one-sided GETs"] += stats.one_sided_gets;
+    const proxy::ReadStats& stats = worker_->stats().reads;
     tally["near-cache GETs"] += stats.near_cache_gets;
+    proxy::ReadStats::Counts all;
+    for (const std::string name : {"get", "mget", "getrange", "strlen", "exists", "type", "ttl",
+                                   "hget", "hmget", "hstrlen"}) {
+      const proxy::ReadStats::Counts& counts = stats.by_command[commands::find_command(name)->id];
+      tally["one-sided " + name] += counts.one_sided();
+      all.add(counts);
+    }
+    tally["one-sided exec"] += worker_->stats().calls[commands::find_command("exec")->id];
     for (size_t i = 0; i < proxy::kFallbackNames.size(); ++i) {
-      tally["fallback_" + std::string(proxy::kFallbackNames[i])] += stats.fallbacks.keys[i];
+      tally["fallback_" + std::string(proxy::kFallbackNames[i])] += all.by_reason[i];
     }
     host_.end_process();
     worker_.reset();
   }
 
-  uint64_t one_sided_gets() const override { return worker_ ? worker_->stats().one_sided_gets : 0; }
+  uint64_t one_sided_reads() const override {
+    if (!worker_) return 0;
+    uint64_t reads = 0;
+    for (const auto& counts : worker_->stats().reads.by_command) reads += counts.one_sided();
+    return reads;
+  }
 
  private:
   World& world_;
@@ -115,8 +131,9 @@ std::unique_ptr<Machine> make_server(World& world, const Plan& plan, Fabric& fab
   return std::make_unique<ServerMachine>(world, plan, fabric, host, index);
 }
 
-std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host) {
-  return std::make_unique<ProxyMachine>(world, plan, fabric, host);
+std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host,
+                                    size_t index) {
+  return std::make_unique<ProxyMachine>(world, plan, fabric, host, index);
 }
 
 }  // namespace stele::sim

@@ -18,13 +18,14 @@ class Machine {
   // Adds the process's counts to the tally.
   virtual void kill(Tally& tally) = 0;
   // By the running process; zero for a server.
-  virtual uint64_t one_sided_gets() const { return 0; }
+  virtual uint64_t one_sided_reads() const { return 0; }
 };
 
 std::string server_name(size_t index);
 
 std::unique_ptr<Machine> make_server(World& world, const Plan& plan, Fabric& fabric, Host& host,
                                      size_t index);
-std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host);
+std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host,
+                                    size_t index);
 
 }  // namespace stele::sim

@@ -122,7 +122,7 @@ bool is_caught(const Mutant& mutant) {
                                : outcome.explanation.find(mutant.failure) == std::string::npos) {
       continue;
     }
-    fmt::print("{:<26} caught by seed {}\n", mutant.name, seed);
+    fmt::print("{:<25} caught by seed {}\n", mutant.name, seed);
     std::fflush(stdout);
     // The mutation must be what made the difference.
     return passes(run_seed(seed, std::string(mutant.name).append(kControl), unused));

@@ -20,6 +20,9 @@ void only(Plan& plan, Fault fault, uint64_t odds) {
   plan.names = 3;
   plan.write_percent = 25;
   plan.uses_ttls = plan.uses_rare_commands = plan.has_deaf_proxy = plan.evicts = false;
+  plan.uses_deadlines = plan.uses_hashes = plan.tags_collide = false;
+  plan.proxies_without_index = 0;
+  plan.delete_odds = 12;
   plan.maxmemory = plan.near_cache_bytes = 0;
   plan.lease_ns = 40 * kMillisecond;
   plan.latency_ns = plan.lease_ns / 30;
@@ -52,20 +55,70 @@ void restarts_behind_pauses(Plan& plan) { only(plan, Fault::kRestartServerBehind
 void late_grants(Plan& plan) {
   only(plan, Fault::kPauseProxy, 10);
   plan.uses_ttls = true;
-  plan.proxies = plan.clients = 1;
+  plan.proxies = plan.clients = plan.proxies_without_index = 1;
 }
 void late_pushes(Plan& plan) {
   only(plan, Fault::kPauseProxy, 10);
   plan.uses_ttls = true;
-  plan.clients = 2;
+  plan.clients = plan.proxies_without_index = 2;
   plan.names = 2;
 }
 void one_slow_shard(Plan& plan) {
   only(plan, Fault::kHoldUpConnection, 10);
   plan.servers = 2;
   plan.names = 4;
-  plan.proxies = 1;
+  plan.proxies = plan.proxies_without_index = 1;
   plan.write_percent = 40;
+}
+
+// Most reads go through the index, often slowly, while keys come and go and the server is stopped
+// in the middle of its updates.
+void first_reads(Plan& plan) {
+  only(plan, Fault::kHoldUpConnection, 50);
+  plan.odds.slow_read = 4;
+  plan.odds.preemption = 20;
+  plan.write_percent = 50;
+  plan.delete_odds = 2;
+  plan.descriptor_cache_bytes = 0;
+  plan.lease_ns = 10 * kMillisecond;
+  plan.latency_ns = plan.lease_ns / 100;
+  plan.slabs = 48;
+  plan.slab_bytes = 256;
+  plan.value_bytes = {12, 12, 12};
+  plan.bucket_slots = 13;
+}
+// Buckets that split, merge and overflow.
+void small_buckets(Plan& plan) {
+  first_reads(plan);
+  plan.names = 6;
+  plan.bucket_slots = 1 + plan.seed % 2;
+}
+// Some keys are fetched, and others in the same run read one-sided.
+void some_fetched(Plan& plan) {
+  first_reads(plan);
+  plan.uses_rare_commands = true;
+  plan.value_bytes = {12, 12, 1500};
+  plan.delete_odds = 6;
+}
+void with_descriptors(Plan& plan) {
+  first_reads(plan);
+  plan.descriptor_cache_bytes = 1 << 14;
+}
+void flushes_and_swaps(Plan& plan) {
+  with_descriptors(plan);
+  plan.databases = 2;
+  plan.uses_rare_commands = true;
+}
+void far_deadlines(Plan& plan) {
+  first_reads(plan);
+  plan.uses_deadlines = true;
+  plan.delete_odds = 0;
+  plan.names = 2;
+}
+void expiring_keys(Plan& plan, Fault fault) {
+  only(plan, fault, 10);
+  plan.uses_ttls = true;
+  plan.proxies = plan.clients = 1;
 }
 
 constexpr Mutant without(std::string_view name, Safeguard safeguard, Tuning tune = as_it_is,
@@ -92,6 +145,53 @@ constexpr Mutant kMutants[] = {
     without("lease-from-reply", Safeguard::kLeaseCountsFromRequest, restarts_behind_pauses),
     without("ttl-from-reply", Safeguard::kTtlCountsFromRequest, late_grants),
     without("ttl-from-push", Safeguard::kPushedTtlCountsFromRequest, late_pushes),
+    without("no-bucket-checksum", Safeguard::kBucketChecksum, first_reads),
+    without("version-not-summed", Safeguard::kChecksumCoversVersion, first_reads),
+    without("no-database-check", Safeguard::kBucketDatabase, flushes_and_swaps),
+    without("no-depth-check", Safeguard::kBucketDepth, small_buckets),
+    without("no-overflow-filter", Safeguard::kOverflowFilter, small_buckets),
+    without("ask-slot-is-a-miss", Safeguard::kAskSlots),
+    without("key-not-compared", Safeguard::kKeyComparison,
+            [](Plan& plan) {
+              first_reads(plan);
+              plan.tags_collide = true;
+            }),
+    without("dead-stamp-accepted", Safeguard::kStampAlive, first_reads),
+    without("later-stamp-accepted", Safeguard::kStampWithinVersion, flushes_and_swaps),
+    without("retirements-from-reply", Safeguard::kRetirementsCountFromPost,
+            [](Plan& plan) {
+              first_reads(plan);
+              plan.forges_records = true;
+              plan.value_bytes = {12, 100, 100};
+            }),
+    without("no-bucket-slab-check", Safeguard::kBucketSlabCheck,
+            [](Plan& plan) {
+              first_reads(plan);
+              plan.forges_records = plan.uses_rare_commands = true;
+              plan.value_bytes = {500, 500, 500};
+            }),
+    without("misses-not-confirmed", Safeguard::kMissesConfirmed, first_reads),
+    without("any-version-confirms", Safeguard::kMissesConfirmedByVersion, first_reads),
+    without("look-ups-after-fetch", Safeguard::kLookUpsPrecedeFetch, some_fetched),
+    without("reads-before-fetch", Safeguard::kReadsFollowFetch,
+            [](Plan& plan) {
+              some_fetched(plan);
+              // The mutation relies on the reads being over at once.
+              plan.fabric.synchronous = true;
+              plan.value_bytes = {12, 12, 12};
+            }),
+    without("deadline-not-confirmed", Safeguard::kDeadlineConfirmed, far_deadlines),
+    without("clock-from-reply", Safeguard::kClockCountsFromRequest,
+            [](Plan& plan) { expiring_keys(plan, Fault::kPauseProxy); }),
+    without("clock-never-drifts", Safeguard::kClockMayDrift, far_deadlines),
+    without("ttl-from-one-bound", Safeguard::kTtlWithinBothBounds, far_deadlines),
+    without("buckets-not-opened", Safeguard::kOpenFirst, small_buckets),
+    without("sealed-at-once", Safeguard::kSealLast, first_reads),
+    without("sealed-before-stamps-die", Safeguard::kStampsDieBeforeSeal, with_descriptors),
+    without("dropped-bucket-sealed", Safeguard::kDroppedBucketsStayOpen, small_buckets),
+    without("revoked-bucket-sealed", Safeguard::kRevocationOpensBuckets, flushes_and_swaps),
+    without("moved-extents-unlisted", Safeguard::kExtentsListedAfresh),
+    without("hash-fetched-as-string", Safeguard::kHashesNeverFetched),
     without("records-overwritten", Safeguard::kImmutableRecords,
             [](Plan& plan) {
               slow_reads(plan);

@@ -43,7 +43,7 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   }
   if (slabs == 48 && dice.one_in(3)) value_bytes[0] = 1500;
   large_value_bytes = dice.pick<size_t>({slab_bytes / 8, slab_bytes, 32 << 10});
-  maxmemory = dice.one_in(4) ? 512 + value_bytes[0] * dice.between(1, names) : 0;
+  maxmemory = dice.one_in(4) ? 128 + value_bytes[0] * dice.between(1, names) : 0;
   evicts = maxmemory != 0 && !dice.one_in(3);
   descriptor_cache_bytes = dice.pick({300, 1 << 14, 1 << 14});
   near_cache_bytes = dice.pick({0, 1 << 13, 1 << 20});
@@ -62,16 +62,25 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   for (int fault = 0; fault <= static_cast<int>(Fault::kRestartServer); ++fault) {
     if (dice.one_in(2)) faults.push_back(static_cast<Fault>(fault));
   }
+
+  uses_deadlines = !uses_ttls && !evicts && dice.one_in(2);
+  uses_hashes = dice.one_in(4);
+  proxies_without_index = uses_hashes ? 0 : dice.pick<size_t>({0, 0, 0, 1, proxies});
+  delete_odds = dice.pick({2, 12});
+  bucket_slots = dice.pick({1, 2, 13});
+  tags_collide = dice.one_in(4);
 }
 
 std::string Plan::text() const {
   return fmt::format(
       "{} servers, {} proxies, {} clients; {} databases of {} keys; {} slabs of {} bytes; values "
       "of "
-      "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric",
+      "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric; {} in buckets of {}; {} "
+      "proxies without the index",
       servers, proxies, clients, databases, names, slabs, slab_bytes, value_bytes[0],
       value_bytes[1], value_bytes[2], maxmemory, lease_ns / kMillisecond,
-      fabric.synchronous ? "a synchronous" : "an asynchronous");
+      fabric.synchronous ? "a synchronous" : "an asynchronous", uses_hashes ? "hashes" : "strings",
+      bucket_slots, proxies_without_index);
 }
 
 }  // namespace stele::sim

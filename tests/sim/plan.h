@@ -62,9 +62,18 @@ struct Plan {
   uint32_t databases, names;
   size_t max_pipelined;
   uint64_t write_percent;
+  uint64_t delete_odds;  // for each write
   bool uses_ttls, uses_rare_commands;
+  // Instead of times to live that run out, deadlines that are far off and can be told apart.
+  bool uses_deadlines;
+  bool uses_hashes;  // instead of strings
+  // So many of the proxies do without the index, as those of the first release do.
+  size_t proxies_without_index;
+  size_t bucket_slots;
+  bool tags_collide;  // those of the first server's first two keys
   std::array<size_t, 3> value_bytes;
-  // Values imitate records that proxies have read, so that a stale descriptor finds its stamp.
+  // Values imitate records and buckets that proxies have read, so that a stale address finds what
+  // it expects.
   bool forges_records;
   // A session that renews its lease and never acknowledges a retirement.
   bool has_deaf_proxy;

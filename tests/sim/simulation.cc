@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/block.h"
+#include "common/protocol/bucket.h"
 #include "tests/sim/application.h"
 #include "tests/sim/checker/checker.h"
 #include "tests/sim/deaf_proxy.h"
@@ -48,7 +49,8 @@ class Simulation {
   Dice& dice_ = world_.dice();
   Network network_{world_, plan_};
   Fabric fabric_{world_, plan_};
-  Workload workload_{world_, plan_, fabric_};
+  Workload workload_{world_, plan_, fabric_,
+                     [this](size_t server) { return servers_[server].host->unix_us() / 1000; }};
   std::vector<std::unique_ptr<Host>> hosts_;
   std::vector<Node> servers_;
   std::vector<Node> proxies_;
@@ -71,7 +73,7 @@ Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tal
   for (size_t i = 0; i < plan_.proxies; ++i) {
     const double rate = plan_.sabotage == Sabotage::kSlowClocks ? 0.25 : any_clock_rate();
     Host& host = add_host("proxy" + std::to_string(i), rate);
-    proxies_.push_back({&host, make_proxy(world_, plan_, fabric_, host)});
+    proxies_.push_back({&host, make_proxy(world_, plan_, fabric_, host, i)});
     proxies_.back().machine->start();
   }
   Host& host = add_host("clients", 1);
@@ -201,7 +203,8 @@ void Simulation::restart(Node& node, std::optional<size_t> server) {
     workload_.note_restart(*server, world_.now_ns() + down_ns + quiet_ns);
   }
   world_.after(down_ns, [this, &node] {
-    if (dice_.one_in(2)) node.host->rewind_wall_clock();
+    // The check of TTL takes a server and its successor to have the same clock.
+    if (dice_.one_in(2) && !plan_.uses_deadlines) node.host->rewind_wall_clock();
     node.machine->start();
     node.up = true;
   });
@@ -222,9 +225,9 @@ void Simulation::recover() {
   // more commands than the run itself.
   if (plan_.maxmemory != 0 || attaches_failed) return;
   for (const Node& proxy : proxies_) {
-    const uint64_t before = proxy.machine->one_sided_gets();
+    const uint64_t before = proxy.machine->one_sided_reads();
     await("one-sided reads are back", kTimeoutNs,
-          [&] { return proxy.machine->one_sided_gets() > before; });
+          [&] { return proxy.machine->one_sided_reads() > before; });
   }
 }
 
@@ -235,12 +238,25 @@ void Simulation::await(const char* what, int64_t within_ns, const std::function<
   }
 }
 
+uint64_t hash_seed_for(const Plan& plan) {
+  if (!plan.tags_collide) return plan.seed;
+  const std::string a = key_name(0);
+  const std::string b = key_name(static_cast<uint32_t>(plan.servers));
+  const auto tag = [](std::string_view key, uint64_t seed) {
+    return protocol::Slot::tag_of(hash_bytes(key, seed));
+  };
+  uint64_t seed = plan.seed << 20;
+  while (tag(a, seed) != tag(b, seed)) ++seed;
+  return seed;
+}
+
 }  // namespace
 
 Outcome simulate(const Plan& plan, Tally& tally) {
   // Which buffers are pooled decides how much a read takes, so each run starts with none.
   Block::trim_pool();
   Block::trim_pool();
+  seed_hash(hash_seed_for(plan));
   return Simulation(plan, tally).run();
 }
 

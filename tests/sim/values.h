@@ -49,6 +49,15 @@ class Values {
     return number;
   }
 
+  // The value that the bytes are the start of, as far as it goes.
+  uint32_t identify_start(std::string_view bytes) const {
+    uint32_t number = kGarbage;
+    if (bytes.size() >= sizeof number) std::memcpy(&number, bytes.data(), sizeof number);
+    if (number == kMissing || number >= values_.size()) return kGarbage;
+    const std::string& value = values_[number];
+    return value.starts_with(bytes.substr(0, value.size())) ? number : kGarbage;
+  }
+
  private:
   std::vector<std::string> values_{1};
 };

@@ -2,20 +2,16 @@
 
 #include <algorithm>
 
-#include "common/resp/writer.h"
+#include "common/resp/text.h"
 
 namespace stele::sim {
 namespace {
 
 using StepKind = Step::Kind;
 
-constexpr std::string_view kMsetScript =
-    "for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[i]) end return 1";
-constexpr std::string_view kLongScriptStart =
-    "redis.call('PUBLISH', ARGV[#KEYS + 1], ARGV[#KEYS + 2]) for i = 1, 2000 do end ";
 constexpr uint64_t kRestartConnections = uint64_t{1} << 32;
-
-bool is_script(Verb verb) { return verb == Verb::kScriptedMset || verb == Verb::kLongScript; }
+// Deadline n is n times this far off, so the reply to TTL says which one a key has.
+constexpr int64_t kDeadlineStepSeconds = 100'000;
 
 bool takes_values(Verb verb) {
   return verb == Verb::kSet || verb == Verb::kMset || is_script(verb) || verb == Verb::kAppend ||
@@ -24,23 +20,33 @@ bool takes_values(Verb verb) {
 
 }  // namespace
 
-Workload::Workload(World& world, const Plan& plan, const Fabric& fabric)
-    : world_(world), plan_(plan), fabric_(fabric), dice_(world.dice()) {}
+Workload::Workload(World& world, const Plan& plan, const Fabric& fabric, WallClock unix_ms)
+    : world_(world),
+      plan_(plan),
+      fabric_(fabric),
+      dice_(world.dice()),
+      unix_ms_(std::move(unix_ms)) {}
 
 Command Workload::begin(uint64_t connection, uint32_t& db, std::optional<size_t> only_server) {
   Command command{.place = operations_.size()};
   operations_.push_back({connection, world_.now_ns(), kNever});
+  const bool writes = dice_.below(100) < plan_.write_percent;
+  const Verb verb = writes ? choose_write(false) : choose_read();
+  // Hashes have no MGET or MSET.
+  const bool several_hashes = plan_.uses_hashes && (verb == Verb::kMget || verb == Verb::kMset);
   if (plan_.databases > 1 && dice_.one_in(12)) {
     db = 1 - db;
     command.actions = {{Verb::kSelect, db}};
-  } else if (dice_.below(800) < plan_.write_percent) {
+  } else if (several_hashes || dice_.one_in(8)) {
     command.form = Command::Form::kTransaction;
     const size_t server = only_server.value_or(dice_.below(plan_.servers));
     for (int64_t i = dice_.between(2, 3); i > 0; --i) {
-      command.actions.push_back(make_action(choose_verb(true), db, server));
+      Verb part = writes ? choose_write(true) : choose_read();
+      if (part == Verb::kMget && plan_.uses_hashes) part = Verb::kGet;
+      command.actions.push_back(make_action(part, db, server));
     }
   } else {
-    command.actions = {make_action(choose_verb(false), db, only_server)};
+    command.actions = {make_action(verb, db, only_server)};
   }
 
   if (plan_.sabotage == Sabotage::kMgetInPieces && command.is_plain(Verb::kMget)) {
@@ -51,16 +57,30 @@ Command Workload::begin(uint64_t connection, uint32_t& db, std::optional<size_t>
   return command;
 }
 
-Verb Workload::choose_verb(bool in_transaction) {
+Verb Workload::choose_read() {
+  if (plan_.uses_deadlines && dice_.one_in(2)) return Verb::kTtl;
+  if (!dice_.one_in(5)) return dice_.one_in(3) ? Verb::kMget : Verb::kGet;
+  if (dice_.one_in(2)) return dice_.pick({Verb::kStrlen, Verb::kExists, Verb::kType});
+  if (plan_.uses_hashes) return dice_.pick({Verb::kGetAsList, Verb::kGetOtherType});
+  // A part of a large value has no checksum to catch damage.
+  return plan_.sabotage == Sabotage::kFlippedBits ? Verb::kGet : Verb::kGetStart;
+}
+
+Verb Workload::choose_write(bool in_transaction) {
+  if (plan_.uses_deadlines && !dice_.one_in(3)) {
+    return dice_.one_in(8) ? Verb::kPersist : Verb::kPexpireAt;
+  }
   if (in_transaction) return dice_.pick({Verb::kSet, Verb::kSet, Verb::kGet, Verb::kDel});
-  if (dice_.below(100) >= plan_.write_percent) return dice_.one_in(3) ? Verb::kMget : Verb::kGet;
-  if (plan_.uses_ttls && dice_.one_in(6)) return dice_.one_in(4) ? Verb::kPersist : Verb::kPexpire;
+  if (plan_.uses_ttls && dice_.one_in(plan_.uses_hashes ? 3 : 6)) {
+    return dice_.one_in(4) ? Verb::kPersist : Verb::kPexpire;
+  }
   if (plan_.uses_rare_commands && dice_.one_in(3)) {
+    const Verb of_strings = dice_.pick({Verb::kSetGet, Verb::kSetNx, Verb::kGetDel});
     return dice_.pick({Verb::kScriptedMset, Verb::kLongScript, Verb::kAppend, Verb::kAppend,
-                       Verb::kSetGet, Verb::kSetNx, Verb::kGetDel, Verb::kRename,
+                       plan_.uses_hashes ? Verb::kAppend : of_strings, Verb::kRename,
                        plan_.databases > 1 && !dice_.one_in(3) ? Verb::kSwapDb : Verb::kFlushDb});
   }
-  if (dice_.one_in(12)) return Verb::kDel;
+  if (dice_.one_in(plan_.delete_odds)) return Verb::kDel;
   return dice_.one_in(3) ? Verb::kMset : Verb::kSet;
 }
 
@@ -76,63 +96,37 @@ Action Workload::make_action(Verb verb, uint32_t db, std::optional<size_t> only_
     action.names.push_back(name);
     std::swap(action.names.back(), action.names[dice_.below(action.names.size())]);
   }
-  if (verb == Verb::kMget || verb == Verb::kMset || is_script(verb)) {
+  if (verb == Verb::kMget || verb == Verb::kMset || verb == Verb::kExists || is_script(verb)) {
     action.names.resize(dice_.between(2, std::ssize(action.names)));
   } else if (verb != Verb::kFlushDb && verb != Verb::kSwapDb) {
     action.names.resize(verb == Verb::kRename ? 2 : 1);
   }
-
-  while (takes_values(verb) && action.values.size() < action.names.size()) {
-    const size_t bytes = verb == Verb::kAppend ? 11 : plan_.value_bytes[dice_.below(3)];
-    action.values.push_back(values_.make(bytes, fabric_.a_record_head(dice_), dice_));
-  }
-  if (verb == Verb::kPexpire || (verb == Verb::kSet && plan_.uses_ttls && dice_.one_in(2))) {
-    action.ttl_ms = 1 + plan_.outage_ns(dice_) / kMillisecond;
-  }
+  add_details(action);
   return action;
 }
 
-std::string Workload::encode(const Command& command) const {
-  resp::Output output;
-  const bool transaction = command.form == Command::Form::kTransaction;
-  if (transaction) resp::write_request(output, {"MULTI"});
-  for (const Action& action : command.actions) {
-    const std::vector<std::string> words = words_of(action, command.place);
-    resp::Writer request(output, resp::Protocol::kResp2);
-    request.array(words.size());
-    for (const std::string& word : words) request.bulk(word);
-  }
-  if (transaction) resp::write_request(output, {"EXEC"});
-  return output.take_string();
-}
-
-std::vector<std::string> Workload::words_of(const Action& action, size_t place) const {
-  static constexpr const char* kNames[] = {"GET",    "MGET",    "SET",     "MSET",   "EVAL",
-                                           "EVAL",   "DEL",     "APPEND",  "SET",    "SET",
-                                           "GETDEL", "PEXPIRE", "PERSIST", "RENAME", "FLUSHDB"};
+void Workload::add_details(Action& action) {
   const Verb verb = action.verb;
-  if (verb == Verb::kSelect) return {"SELECT", std::to_string(action.db)};
-  if (verb == Verb::kSwapDb) return {"SWAPDB", "0", "1"};
-  std::vector<std::string> words = {kNames[static_cast<size_t>(verb)]};
-  if (verb == Verb::kFlushDb) return words;
-  if (is_script(verb)) {
-    const std::string start(verb == Verb::kLongScript ? kLongScriptStart : "");
-    words.insert(words.end(),
-                 {start + std::string(kMsetScript), std::to_string(action.names.size())});
-    for (const uint32_t name : action.names) words.push_back(key_name(name));
-    for (const uint32_t value : action.values) words.push_back(values_.bytes(value));
-    words.insert(words.end(), {std::string(kScriptChannel), std::to_string(place)});
-    return words;
+  while (takes_values(verb) && action.values.size() < action.names.size()) {
+    const size_t bytes = verb == Verb::kAppend ? 11 : plan_.value_bytes[dice_.below(3)];
+    action.values.push_back(values_.make(bytes, fabric_.a_pattern(dice_), dice_));
   }
-  for (size_t i = 0; i < action.names.size(); ++i) {
-    words.push_back(key_name(action.names[i]));
-    if (!action.values.empty()) words.push_back(values_.bytes(action.values[i]));
+  const bool sets_string = verb == Verb::kSet && !plan_.uses_hashes;
+  if (verb == Verb::kPexpire || (sets_string && plan_.uses_ttls && dice_.one_in(2))) {
+    action.ttl_ms = 1 + plan_.outage_ns(dice_) / kMillisecond;
   }
-  if (verb == Verb::kSetGet) words.emplace_back("GET");
-  if (verb == Verb::kSetNx) words.emplace_back("NX");
-  if (action.ttl_ms != 0 && verb == Verb::kSet) words.emplace_back("PX");
-  if (action.ttl_ms != 0) words.push_back(std::to_string(action.ttl_ms));
-  return words;
+  const auto slab_bytes = static_cast<int64_t>(plan_.slab_bytes);
+  if (verb == Verb::kSet && plan_.uses_hashes)
+    action.number = dice_.pick<int64_t>({0, slab_bytes / 5});
+  if (verb == Verb::kGetStart) action.number = dice_.between(3, slab_bytes);
+  if (verb == Verb::kTtl || verb == Verb::kPexpireAt)
+    action.number = unix_ms_(server_of(action.names[0]));
+  if (verb != Verb::kPexpireAt) return;
+  // Its seconds left are about to round to one fewer.
+  action.deadline = static_cast<uint32_t>(deadlines_ms_.size());
+  action.number +=
+      action.deadline * kDeadlineStepSeconds * 1000 + 500 + plan_.outage_ns(dice_) / kMillisecond;
+  deadlines_ms_.push_back(action.number);
 }
 
 void Workload::end(const Command& command, std::span<const std::string> replies) {
@@ -140,7 +134,8 @@ void Workload::end(const Command& command, std::span<const std::string> replies)
   if (known && command.form == Command::Form::kTransaction) replies = replies.last(1);
   std::string joined;
   for (const std::string& reply : replies) {
-    if (known && reply[0] == '-' && !reply.starts_with("-ERR no such key")) {
+    if (known && reply[0] == '-' && !reply.starts_with("-ERR no such key") &&
+        !(reply.starts_with("-WRONGTYPE") && command.is_plain(Verb::kGetOtherType))) {
       if (!may_have_run(command, reply)) return;
       known = false;
     }
@@ -171,42 +166,35 @@ bool Workload::may_have_run(const Command& command, std::string_view error) {
 
 void Workload::add_steps(const Action& action, resp::ReplyReader* reply, std::vector<Step>& steps) {
   const Verb verb = action.verb;
-  const auto key = [&](size_t i) { return action.db * plan_.names + action.names[i]; };
-  const bool reads =
-      verb == Verb::kGet || verb == Verb::kMget || verb == Verb::kSetGet || verb == Verb::kGetDel;
-  if (reply != nullptr && reads) {
-    if (verb == Verb::kMget && reply->array() != action.names.size()) {
-      return world_.fail("MGET was answered with the wrong number of values");
-    }
-    for (size_t i = 0; i < action.names.size(); ++i) {
-      steps.push_back({StepKind::kRead, key(i), read_value(*reply)});
-    }
-  }
+  const auto key = [&](size_t i) { return key_of(action, i); };
+  const bool reads = verb < Verb::kSet || verb == Verb::kSetGet || verb == Verb::kGetDel;
+  if (reply != nullptr && reads) add_read_steps(action, *reply, steps);
+  const bool sets_field = plan_.uses_hashes && !action.values.empty();
   // The other replies say yes or no.
   bool yes = true;
   if (reply != nullptr && !reads) {
     const resp::Token token = reply->next().value();
-    yes = token.type == '+' || (token.type == ':' && token.number > 0);
+    yes = token.type == '+' || (token.type == ':' && (token.number > 0 || sets_field));
     if (token.type == '$' || token.type == '*') return world_.fail("a write got a read's reply");
   }
 
   if (verb == Verb::kSetNx && reply != nullptr) {
     steps.push_back({yes ? StepKind::kRead : StepKind::kPresent, key(0)});
   }
-  const bool needs_key = verb == Verb::kPexpire || verb == Verb::kRename ||
-                         (verb == Verb::kDel && reply != nullptr) ||
-                         (verb == Verb::kPersist && yes);
+  const bool tells_presence = verb == Verb::kDel || verb == Verb::kPexpire ||
+                              verb == Verb::kPexpireAt || (verb == Verb::kPersist && yes);
+  const bool needs_key = verb == Verb::kRename || (tells_presence && reply != nullptr);
   if (needs_key) steps.push_back({yes ? StepKind::kPresent : StepKind::kRead, key(0)});
   if (!yes) return;
 
   for (size_t i = 0; i < action.values.size(); ++i) {
-    const StepKind kind = verb == Verb::kAppend ? StepKind::kEdit : StepKind::kWrite;
+    const StepKind kind = verb == Verb::kAppend || sets_field ? StepKind::kEdit : StepKind::kWrite;
     steps.push_back({kind, key(i), action.values[i], action.ttl_ms});
   }
   if (verb == Verb::kDel || verb == Verb::kGetDel || verb == Verb::kFlushDb) {
     for (size_t i = 0; i < action.names.size(); ++i) steps.push_back({StepKind::kErase, key(i)});
-  } else if (verb == Verb::kPexpire || verb == Verb::kPersist) {
-    steps.push_back({StepKind::kExpire, key(0), kMissing, action.ttl_ms});
+  } else if (verb == Verb::kPexpire || verb == Verb::kPexpireAt || verb == Verb::kPersist) {
+    steps.push_back({StepKind::kExpire, key(0), action.deadline, action.ttl_ms});
   } else if (verb == Verb::kRename) {
     steps.insert(steps.end(), {{StepKind::kErase, key(1)}, {StepKind::kSwap, key(0), key(1)}});
   } else if (verb == Verb::kSwapDb) {
@@ -214,6 +202,65 @@ void Workload::add_steps(const Action& action, resp::ReplyReader* reply, std::ve
       steps.push_back({StepKind::kSwap, name, plan_.names + name});
     }
   }
+}
+
+void Workload::add_read_steps(const Action& action, resp::ReplyReader& reply,
+                              std::vector<Step>& steps) {
+  const Verb verb = action.verb;
+  const size_t keys = action.names.size();
+  const auto add_presence = [&](bool present) {
+    for (size_t i = 0; i < keys; ++i) {
+      steps.push_back({present ? StepKind::kPresent : StepKind::kRead, key_of(action, i)});
+    }
+  };
+  const auto add_value = [&](size_t i, uint32_t value) {
+    steps.push_back({StepKind::kRead, key_of(action, i), value});
+  };
+  if ((verb == Verb::kMget || verb == Verb::kGetAsList) && reply.array() != keys) {
+    return world_.fail("a read was answered with the wrong number of values");
+  }
+  if (verb < Verb::kGetStart || verb >= Verb::kSet) {
+    for (size_t i = 0; i < keys; ++i) add_value(i, read_value(reply));
+    return;
+  }
+
+  const resp::Token token = reply.next().value();
+  if (verb == Verb::kGetStart && token.type == '$') {
+    const uint32_t value = token.text.empty() ? kMissing : values_.identify_start(token.text);
+    // A string that was appended to goes by its last part, which this does not show.
+    const bool hidden = plan_.uses_rare_commands && value != kMissing && value != kGarbage;
+    hidden ? add_presence(true) : add_value(0, value);
+  } else if (verb == Verb::kGetOtherType && (token.is_error() || token.type == '_')) {
+    add_presence(token.is_error());
+  } else if (verb == Verb::kType &&
+             (token.text == "none" || token.text == (plan_.uses_hashes ? "hash" : "string"))) {
+    add_presence(token.text != "none");
+  } else if (verb == Verb::kTtl && token.type == ':') {
+    steps.push_back(step_of_ttl(action, token.number));
+  } else if (verb == Verb::kStrlen && token.type == ':') {
+    add_presence(token.number > 0);
+  } else if (verb == Verb::kExists && token.type == ':') {
+    if (token.number == 0 || token.number == std::ssize(action.names))
+      add_presence(token.number > 0);
+  } else {
+    add_value(0, kGarbage);
+  }
+}
+
+Step Workload::step_of_ttl(const Action& action, int64_t seconds) {
+  const uint32_t key = key_of(action, 0);
+  if (seconds == -2) return {StepKind::kRead, key};
+  if (seconds == -1) return {StepKind::kDeadline, key};
+  const auto deadline =
+      static_cast<uint32_t>((seconds + kDeadlineStepSeconds / 2) / kDeadlineStepSeconds);
+  const auto seconds_at = [&](int64_t unix_ms) {
+    return (deadlines_ms_[deadline] - unix_ms + 500) / 1000;
+  };
+  if (deadline >= deadlines_ms_.size() || seconds > seconds_at(action.number) ||
+      seconds < seconds_at(unix_ms_(server_of(action.names[0])))) {
+    return {StepKind::kRead, key, kGarbage};
+  }
+  return {StepKind::kDeadline, key, deadline};
 }
 
 uint32_t Workload::read_value(resp::ReplyReader& reply) const {

@@ -1,4 +1,5 @@
 // Commands on hashes. HSCAN and HRANDFIELD are with their kin.
+#include <algorithm>
 #include <cmath>
 
 #include "server/commands/arguments.h"
@@ -17,10 +18,13 @@ std::optional<size_t> store_hash_fields(Call& call) {
     fail_arity(call);
     return std::nullopt;
   }
-  if (find_to_write<Hash>(call) == nullptr) return std::nullopt;
-  const auto hash = call.store.edit<Hash>(call.key(1));
+  if (!find_to_write<Hash>(call)) return std::nullopt;
+  auto hash = call.store.edit<Hash>(call.key(1));
   const size_t before = hash->size();
-  for (size_t i = 2; i < call.args.size(); i += 2) hash->set(call.args[i], call.args[i + 1]);
+  for (size_t i = 2; i < call.args.size(); i += 2) {
+    hash->set(call.args[i], call.args[i + 1]);
+    hash.supplied(call.args[i].size() + call.args[i + 1].size());
+  }
   return hash->size() - before;
 }
 
@@ -33,29 +37,30 @@ void hmset_command(Call& call) {
 }
 
 void hsetnx_command(Call& call) {
-  const Hash* hash = find_to_write<Hash>(call);
-  if (hash == nullptr) return;
+  const auto hash = find_to_write<Hash>(call);
+  if (!hash) return;
   const bool is_new = !hash->find(call.args[2]);
   if (is_new) call.store.edit<Hash>(call.key(1))->set(call.args[2], call.args[3]);
   call.reply.integer(is_new ? 1 : 0);
 }
 
 void hdel_command(Call& call) {
-  const Hash* held = find_to_write<Hash>(call);
-  if (held == nullptr) return;
-  if (held->empty()) return call.reply.integer(0);
-  auto hash = call.store.edit<Hash>(call.key(1));
+  const auto held = find_to_write<Hash>(call);
+  if (!held) return;
+  const resp::Args names = call.args.subspan(2);
+  const auto is_held = [&](std::string_view name) { return held->find(name).has_value(); };
+  if (std::ranges::none_of(names, is_held)) return call.reply.integer(0);
+  const auto hash = call.store.edit<Hash>(call.key(1));
   size_t erased = 0;
-  for (const std::string_view name : call.args.subspan(2)) erased += hash->erase(name) ? 1 : 0;
-  if (erased == 0) hash.unchanged();
+  for (const std::string_view name : names) erased += hash->erase(name) ? 1 : 0;
   write_count(call, erased);
 }
 
 void hincrby_command(Call& call) {
   int64_t increment = 0;
   if (!read_integer(call, 3, increment)) return;
-  const Hash* hash = find_to_write<Hash>(call);
-  if (hash == nullptr) return;
+  const auto hash = find_to_write<Hash>(call);
+  if (!hash) return;
   const auto value = resp::parse_integer(hash->find(call.args[2]).value_or("0"));
   if (!value) return call.reply.error("ERR hash value is not an integer");
   const auto sum = checked_sum(*value, increment);
@@ -68,8 +73,8 @@ void hincrbyfloat_command(Call& call) {
   const auto increment = parse_long_real(call.args[3]);
   if (!increment) return call.reply.error(errors::kNotFloat);
   if (!std::isfinite(*increment)) return call.reply.error("ERR value is NaN or Infinity");
-  const Hash* hash = find_to_write<Hash>(call);
-  if (hash == nullptr) return;
+  const auto hash = find_to_write<Hash>(call);
+  if (!hash) return;
   const auto value = parse_long_real(hash->find(call.args[2]).value_or("0"));
   if (!value) return call.reply.error("ERR hash value is not a float");
   if (!std::isfinite(*value + *increment)) return call.reply.error(errors::kNotFinite);
@@ -78,41 +83,41 @@ void hincrbyfloat_command(Call& call) {
   call.reply.bulk(sum);
 }
 
-void write_hash_value(Call& call, const Hash& hash, std::string_view name) {
+void write_hash_value(Call& call, const HashView& hash, std::string_view name) {
   const auto value = hash.find(name);
   value ? call.reply.bulk(*value) : call.reply.null();
 }
 
 void hget_command(Call& call) {
-  if (const Hash* hash = find_to_read<Hash>(call)) write_hash_value(call, *hash, call.args[2]);
+  if (const auto hash = find_to_read<Hash>(call)) write_hash_value(call, *hash, call.args[2]);
 }
 
 void hmget_command(Call& call) {
-  const Hash* hash = find_to_read<Hash>(call);
-  if (hash == nullptr) return;
+  const auto hash = find_to_read<Hash>(call);
+  if (!hash) return;
   call.reply.array(call.args.size() - 2);
   for (const std::string_view name : call.args.subspan(2)) write_hash_value(call, *hash, name);
 }
 
 void hexists_command(Call& call) {
-  if (const Hash* hash = find_to_read<Hash>(call)) {
+  if (const auto hash = find_to_read<Hash>(call)) {
     call.reply.integer(hash->find(call.args[2]) ? 1 : 0);
   }
 }
 
 void hstrlen_command(Call& call) {
-  if (const Hash* hash = find_to_read<Hash>(call)) {
+  if (const auto hash = find_to_read<Hash>(call)) {
     write_count(call, hash->find(call.args[2]).value_or("").size());
   }
 }
 
 void hlen_command(Call& call) {
-  if (const Hash* hash = find_to_read<Hash>(call)) write_count(call, hash->size());
+  if (const auto hash = find_to_read<Hash>(call)) write_count(call, hash->size());
 }
 
 void write_whole_hash(Call& call, bool names, bool values) {
-  const Hash* hash = find_to_read<Hash>(call);
-  if (hash == nullptr) return;
+  const auto hash = find_to_read<Hash>(call);
+  if (!hash) return;
   if (names && values) {
     call.reply.map(hash->size());
   } else {

@@ -1,11 +1,11 @@
 // Commands that read lists, add to them, or change them in the middle.
 #include <vector>
 
+#include "common/base/ranks.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
 #include "server/types/list.h"
-#include "server/types/ranks.h"
 
 namespace stele::server {
 namespace {

@@ -100,8 +100,8 @@ void pick_members(Call& call, std::string_view pair_option) {
     return call.reply.error("ERR value is out of range");
   }
 
-  const T* collection = find_to_read<T>(call);
-  if (collection == nullptr) return;
+  const auto collection = find_to_read<T>(call);
+  if (!collection) return;
   if (collection->empty()) return counted ? call.reply.array(0) : call.reply.null();
   if (!counted) return write_pick(call.reply, collection->random(call.store.random()), false);
   if (count < 0) return write_repeating_picks(call, *collection, -count, paired);

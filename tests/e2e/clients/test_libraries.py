@@ -45,6 +45,17 @@ def test_redis_py_pipelines(redis_py: Any, transaction: bool) -> None:
     assert batch.execute() == [None, True, 2, b"2", 1, {b"f": b"v"}]
 
 
+def test_redis_pys_default_pipeline_of_reads_is_one_sided(stele: Stack, redis_py: Any) -> None:
+    assert redis_py.set("k", "v") and redis_py.hset("h", "f", "w")
+
+    def read() -> None:
+        batch = redis_py.pipeline().get("k").hmget("h", "f", "g").exists("missing")
+        assert batch.execute() == [b"v", [b"w", None], 0]
+
+    grown = stele.proxy.measure(read, prepare=lambda: stele.proxy.warm("k", db=3))
+    assert (grown["one_sided_reads"], grown["server_reads"]) == (3, 0)
+
+
 def test_redis_py_locks_and_watches_lose_no_update(redis_py: Any) -> None:
     def add_if_unchanged(batch: Any) -> None:
         seen = int(batch.get("watched") or 0)

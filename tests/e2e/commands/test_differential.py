@@ -86,9 +86,12 @@ def compare(redis: Node, stele: Node, protocol: int, seed: int, commands_per_fam
 
 @pytest.mark.parametrize("protocol", [2, 3])
 def test_proxy_answers_as_redis(prompt_redis: Node, stele: Stack, protocol: int) -> None:
-    before = stele.proxy.counter("one_sided_gets")
+    assert stele.proxy.ask("CONFIG", "RESETSTAT") == "OK"
     compare(prompt_redis, stele.proxy, protocol, seed=protocol, commands_per_family=count(1500))
-    assert stele.proxy.counter("one_sided_gets") > before
+    info = stele.proxy.info("stele")
+    for name in ("get", "mget", "getrange", "strlen", "exists", "type", "ttl", "hget", "hmget",
+                 "hgetall", "hkeys", "hvals", "hlen", "hexists", "hstrlen"):
+        assert int(info.fields(f"readstat_{name}")["one_sided"]) > 0, name
 
 
 def test_server_answers_as_redis(prompt_redis: Node, stele: Stack) -> None:

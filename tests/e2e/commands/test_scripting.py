@@ -247,7 +247,7 @@ def test_scripts_above_maxmemory(settings: Client) -> None:
 
 
 def wait_until_busy(client: Client) -> None:
-    eventually(lambda: str(client("EXISTS", "k")).startswith("Error(text='BUSY"), "BUSY")
+    eventually(lambda: str(client("LLEN", "k")).startswith("Error(text='BUSY"), "BUSY")
 
 
 def test_script_kill_ends_any_script_that_has_not_written(endpoint: Node, settings: Client) -> None:

@@ -118,6 +118,11 @@ class Generator:
             yield from self._plain(grammar.GROWTH)
         elif roll < 0.096:
             yield from self._plain(grammar.FLUSHES)
+        elif roll > 0.97:
+            yield [b"MULTI"]
+            for _ in range(self.random.randint(1, 4)):
+                yield from self._plain(grammar.READS)
+            yield [b"EXEC"]
         else:
             yield from self._plain(grammar.CONNECTION if roll < 0.12 else shapes)
 

@@ -120,6 +120,16 @@ SORTED_SETS = f"""
     (ZLEXCOUNT|ZLEXCOUNT|ZREMRANGEBYLEX) names <name> <name>
 """
 
+# Those that a proxy answers itself, in a transaction too.
+READS = """
+    (GET|STRLEN) <string>
+    (MGET|EXISTS) {<key>}
+    GETRANGE <string> <index> (<index>|<offset>)
+    (TYPE|TTL|PTTL|GET|HLEN) <key>
+    ((HGET|HEXISTS|HSTRLEN) <hash> <member>|HMGET <hash> {(<member>|<number>)})
+    (HLEN|HKEYS|HVALS|HGETALL) <hash>
+"""
+
 GROWTH = """
     HSET <hash> {{<number> <number>}}
     RPUSH <list> {{<member>}}

@@ -17,7 +17,8 @@ import pytest
 from harness import (BUILD_DIR, KIB, LARGE, Client, Error, Fabric, Host, Lab, Node, Proxy, Server,
                      Word, eventually, pipeline, seconds)
 
-KEYS = range(6)
+STRINGS, HASHES = range(6), range(6, 9)
+KEYS = [*STRINGS, *HASHES]
 GARBAGE = 2**32 - 1
 LEASE_MS = 150
 # The longest is in extents. Together they go round the arena many times a second.
@@ -120,9 +121,11 @@ class Load:
         return served
 
     def _command(self, dice: random.Random) -> Command:
-        a, b, c = dice.sample(KEYS, 3)
+        if dice.random() < 0.3:
+            return self._hash_command(dice)
+        a, b, c = dice.sample(STRINGS, 3)
         kind, = dice.choices(["get", "mget", "set", "expiring", "mset", "multi", "del"],
-                             [55, 20, 10, 4, 5, 4, 2])
+                             [50, 20, 10, 4, 5, 4, 7])
         if kind == "get":
             return Command([("GET", a)], reads=[a])
         if kind == "mget":
@@ -142,6 +145,24 @@ class Load:
         return Command([("MULTI",), ("GET", c), ("SET", *first), ("SET", *second), ("EXEC",)],
                        both, [c])
 
+    def _hash_command(self, dice: random.Random) -> Command:
+        """A hash holds its value in one field, so its size decides whether it is packed."""
+        (a, b), string = dice.sample(HASHES, 2), dice.choice(STRINGS)
+        kind, = dice.choices(["hget", "snapshot", "hset", "both", "del"], [45, 25, 12, 8, 10])
+        if kind == "hget":
+            return Command([("HGET", a, "f")], reads=[a])
+        if kind == "snapshot":
+            return Command([("MULTI",), ("HGET", a, "f"), ("GET", string), ("HGET", b, "f"),
+                            ("EXEC",)], reads=[a, string, b])
+        if kind == "del":
+            return Command([("HDEL", a, "f")], [f"erase:{a}:0:0"])
+        x, y = next(self._numbers), next(self._numbers)
+        if kind == "hset":
+            return Command([("HSET", a, "f", value_numbered(x))], [f"write:{a}:{x}:0"])
+        return Command([("MULTI",), ("HSET", a, "f", value_numbered(x)),
+                        ("SET", string, value_numbered(y)), ("EXEC",)],
+                       [f"write:{a}:{x}:0", f"write:{string}:{y}:0"])
+
     def _record(self, connection: int, start: int, end: int | str, steps: Sequence[str]) -> None:
         if steps:
             self.history.append(" ".join(map(str, [connection, start, end, *steps])))
@@ -150,6 +171,11 @@ class Load:
 def judge(history: Sequence[str]) -> subprocess.CompletedProcess[str]:
     return subprocess.run([BUILD_DIR / "tests/stele-check-history"], input="\n".join(history),
                           capture_output=True, text=True, timeout=seconds(120))
+
+
+def one_sided(proxy: Proxy, command: str) -> int:
+    info, name = proxy.info("stele"), f"readstat_{command}"
+    return int(info.fields(name)["one_sided"]) if name in info else 0
 
 
 class Chaos:
@@ -215,10 +241,11 @@ class Chaos:
     def wait_for_one_sided_reads(self) -> None:
         self.load.wait_for_progress()
         for proxy in self.proxies:
-            before = proxy.counter("one_sided_gets")
-            eventually(lambda: proxy.counter("one_sided_gets") > before + 10, "one-sided reads")
+            for command in "get", "hget":
+                before = one_sided(proxy, command)
+                eventually(lambda: one_sided(proxy, command) > before + 10, "one-sided reads")
             # The backstop would have hidden a wrong read from the checker.
-            assert proxy.counter("fallback_checksum") == 0
+            assert not any("checksum=" in line for line in proxy.info("stele").values())
 
 
 def run_chaos(lab: Lab, fabric: Fabric, rounds: int) -> None:

@@ -22,7 +22,7 @@ def test_a_silent_server_gives_errors_after_the_timeout(lab: Lab) -> None:
     assert reader("SET", "k", "v") == "OK"
     stack.server.freeze()
     started = time.monotonic()
-    reader.write(pipeline("GET cold", "STRLEN k"))
+    reader.write(pipeline("LLEN l", "GET cold"))
     writer.send("INCR", "n")
     assert isinstance(reader.read(), Error) and isinstance(reader.read(), Error)
     assert time.monotonic() - started < seconds(4), "as slow as the default timeout"

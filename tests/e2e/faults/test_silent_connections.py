@@ -55,9 +55,9 @@ def relayed(lab: Lab) -> Iterator[tuple[Node, Proxy]]:
 def test_a_read_gets_an_error_and_the_next_one_works(relayed: tuple[Node, Proxy]) -> None:
     _, proxy = relayed
     client = proxy.connect()
-    reply = client("EXISTS", "MARK")
+    reply = client("LLEN", "MARK")
     assert isinstance(reply, Error) and "a connection was silent" in str(reply)
-    assert client("EXISTS", "other") == 0
+    assert client("LLEN", "other") == 0
     assert proxy.counter("silent_connections") == 1
 
 

@@ -5,14 +5,14 @@ from uuid import uuid4
 
 import pytest
 
-from harness import Info, Stack
+from harness import LARGE, Info, Stack
 
 REASONS = ["no_fabric", "no_descriptor", "lease", "generation", "stamp", "checksum", "ttl",
-           "read_error", "read_timeout", "order"]
+           "read_error", "read_timeout", "order", "index", "heap"]
 
 
 def outcomes(grown: dict[str, int]) -> dict[str, int]:
-    """The one-sided hits and the reasons for fallbacks, without the zeros."""
+    """The one-sided keys and the reasons for fallbacks, without the zeros."""
     assert grown["fallback_gets"] == sum(grown[f"fallback_{reason}"] for reason in REASONS)
     counts = {reason: grown[f"fallback_{reason}"] for reason in REASONS}
     return {name: n for name, n in {**counts, "one_sided": grown["one_sided_gets"]}.items() if n}
@@ -22,12 +22,14 @@ def outcomes(grown: dict[str, int]) -> dict[str, int]:
 @pytest.mark.parametrize("change, reads, expected", [
     ("PING", "GET {a}", {"one_sided": 1}),
     ("PING", "MGET {a} {b} {a}", {"one_sided": 3}),
-    ("PING", "GET missing", {"no_descriptor": 1}),
-    ("SET {cold} v", "GET {cold}", {"no_descriptor": 1}),
-    ("SET {a} new", "GET {a}", {"stamp": 1}),
-    ("SET {a} new", "GET {b}; GET {a}; GET {b}", {"one_sided": 2, "stamp": 1}),
-    ("SET {b} new", "MGET {a} {b}", {"one_sided": 1, "stamp": 1}),
-    ("PING", "MULTI; GET {a}; EXEC", {"order": 1}),
+    ("PING", "GET missing", {"one_sided": 1}),
+    ("SET {cold} v", "GET {cold}", {"one_sided": 1}),
+    ("SET {a} new", "GET {b}; GET {a}; GET {b}", {"one_sided": 3}),
+    ("APPEND {a} 0", "GET {b}; GET {a}; GET {b}", {"one_sided": 2, "heap": 1}),
+    ("APPEND {b} 0", "MGET {a} {b}", {"one_sided": 1, "heap": 1}),
+    ("PING", "MULTI; GET {a}; EXEC", {"one_sided": 1}),
+    ("PING", "MULTI; GET {a}; SET {b} 3; EXEC", {"order": 1}),
+    ("PING", "WATCH {b}; MULTI; GET {a}; EXEC", {"order": 1}),
 ])
 def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str, reads: str,
                                                expected: dict[str, int]) -> None:
@@ -35,7 +37,6 @@ def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str,
     client, keys = proxy.connect(), {}
 
     def prepare() -> None:
-        # New ones each time, since the proxy may be following those that it has met.
         keys.update({name: uuid4().hex for name in ("a", "b", "cold")})
         assert direct("MSET", keys["a"], 1, keys["b"], 2) == "OK"
         proxy.warm(keys["a"], keys["b"])
@@ -47,17 +48,41 @@ def test_each_read_is_counted_under_its_reason(fabric_stele: Stack, change: str,
     assert outcomes(proxy.measure(read, prepare)) == expected
 
 
+def test_every_read_is_counted_by_command_and_reason(stele: Stack) -> None:
+    client = stele.proxy.connect()
+    client.batch(["SET k v EX 100", "HSET h f v", "RPUSH l x", ("HSET", "big", "f", "v" * LARGE)])
+
+    def read() -> None:
+        assert client("CONFIG", "RESETSTAT") == "OK"
+        for command in ["GET k", "MGET k k no", "HGET h f", "HGET no f", "HGET big f", "PTTL k",
+                        "LRANGE l 0 -1", "TYPE l", "DBSIZE", "SET k v EX 100"]:
+            client(*command.split())
+
+    stele.proxy.measure(read, prepare=lambda: stele.proxy.warm("k"))
+    info = client.info("stele")
+    assert {name: value for name, value in info.items() if name.startswith("readstat_")} == {
+        "readstat_get": "one_sided=1,server=0",
+        "readstat_mget": "one_sided=1,server=0",
+        "readstat_hget": "one_sided=2,server=1,heap=1",
+        "readstat_pttl": "one_sided=0,server=1,ttl=1",
+        "readstat_type": "one_sided=1,server=0",
+        "readstat_lrange": "one_sided=0,server=1,command=1"}
+    assert (info["one_sided_reads"], info["server_reads"]) == ("5", "3")
+    assert info["one_sided_share"] == "0.6250"
+
+
 def test_a_descriptor_is_not_used_past_the_time_to_live(stele: Stack) -> None:
     client = stele.proxy.connect()
 
     def prepare() -> None:
-        assert client.batch(["SET k v PX 300", "GET k"])[0] == "OK"
-        time.sleep(0.302)
+        assert client.batch(["SET k v PX 100", "GET k"])[0] == "OK"
+        time.sleep(0.102)
 
     def read() -> None:
         assert client("GET", "k") is None
 
-    assert any(outcomes(stele.proxy.measure(read, prepare)) == {"ttl": 1} for _ in range(3))
+    # Unless the server's own sweep comes first, and leaves a plain miss.
+    assert any(outcomes(stele.proxy.measure(read, prepare)) == {"ttl": 1} for _ in range(10))
 
 
 @pytest.mark.fabrics("efa", "srd", "efa-direct")
@@ -77,7 +102,7 @@ def test_the_proxy_adds_its_hits_and_the_server_counts_only_its_own(stele: Stack
 
     def work() -> None:
         seen[:] = client.info("all"), direct.info("all")
-        for command in ["GET k"] * 30 + ["MGET k k"] * 5 + ["GET missing"] * 7:
+        for command in ["GET k"] * 30 + ["MGET k k"] * 5 + ["GET missing"] * 7 + ["GET l"] * 2:
             client(*command.split())
         seen.extend([direct.info("all"), client.info("all")])
 
@@ -86,11 +111,12 @@ def test_the_proxy_adds_its_hits_and_the_server_counts_only_its_own(stele: Stack
                        if f"cmdstat_{command}" in info else 0 for info in (before, after))
         return last - first
 
-    assert client("SET", "k", "v") == "OK"
-    assert stele.proxy.measure(work, lambda: stele.proxy.warm("k"))["one_sided_gets"] == 40
-    for (before, after), hits, gets, mgets in (seen[0::3], 40, 37, 5), (seen[1:3], 0, 7, 0):
+    assert client.batch(["SET k v", "RPUSH l x"]) == ["OK", 1]
+    assert stele.proxy.measure(work, lambda: stele.proxy.warm("k"))["one_sided_gets"] == 47
+    for (before, after), hits, misses, gets, mgets in (
+            (seen[0::3], 42, 7, 39, 5), (seen[1:3], 2, 0, 2, 0)):
         grown = after.since(before)
-        assert (grown["keyspace_hits"], grown["keyspace_misses"]) == (hits, 7)
+        assert (grown["keyspace_hits"], grown["keyspace_misses"]) == (hits, misses)
         assert (calls(before, after, "get"), calls(before, after, "mget")) == (gets, mgets)
         assert grown["total_commands_processed"] == gets + mgets + calls(before, after, "info")
 

@@ -1,49 +1,21 @@
-"""A proxy believes no descriptor: a relay between it and its server damages them."""
+"""A proxy believes no descriptor and no directory: a relay between it and its server damages them."""
 
 import re
-import socket
 import struct
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 
 import pytest
 
-from harness import LOCAL, Client, Error, Lab, Node, Stack
+from harness import LOCAL, Error, Lab, Stack, bulk
+from harness.relay import relay, without_index
 
 # common/protocol/descriptor.h. A descriptor without extents is a bulk string of 48 bytes.
 FIELDS = {"offset": (0, "<Q"), "bytes": (8, "<I"), "stamp": (16, "<Q"), "checksum": (24, "<Q"),
           "value_bytes": (40, "<I"), "extent_count": (44, "<I")}
 DESCRIPTOR = re.compile(rb"\*2\r\n\$48\r\n(.{48})\r\n", re.DOTALL)
-
-
-@contextmanager
-def relay(server: Node, port: int, edit: Callable[[bytes], bytes]) -> Iterator[None]:
-    """Passes connections on to the server, and each of its replies through `edit`."""
-    def pump(take: Callable[[], bytes], into: socket.socket) -> None:
-        with suppress(OSError):
-            while data := take():
-                into.sendall(data)
-        with suppress(OSError):
-            into.shutdown(socket.SHUT_RDWR)
-
-    def join(near: socket.socket, far: Client) -> None:
-        far.socket.settimeout(None)
-        for direction in ((lambda: near.recv(1 << 16), far.socket),
-                          (lambda: edit(far.read_raw()), near)):
-            threading.Thread(target=pump, args=direction, daemon=True).start()
-
-    def accept() -> None:
-        with suppress(OSError):
-            while True:
-                join(listener.accept()[0], server.connect())
-
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        threading.Thread(target=accept, daemon=True).start()
-        try:
-            yield
-        finally:
-            listener.shutdown(socket.SHUT_RDWR)
+# The seed, the number of buckets, and one slab.
+DIRECTORY = re.compile(rb"\*3\r\n:(-?\d+)\r\n:(\d+)\r\n\$4\r\n(.{4})\r\n", re.DOTALL)
 
 
 @pytest.mark.parametrize("field, change", [
@@ -64,7 +36,7 @@ def test_a_damaged_descriptor_is_never_answered_from(
     at, form = FIELDS[field]
 
     def damage(reply: bytes) -> bytes:
-        edited = bytearray(reply)
+        edited = bytearray(without_index(reply))
         for found in DESCRIPTOR.finditer(reply):
             (old,) = struct.unpack_from(form, found[1], at)
             struct.pack_into(form, edited, found.start(1) + at, change(old, arena))
@@ -81,3 +53,32 @@ def test_a_damaged_descriptor_is_never_answered_from(
         assert damaged.is_set() and proxy.counter("one_sided_gets") == 0
         if field == "checksum":
             assert proxy.counter("fallback_checksum") > 0
+
+
+@pytest.mark.parametrize("change", [
+    lambda seed, buckets, slab: (seed ^ 1, buckets, slab),
+    lambda seed, buckets, slab: (seed, 1000, slab),
+    lambda seed, buckets, slab: (seed, 1 << 40, slab),
+    lambda seed, buckets, slab: (seed, buckets, slab ^ 1),
+    lambda seed, buckets, slab: (seed, buckets, 1 << 30),
+], ids=["seed", "more-buckets", "too-many-buckets", "elsewhere", "past-the-end"])
+def test_a_damaged_directory_never_makes_a_key_look_missing(
+        lab: Lab, stele: Stack, change: Callable[[int, int, int], tuple[int, int, int]]) -> None:
+    damaged, keys = threading.Event(), [f"k{i}" for i in range(20)]
+
+    def damage(reply: bytes) -> bytes:
+        if not (found := DIRECTORY.fullmatch(reply)):
+            return reply
+        seed, buckets, slab = change(int(found[1]), int(found[2]), *struct.unpack("<I", found[3]))
+        damaged.set()
+        return b"*3\r\n:%d\r\n:%d\r\n%b" % (seed, buckets, bulk(struct.pack("<I", slab)))
+
+    port = lab.free_port()
+    stele.server.connect().batch(("SET", key, key) for key in keys)
+    with relay(stele.server, port, damage):
+        proxy = lab.proxy(f"127.0.0.1:{port}", fabric=LOCAL, wait=False)
+        proxy.wait_listening()
+        for key in keys:
+            reply = proxy.ask("GET", key)
+            assert reply == key.encode() or isinstance(reply, Error)
+        assert damaged.is_set()

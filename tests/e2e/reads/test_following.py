@@ -1,14 +1,25 @@
-"""A key that is read often stays one-sided while it is written elsewhere, and is never stale."""
+"""Without the index, a key that is read often stays one-sided while it is written elsewhere."""
 
 import time
+from collections.abc import Iterator
 from uuid import uuid4
 
 import pytest
 
-from harness import LARGE, Client, Stack, eventually, numbered, same
+from harness import LARGE, Client, Lab, Stack, eventually, numbered, same
+from harness.relay import relay, without_index
 
 # Followers::kPushesPerRequest
 PUSHES_PER_REQUEST = 32
+
+
+@pytest.fixture
+def stack(lab: Lab, stele: Stack) -> Iterator[Stack]:
+    port = lab.free_port()
+    with relay(stele.server, port, without_index):
+        proxy = lab.proxy(f"127.0.0.1:{port}")
+        proxy.wait_attached()
+        yield Stack(lab, stele.fabric, stele.server, proxy)
 
 
 def pushes(stack: Stack) -> int:
@@ -30,10 +41,9 @@ def wait_for_pushes(reader: Client) -> None:
     assert reader("GET", "missing") is None
 
 
-@pytest.mark.fabrics("local", "srd")
 @pytest.mark.parametrize("size", [16, LARGE], ids=["small", "large"])
-def test_each_new_value_is_read_one_sided_at_once(fabric_stele: Stack, size: int) -> None:
-    reader, writer = fabric_stele.proxy.connect(), fabric_stele.other_proxy.connect()
+def test_each_new_value_is_read_one_sided_at_once(stack: Stack, size: int) -> None:
+    reader, writer = stack.proxy.connect(), stack.server.connect()
     keys: list[str] = []
 
     def write_and_read() -> None:
@@ -42,41 +52,40 @@ def test_each_new_value_is_read_one_sided_at_once(fabric_stele: Stack, size: int
             wait_for_pushes(reader)
             assert same(reader("GET", keys[-1]), numbered("k", number, size))
 
-    grown = fabric_stele.proxy.measure(write_and_read,
-                                       prepare=lambda: keys.append(followed_key(fabric_stele)))
+    grown = stack.proxy.measure(write_and_read, prepare=lambda: keys.append(followed_key(stack)))
     assert (grown["one_sided_gets"], grown["fallback_stamp"]) == (10, 0)
 
 
-def test_pushes_stop_once_nobody_reads(stele: Stack) -> None:
-    key, writer, before = followed_key(stele), stele.server.connect(), pushes(stele)
+def test_pushes_stop_once_nobody_reads(stack: Stack) -> None:
+    key, writer, before = followed_key(stack), stack.server.connect(), pushes(stack)
     for number in range(3 * PUSHES_PER_REQUEST):
         assert writer("SET", key, number) == "OK"
-    assert pushes(stele) - before == PUSHES_PER_REQUEST
-    assert int(stele.proxy.ask("GET", key)) == 3 * PUSHES_PER_REQUEST - 1
+    assert pushes(stack) - before == PUSHES_PER_REQUEST
+    assert int(stack.proxy.ask("GET", key)) == 3 * PUSHES_PER_REQUEST - 1
 
 
-def test_a_key_that_is_read_once_for_each_write_is_not_followed(stele: Stack) -> None:
-    reader, writer = stele.proxy.connect(), stele.server.connect()
-    key, before = uuid4().hex, pushes(stele)
+def test_a_key_that_is_read_once_for_each_write_is_not_followed(stack: Stack) -> None:
+    reader, writer = stack.proxy.connect(), stack.server.connect()
+    key, before = uuid4().hex, pushes(stack)
     for number in range(20):
         assert writer("SET", key, number) == "OK"
         assert int(reader("GET", key)) == number
-    assert pushes(stele) == before
+    assert pushes(stack) == before
 
 
-def test_a_pushed_descriptor_is_not_used_past_the_time_to_live(stele: Stack) -> None:
-    key, reader, before = followed_key(stele), stele.proxy.connect(), pushes(stele)
-    assert stele.server.ask("SET", key, "brief", "PX", 150) == "OK"
+def test_a_pushed_descriptor_is_not_used_past_the_time_to_live(stack: Stack) -> None:
+    key, reader, before = followed_key(stack), stack.proxy.connect(), pushes(stack)
+    assert stack.server.ask("SET", key, "brief", "PX", 150) == "OK"
     over = time.monotonic() + 0.152
-    assert pushes(stele) == before + 1
+    assert pushes(stack) == before + 1
     while time.monotonic() < over:
         assert reader("GET", key) in (b"brief", None)
     assert reader("GET", key) is None
 
 
-def test_what_a_running_script_has_written_is_not_pushed(stele: Stack) -> None:
-    key, before = followed_key(stele), pushes(stele)
-    reader, runner = stele.proxy.connect(), stele.server.connect()
+def test_what_a_running_script_has_written_is_not_pushed(stack: Stack) -> None:
+    key, before = followed_key(stack), pushes(stack)
+    reader, runner = stack.proxy.connect(), stack.server.connect()
     runner.send("EVAL", """redis.call('SET', KEYS[1], 'half')
                            for i = 1, 2e7 do end
                            redis.call('SET', KEYS[1], 'whole')""", 1, key)
@@ -88,4 +97,14 @@ def test_what_a_running_script_has_written_is_not_pushed(stele: Stack) -> None:
 
     eventually(finished, "the script ends")
     assert runner.read() is None
-    assert pushes(stele) == before + 1
+    assert pushes(stack) == before + 1
+
+
+def test_only_strings_are_read_one_sided(stack: Stack) -> None:
+    client = stack.proxy.connect()
+    client.batch(["SET k v", "HSET h f v"])
+    stack.proxy.warm("k")
+    with stack.proxy.counting() as grown:
+        assert client.batch(["GET k", "HGET h f", "MGET h", "TYPE k"]) == [
+            b"v", b"v", [None], "string"]
+    assert (grown["one_sided_reads"], grown["server_reads"]) == (1, 3)

@@ -68,8 +68,7 @@ def test_a_large_value_crosses_the_fabric_from_its_first_read(fabric_stele: Stac
         assert same(client("GET", "k"), value)
 
     grown = fabric_stele.other_proxy.measure(read, prepare=lambda: client("SET", "k", value))
-    # The server looked the key up, so the read does not count as one that cost it nothing.
-    assert (grown["one_sided_gets"], grown["fallback_gets"]) == (0, 1)
+    assert (grown["one_sided_gets"], grown["fallback_gets"]) == (1, 0)
     assert grown["fabric_read_bytes"] >= len(value)
 
 
@@ -173,7 +172,8 @@ def race(stack: Stack, write: Callable[[Client, int], object],
         for _ in range(count(200)):
             check(reader)
         grown = reader.info("stele").since(before)
-        return grown["one_sided_gets"] >= count(100) and grown["fallback_stamp"] >= count(10)
+        repeated = grown["fabric_reads"] - grown["one_sided_gets"]
+        return grown["one_sided_gets"] >= count(100) and repeated >= count(100)
 
     write_next()
     before = reader.info("stele")

@@ -126,7 +126,8 @@ def test_old_and_new_proxies_see_each_others_writes(mixed: Mixed, size: int) -> 
             assert writer.ask("DEL", key) == 1
             assert reader.ask("GET", key) is None
         # It is the stamp that must give a change away. The checksum is only the last resort.
-        assert grown["fallback_stamp"] > 0 and grown["fallback_checksum"] == 0
+        assert grown["fallback_stamp"] > 0 or reader is mixed.native
+        assert grown["fallback_checksum"] == 0
 
 
 @both_sizes
@@ -152,6 +153,16 @@ def test_pushed_descriptors_keep_a_followed_key_one_sided(mixed: Mixed, size: in
     grown = mixed.proxy.measure(write_and_read, prepare=follow_a_new_key)
     assert (grown["one_sided_gets"], grown["fallback_stamp"]) == (10, 0)
     assert mixed.server.info("stele").since(before)["pushed_descriptors"] >= 10
+
+
+def test_a_hash_is_never_taken_for_a_string(mixed: Mixed) -> None:
+    client = mixed.proxy.connect()
+    assert client("SET", "k", "v") == "OK"
+    mixed.proxy.warm(*["k"] * 4)
+    assert mixed.native.connect().batch(["SET k w", "DEL k", "HSET k f v"]) == ["OK", 1, 1]
+    for _ in range(4):
+        assert mixed.native.ask("HGET", "k", "f") == client("HGET", "k", "f") == b"v"
+        assert client("GET", "k").text.startswith("WRONGTYPE") and client("MGET", "k") == [None]
 
 
 def test_a_set_keeps_a_key_warm(mixed: Mixed) -> None:

@@ -1,5 +1,5 @@
 // A depth-first search for an order, which remembers its dead ends. It seldom turns back, because
-// values are unique: one that is still to be read cannot be overwritten.
+// values and far deadlines are unique: one that is still to be read cannot be overwritten.
 #include "tests/sim/checker/checker.h"
 
 #include <algorithm>
@@ -21,6 +21,7 @@ constexpr size_t kCloseTogether = 16;
 
 struct Cell {
   uint32_t value = kMissing;
+  uint32_t deadline = 0;
   int64_t may_expire_ns = kNever;
   int64_t must_expire_ns = kNever;
 
@@ -34,7 +35,9 @@ uint64_t mixed(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-void set_ttl(Cell& cell, const Operation& operation, int64_t ttl_ms) {
+void set_ttl(Cell& cell, const Operation& operation, const Step& step) {
+  cell.deadline = step.kind == Step::Kind::kExpire ? step.value : 0;
+  const int64_t ttl_ms = step.ttl_ms;
   const int64_t ttl_ns = ttl_ms * kTickNs;
   const int64_t doubt_ns = ttl_ns / 16 + 2 * kTickNs;
   cell.may_expire_ns = ttl_ms == 0 ? kNever : operation.start_ns + ttl_ns - doubt_ns;
@@ -82,6 +85,10 @@ class Search {
   bool apply(const Operation& operation, const Step& step);
   void restore_reads(const Operation& operation, size_t steps);
   bool awaited(uint32_t value) const;
+  bool deadline_awaited(uint32_t deadline) const;
+  bool awaited(const Cell& cell) const {
+    return awaited(cell.value) || deadline_awaited(cell.deadline);
+  }
   uint64_t state_hash() const;
   std::vector<uint32_t> sorted_options_used() const;
   bool is_dead_end(uint64_t state);
@@ -95,6 +102,7 @@ class Search {
   std::vector<Node> nodes_{Node{.placed = true}};
   std::vector<uint32_t> options_;
   std::unordered_map<uint32_t, uint32_t> reads_left_;
+  std::unordered_map<uint32_t, uint32_t> deadline_reads_left_;
   std::unordered_map<uint32_t, int64_t> last_read_ns_;
   std::unordered_map<uint32_t, uint32_t> keys_read_under_;
   Cells cells_{};
@@ -111,6 +119,7 @@ Search::Search(const History& history, size_t max_options)
       thorough_(max_options == kEveryOption) {
   for (const Operation& operation : history.operations) {
     for (const Step& step : operation.steps) {
+      if (step.kind == Step::Kind::kDeadline) ++deadline_reads_left_[step.value];
       if (!reads_a_value(step)) continue;
       ++reads_left_[step.value];
       keys_read_under_[step.value] |= keys_of(step);
@@ -121,7 +130,10 @@ Search::Search(const History& history, size_t max_options)
   std::vector<uint32_t> listed;
   for (const Operation& operation : history.operations) {
     const auto index = static_cast<uint32_t>(nodes_.size());
-    const auto seen = [this](const Step& step) { return stores(step) && awaited(step.value); };
+    const auto seen = [this](const Step& step) {
+      return stores(step) ? awaited(step.value)
+                          : step.kind == Step::Kind::kExpire && deadline_awaited(step.value);
+    };
     if (operation.end_ns == kNever &&
         std::none_of(operation.steps.begin(), operation.steps.end(), seen)) {
       add_option(operation);
@@ -241,6 +253,8 @@ uint32_t Search::keys_in_need(const Operation& operation) const {
     const bool overdue = operation.start_ns > cell.must_expire_ns;
     bool needy = step.kind == Step::Kind::kSwap || step.kind == Step::Kind::kEdit;
     if (step.kind == Step::Kind::kPresent) needy = cell.value == kMissing || overdue;
+    if (step.kind == Step::Kind::kDeadline)
+      needy = cell.value == kMissing || cell.deadline != step.value;
     if (step.kind == Step::Kind::kRead) {
       needy = step.value == kMissing ? cell.value != kMissing && !evicting_ : overdue;
     }
@@ -257,7 +271,8 @@ bool Search::too_early(uint32_t index, const Step& store) const {
   const int64_t read_ns = last_read_ns_.at(store.value);
   const auto displaces = [&](const Step& step) {
     return step.key == store.key && step.value != store.value &&
-           step.kind != Step::Kind::kPresent && step.kind != Step::Kind::kExpire;
+           step.kind != Step::Kind::kPresent && step.kind != Step::Kind::kDeadline &&
+           step.kind != Step::Kind::kExpire;
   };
   const auto reads_it = [&](const Step& step) {
     return reads_a_value(step) && step.value == store.value;
@@ -324,22 +339,29 @@ bool Search::apply(const Operation& operation, const Step& step) {
                            (cell.may_expire_ns != kNever && operation.end_ns >= cell.may_expire_ns);
   switch (step.kind) {
     case Step::Kind::kRead:
-      if (step.value == kMissing) return may_be_gone && !awaited(std::exchange(cell, {}).value);
+      if (step.value == kMissing) return may_be_gone && !awaited(std::exchange(cell, {}));
       if (!may_be_there || cell.value != step.value) return false;
       --reads_left_[step.value];
+      return true;
+    case Step::Kind::kDeadline:
+      if (!may_be_there || cell.deadline != step.value) return false;
+      --deadline_reads_left_[step.value];
       return true;
     case Step::Kind::kPresent:
       return may_be_there;
     case Step::Kind::kWrite:
-      set_ttl(cell, operation, step.ttl_ms);
+      if (deadline_awaited(cell.deadline)) return false;
+      set_ttl(cell, operation, step);
       return !awaited(std::exchange(cell.value, step.value));
     case Step::Kind::kEdit:
       if (may_be_gone) cell.must_expire_ns = kNever;
       return !awaited(std::exchange(cell.value, step.value));
     case Step::Kind::kErase:
-      return !awaited(std::exchange(cell, {}).value);
+      return !awaited(std::exchange(cell, {}));
     case Step::Kind::kExpire:
-      if (may_be_there) set_ttl(cell, operation, step.ttl_ms);
+      if (!may_be_there) return !deadline_awaited(step.value);
+      if (deadline_awaited(cell.deadline)) return false;
+      set_ttl(cell, operation, step);
       return true;
     case Step::Kind::kSwap:
       std::swap(cell, cells_[step.value]);
@@ -350,7 +372,9 @@ bool Search::apply(const Operation& operation, const Step& step) {
 
 void Search::restore_reads(const Operation& operation, size_t steps) {
   for (size_t i = 0; i < steps; ++i) {
-    if (reads_a_value(operation.steps[i])) ++reads_left_[operation.steps[i].value];
+    const Step& step = operation.steps[i];
+    if (reads_a_value(step)) ++reads_left_[step.value];
+    if (step.kind == Step::Kind::kDeadline) ++deadline_reads_left_[step.value];
   }
 }
 
@@ -360,11 +384,19 @@ bool Search::awaited(uint32_t value) const {
   return found != reads_left_.end() && found->second > 0;
 }
 
+bool Search::deadline_awaited(uint32_t deadline) const {
+  if (deadline == 0) return false;
+  const auto found = deadline_reads_left_.find(deadline);
+  return found != deadline_reads_left_.end() && found->second > 0;
+}
+
 uint64_t Search::state_hash() const {
   uint64_t hash = placed_hash_;
   for (const Cell& cell : cells_) {
     // Values that nobody will read are all alike.
     hash = mixed(hash + (cell.value == kMissing || awaited(cell.value) ? cell.value : kGarbage));
+    if (cell.deadline != 0)
+      hash = mixed(hash + (deadline_awaited(cell.deadline) ? cell.deadline : kGarbage));
     if (cell.may_expire_ns == kNever) continue;
     hash = mixed(mixed(hash + cell.may_expire_ns) + cell.must_expire_ns);
   }

@@ -9,8 +9,8 @@
 namespace stele::sim {
 namespace {
 
-constexpr std::array<std::string_view, 7> kStepNames = {"read",  "present", "write", "edit",
-                                                        "erase", "expire",  "swap"};
+constexpr std::array<std::string_view, 8> kStepNames = {"read", "deadline", "present", "write",
+                                                        "edit", "erase",    "expire",  "swap"};
 
 std::string_view take_until(char separator, std::string_view& text) {
   const std::string_view part = text.substr(0, text.find(separator));

@@ -24,13 +24,14 @@ inline constexpr uint32_t kGarbage = std::numeric_limits<uint32_t>::max();
 
 struct Step {
   enum class Kind : uint8_t {
-    kRead,     // the key held `value`, which may be kMissing
-    kPresent,  // the key held something
+    kRead,      // the key held `value`, which may be kMissing
+    kDeadline,  // the key held something, with the far deadline numbered `value`, or zero for none
+    kPresent,   // the key held something
     kWrite,
     kEdit,  // a write that keeps the time to live
     kErase,
-    kExpire,
-    kSwap,  // with the key numbered `value`
+    kExpire,  // after `ttl_ms`, or at the far deadline numbered `value`, which no run reaches
+    kSwap,    // with the key numbered `value`
   };
 
   Kind kind;

@@ -30,7 +30,8 @@ inline bool interchangeable(const Operation& a, const Operation& b) {
   return std::equal(a.steps.begin(), a.steps.end(), b.steps.begin(), b.steps.end(),
                     [](const Step& x, const Step& y) {
                       return x.kind == y.kind && keys_of(x) == keys_of(y) && x.key == y.key &&
-                             x.ttl_ms == 0 && y.ttl_ms == 0;
+                             x.ttl_ms == 0 && y.ttl_ms == 0 &&
+                             (x.kind != Step::Kind::kExpire || x.value == y.value);
                     });
 }
 

@@ -18,7 +18,7 @@ class HashIndexTest : public testing::Test {
  protected:
   void add(uint64_t value) {
     const auto [place, added] = model_.try_emplace(value, Number{value});
-    if (added) index_.insert(place->second.hash(), &place->second, /*marked=*/value % 3 == 0);
+    if (added) index_.insert(place->second.hash(), &place->second);
   }
   void remove(uint64_t value) {
     const auto place = model_.find(value);
@@ -32,7 +32,7 @@ class HashIndexTest : public testing::Test {
   }
 
   std::map<uint64_t, Number> model_;
-  HashIndex<Number, Marks::kUsed> index_;
+  HashIndex<Number> index_;
   Random random_{7};
 };
 
@@ -81,37 +81,6 @@ TEST_F(HashIndexTest, AScanSeesWhatStaysHoweverTheIndexIsResized) {
       while (model_.size() > size) remove(model_.size() - 1);
     } while (cursor != 0);
     for (uint64_t value = 0; value < kStaying; ++value) ASSERT_TRUE(seen.contains(value)) << value;
-  }
-}
-
-TEST_F(HashIndexTest, MarksSurviveResizing) {
-  for (uint64_t value = 0; value < 3000; ++value) add(value);
-  size_t marked = 0;
-  for (size_t bucket = 0; bucket < index_.bucket_count(); ++bucket) {
-    const auto count = [&](const Number& number) { marked += number.value % 3 == 0 ? 1 : 10'000; };
-    index_.visit_bucket(bucket, count, /*marked_only=*/true);
-  }
-  EXPECT_EQ(marked, 1000);
-}
-
-TEST_F(HashIndexTest, MarkedBucketsAreFoundThroughEveryKindOfChange) {
-  add(3000);
-  for (int step = 0; step < 12'000; ++step) {
-    const uint64_t value = random_.below(600);
-    random_.below(100) < (step / 3000 % 2 == 0 ? 90 : 2) ? add(value) : remove(value);
-    if (const auto place = model_.find(random_.below(600)); place != model_.end()) {
-      index_.replace(place->second.hash(), &place->second, &place->second, random_.below(9) == 0);
-    }
-    size_t from = 0;
-    for (size_t bucket = 0; bucket < index_.bucket_count(); ++bucket) {
-      bool marked = false;
-      const auto note = [&](const Number&) { marked = true; };
-      index_.visit_bucket(bucket, note, /*marked_only=*/true);
-      if (!marked) continue;
-      ASSERT_EQ(index_.next_marked_bucket(from), bucket) << "step " << step;
-      from = bucket + 1;
-    }
-    ASSERT_EQ(index_.next_marked_bucket(from), index_.next_marked_bucket(0)) << "step " << step;
   }
 }
 

@@ -60,6 +60,15 @@ TEST(Checker, AKeyExpiresNeitherEarlyNorLate) {
   EXPECT_FALSE(sees(90, 0) || sees(110, 1));
 }
 
+TEST(Checker, AFarDeadlineLastsUntilTheNextWrite) {
+  const std::string set = "1 0 1 write:0:1:0\n1 2 3 expire:0:7:0 expire:0:8:0\n";
+  EXPECT_TRUE(allowed(set + "2 2 3 deadline:0:0:0\n2 4 5 deadline:0:8:0"));
+  EXPECT_FALSE(allowed(set + "2 2 3 deadline:0:7:0"));
+  EXPECT_FALSE(allowed(set + "2 4 5 deadline:0:0:0"));
+  EXPECT_TRUE(allowed(set + "1 4 5 edit:0:2:0\n2 6 7 deadline:0:8:0"));
+  EXPECT_FALSE(allowed(set + "1 4 5 write:0:2:0\n2 6 7 deadline:0:8:0"));
+}
+
 TEST(Checker, AnEvictedKeyStaysAway) {
   const std::string vanishes = "1 0 1 write:0:1:0\n1 2 3 read:0:0:0\n";
   EXPECT_FALSE(allowed(vanishes));

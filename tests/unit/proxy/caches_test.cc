@@ -14,7 +14,7 @@ CachedDescriptor descriptor_of(const std::string& key, int64_t ttl_ms = protocol
                                bool extents = false) {
   protocol::Grant grant{{{1024, 32, 5}, 77, 0, ttl_ms, 8, 0}, {}};
   if (extents) grant.extents = {{2048, 8, UINT32_MAX}};
-  return DescriptorCache::from_grant(grant, 0, key, /*session=*/1, /*requested_ns=*/0);
+  return DescriptorCache::from_grant(grant, 0, key, {.session = 1});
 }
 
 TEST(DescriptorCacheTest, StaysWithinItsBudgetAndKeepsWhatIsUsed) {
@@ -89,18 +89,30 @@ TEST_F(LeaseStateTest, DescriptorsOutlastALapseButNotTheSession) {
   EXPECT_EQ(lease_.check_descriptor(descriptor_of("k"), 0), Fallback::kNoDescriptor);
 }
 
-TEST_F(LeaseStateTest, ARetirementVoidsThatGenerationOfAnyExtent) {
-  ASSERT_TRUE(lease_.retire({1, 1, 4}));
-  EXPECT_EQ(lease_.check_descriptor(descriptor_of("k", protocol::kNoTtl, true), 0),
-            Fallback::kNone);
-  // The extent's generation has wrapped round since.
-  ASSERT_TRUE(lease_.retire({2, 2, 0}));
-  EXPECT_EQ(lease_.check_descriptor(descriptor_of("k", protocol::kNoTtl, true), 0),
-            Fallback::kGeneration);
+TEST_F(LeaseStateTest, ARetirementVoidsWhatWasAskedForBeforeIt) {
+  CachedDescriptor spread = descriptor_of("k", protocol::kNoTtl, true);
+  ASSERT_TRUE(lease_.retire(0));
+  EXPECT_EQ(lease_.check_descriptor(spread, 0), Fallback::kNone);
+  ASSERT_TRUE(lease_.retire(2));
+  EXPECT_EQ(lease_.check_descriptor(spread, 0), Fallback::kGeneration);
   EXPECT_EQ(lease_.check_descriptor(descriptor_of("k"), 0), Fallback::kNone);
-  ASSERT_TRUE(lease_.retire({3, 1, 5}));
-  EXPECT_EQ(lease_.check_descriptor(descriptor_of("k"), 0), Fallback::kGeneration);
-  EXPECT_FALSE(lease_.retire({4, 4, 0}));
+  spread.epoch = lease_.epoch();
+  EXPECT_EQ(lease_.check_descriptor(spread, 0), Fallback::kNone);
+  ASSERT_TRUE(lease_.retire(1));
+  EXPECT_EQ(lease_.check_descriptor(spread, 0), Fallback::kGeneration);
+  EXPECT_FALSE(lease_.retire(4));
+}
+
+TEST_F(LeaseStateTest, ADeadlineIsJudgedByTheLatestThatTheServersClockCanShow) {
+  // It read 5,000 ms at some time in the first 9 ms.
+  lease_.clock().set(5'000'000, 0, 9 * kMillisecond);
+  EXPECT_EQ(lease_.clock().earliest_ms(109 * kMillisecond), 5090);
+  EXPECT_EQ(lease_.clock().latest_ms(90 * kMillisecond), 5100);
+  CachedDescriptor descriptor = descriptor_of("k");
+  descriptor.from_index = true;
+  descriptor.expires = 5100;
+  EXPECT_EQ(lease_.check_descriptor(descriptor, 89 * kMillisecond), Fallback::kNone);
+  EXPECT_EQ(lease_.check_descriptor(descriptor, 90 * kMillisecond), Fallback::kTtl);
 }
 
 TEST_F(LeaseStateTest, ATimeToLiveEndsEarlyEnoughForAFasterServerClock) {

@@ -18,7 +18,10 @@ class ReaderTest : public testing::Test, public ReadBatch::Owner {
   void start(const Groups& groups) {
     batch_.reset();
     batch_ = reader_.batch(0, *this);
-    for (const auto& keys : groups) batch_->add(keys, nullptr);
+    for (const auto& keys : groups) {
+      batch_->add(keys, Need::kString, nullptr);
+      batch_->end_group();
+    }
     batch_->start(loop_.now_ns());
     loop_.poll();
   }
@@ -117,7 +120,7 @@ TEST_F(ReaderTest, RefusesAReadThatCompletesAfterTheLease) {
   server_.holds_reads = false;
   loop_.poll();
   EXPECT_EQ(results(), Words{"(ask):lease"});
-  EXPECT_EQ(reader_.obstacle("a", loop_.now_ns()), Fallback::kLease);
+  EXPECT_EQ(reader_.obstacle("a", Need::kString, loop_.now_ns()), Fallback::kLease);
 }
 
 TEST_F(ReaderTest, ATimeoutLeavesEveryGroupToTheServer) {

@@ -1,5 +1,6 @@
-// The far side of a session, played by a test: an arena whose records the test writes, a fabric
-// whose completions it can hold back, and the requests that have come over the wire.
+// The far side of a session with no index, played by a test: an arena whose records the test
+// writes, a fabric whose completions it can hold back, and the requests that have come over the
+// wire.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -81,7 +82,12 @@ class ScriptedServer {
     send(output.take_string());
   }
 
-  void greet(protocol::Capabilities capabilities = protocol::Capabilities::all()) {
+  static protocol::Capabilities without_index() {
+    protocol::Capabilities capabilities = protocol::Capabilities::all();
+    capabilities.remove(protocol::Capability::kIndex);
+    return capabilities;
+  }
+  void greet(protocol::Capabilities capabilities = without_index()) {
     expect("HELLO");
     send_with([&](resp::Output& output) {
       protocol::write_greeting(output, {.slots = protocol::SlotSet().set(),
@@ -96,7 +102,7 @@ class ScriptedServer {
     expect("RENEW");
     send(":" + std::to_string(kLeaseNs / kMicrosecond) + "\r\n");
   }
-  void open_session(protocol::Capabilities capabilities = protocol::Capabilities::all()) {
+  void open_session(protocol::Capabilities capabilities = without_index()) {
     greet(capabilities);
     expect("ATTACH");
     send("$6\r\nticket\r\n");

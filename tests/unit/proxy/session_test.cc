@@ -89,8 +89,8 @@ TEST_F(SessionTest, UsesTheCapabilitiesThatTheServerOffers) {
   cached()->note_read();
   session_.follow(0, "k");
   EXPECT_EQ(server_.take_request(), (Words{"STELE", "FOLLOW", "0", "k"}));
-  EXPECT_TRUE(session_.wants_description(cached()->key_hash));
-  EXPECT_FALSE(session_.wants_description(cached()->key_hash));
+  EXPECT_TRUE(session_.note_write(cached()->key_hash));
+  EXPECT_FALSE(session_.note_write(cached()->key_hash));
 }
 
 TEST_F(SessionTest, DoesWithoutTheCapabilitiesThatTheServerLacks) {
@@ -99,7 +99,7 @@ TEST_F(SessionTest, DoesWithoutTheCapabilitiesThatTheServerLacks) {
   cached()->note_read();
   session_.follow(0, "k");
   EXPECT_EQ(server_.take_request(), Words{});
-  EXPECT_FALSE(session_.wants_description(cached()->key_hash));
+  EXPECT_FALSE(session_.note_write(cached()->key_hash));
   EXPECT_TRUE(leased());
 }
 
@@ -138,7 +138,7 @@ TEST_F(SessionTest, IsReadyWithoutALeaseIfTheServerIsNotStele) {
   server_.expect("HELLO");
   server_.send("-ERR unknown command 'STELE'\r\n");
   EXPECT_TRUE(session_.ready());
-  EXPECT_EQ(sessions_.obstacle(0, loop_.now_ns()), Fallback::kNoFabric);
+  EXPECT_EQ(sessions_.obstacle(0, Need::kString, loop_.now_ns()), Fallback::kNoFabric);
 }
 
 }  // namespace

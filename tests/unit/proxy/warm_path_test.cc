@@ -91,9 +91,9 @@ TEST_P(WarmPathTest, AWarmGetAllocatesNothing) {
   int clean_batches = 0;
   for (int i = 0; i < 100; ++i) {
     const size_t allocations = allocation_count;
-    const uint64_t one_sided = worker_.stats().one_sided_gets;
+    const uint64_t one_sided = worker_.stats().reads.get_keys.one_sided();
     converse(batch, 2 * value.size() + 4);
-    const bool warm = worker_.stats().one_sided_gets == one_sided + 2;
+    const bool warm = worker_.stats().reads.get_keys.one_sided() == one_sided + 2;
     clean_batches += warm && allocation_count == allocations ? 1 : 0;
   }
   EXPECT_GT(allocation_count, 0);

@@ -162,7 +162,7 @@ TEST_F(BoundedStepsTest, VolatileEvictionDoesNotLookAtKeysThatNeverExpire) {
   fill(kKeys);
   config_.memory = {.maxmemory = store_.used_bytes(), .policy = EvictionPolicy::kVolatileLru};
   fill(20, 0, "brief", 1'000'000);
-  Evictor evictor(store_, config_.memory, 0);
+  Evictor evictor(store_, config_.memory);
   evictor.step(engine_.unix_ms());
   EXPECT_GE(store_.stats().evicted, 15);
   EXPECT_EQ(keys() - store_.database(0).expiring, kKeys);

@@ -63,6 +63,38 @@ TEST(Hash, KeepsTheOrderOfInsertionWhileSmall) {
   EXPECT_EQ(hash.encoding(), "hashtable");
 }
 
+TEST(Hash, IsTheSameAfterBeingPackedAndUnpacked) {
+  Random random(3);
+  for (const size_t fields : {1, 30, 600, 3000}) {
+    Hash hash;
+    size_t text_bytes = 0;
+    for (size_t i = 0; i < fields; ++i) {
+      const std::string name = i == 0 ? "" : std::to_string(i);
+      const std::string value(random.below(fields == 30 ? 200 : 6), '\0');
+      hash.set(name, "replaced");
+      hash.set(name, value);
+      text_bytes += name.size() + value.size();
+    }
+    ASSERT_EQ(hash.text_bytes(), text_bytes);
+    std::string scratch;
+    const std::string_view payload = hash.payload(scratch);
+    ASSERT_EQ(payload.size(), hash.payload_bytes());
+
+    const protocol::PackedHash packed(payload);
+    const Hash unpacked(payload);
+    EXPECT_EQ(unpacked.encoding(), hash.encoding());
+    EXPECT_EQ(unpacked.text_bytes(), text_bytes);
+    ASSERT_EQ(packed.size(), fields);
+    size_t position = 0;
+    for (const std::string& name : names_in_order(hash)) {
+      ASSERT_EQ(packed[position++].name, name);
+      ASSERT_EQ(packed.find(name), hash.find(name));
+      ASSERT_EQ(unpacked.find(name), hash.find(name));
+      ASSERT_EQ(packed.find(name + "x"), std::nullopt);
+    }
+  }
+}
+
 TEST(Hash, CountsALongValueAndForgetsIt) {
   Hash hash;
   hash.set("f", std::string(100'000, 'x'));

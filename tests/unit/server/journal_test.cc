@@ -78,8 +78,7 @@ TEST_F(JournalTest, ARemovalSaysWhy) {
                    }),
             (Lines{"expired 0brief", "commit"}));
   config_ = {.maxmemory = store_.used_bytes() - 1, .policy = EvictionPolicy::kAllKeysLru};
-  EXPECT_EQ(Evictor(store_, config_, 0).make_room(Evictor::Demand::kNone, 7),
-            Evictor::Room::kEnough);
+  EXPECT_EQ(Evictor(store_, config_).make_room(Evictor::Demand::kNone, 7), Evictor::Room::kEnough);
   EXPECT_EQ(listener_.take(), (Lines{"evicted 0big", "commit"}));
 }
 

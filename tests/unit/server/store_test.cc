@@ -203,7 +203,7 @@ TEST_F(StoreTest, EvictionKeepsWhatIsUsedAndWhatMayNotGo) {
        {EvictionPolicy::kAllKeysLru, EvictionPolicy::kAllKeysLfu, EvictionPolicy::kVolatileLru,
         EvictionPolicy::kVolatileRandom, EvictionPolicy::kVolatileTtl}) {
     config_ = {.maxmemory = 20'000, .policy = policy};
-    Evictor evictor(store_, config_, 0);
+    Evictor evictor(store_, config_);
     store_.set({0, "kept"}, "v");
     for (int i = 0; i < 3000; ++i) {
       update_.reset();
@@ -228,8 +228,8 @@ class SessionsTest : public StoreTest, protected Sessions::Link {
   }
   void ended() override { ended_ = true; }
 
-  void retire_slabs() {
-    store_.set({0, "k"}, std::string(3 * kSlabBytes, 'v'));
+  void retire_slabs(size_t slabs = 6) {
+    store_.set({0, "k"}, std::string(slabs * kSlabBytes, 'v'));
     ASSERT_TRUE(publish("k", grant_));
     store_.erase({0, "k"});
   }
@@ -251,6 +251,34 @@ TEST_F(SessionsTest, AnAcknowledgementFreesTheSlabsAtOnce) {
   sessions_.acknowledge(session_, announced_);
   EXPECT_FALSE(slabs_wait_at(2));
   EXPECT_FALSE(ended_);
+}
+
+TEST_F(SessionsTest, TheMoreSessionsThereAreTheMoreSlabsAreAnnouncedTogether) {
+  sessions_.renew(session_, 0);
+  for (int i = 0; i < 40; ++i) sessions_.attach(*this);
+  retire_slabs();
+  EXPECT_FALSE(sessions_.has_work());
+  sessions_.advance(1);
+  EXPECT_EQ(announced_, 0);
+  retire_slabs();
+  EXPECT_TRUE(sessions_.has_work());
+  sessions_.advance(2);
+  EXPECT_GE(announced_, 10);
+}
+
+TEST_F(SessionsTest, AFewSlabsWaitOnlyForAQuarterOfALeaseAndWhileOthersAreFree) {
+  sessions_.renew(session_, 0);
+  retire_slabs(2);
+  sessions_.advance(kLeaseNs / 4 - 1);
+  EXPECT_EQ(announced_, 0);
+  sessions_.advance(kLeaseNs / 4);
+  EXPECT_EQ(announced_, 1);
+
+  retire_slabs(2);
+  EXPECT_FALSE(sessions_.has_work());
+  while (arena().allocate_slab(Claim::kWrite) != nullptr) {
+  }
+  EXPECT_TRUE(sessions_.has_work());
 }
 
 TEST_F(SessionsTest, RenewingWithoutAcknowledgingHoldsThemForOneLeaseAtMost) {

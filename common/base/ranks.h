@@ -1,10 +1,10 @@
-// A run of positions in a sequence, and Redis's two ways of naming one.
+// A run of positions in a sequence, and Redis's ways of naming one.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
-namespace stele::server {
+namespace stele {
 
 struct Ranks {
   size_t first = 0;
@@ -24,7 +24,12 @@ struct Ranks {
     return of_elements(start, stop < -static_cast<int64_t>(size) ? 0 : stop, size);
   }
 
+  // GETRANGE alone first compares two negative numbers as they are.
+  static Ranks of_getrange(int64_t start, int64_t stop, size_t size) {
+    return start < 0 && start > stop ? Ranks{} : of_string(start, stop, size);
+  }
+
   size_t end() const { return first + count; }
 };
 
-}  // namespace stele::server
+}  // namespace stele
