@@ -76,6 +76,7 @@ class Worker final : Thread, Client::Owner {
   UpstreamPool upstreams_;
   TunnelPool tunnels_;
   Uploader uploader_;
+  ReplyBurst burst_{loop_};
   std::map<uint64_t, Client> clients_;
 };
 

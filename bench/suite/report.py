@@ -14,7 +14,7 @@ from .verdicts import Verdict, judge
 _KEY = """### Key
 
 - A figure is the median of the rounds, and ± is half the range. KB and MB are powers of two.
-- CPU is user and system time for each request. One-sided is a share of the GETs that found a value.
+- CPU is user and system time for each request. One-sided is a share of all reads.
 - Client busy is the client's share of its core. Near 100% the client sets the rate, and CPU is the
   sharper measure.
 - Stele is a server and a one-thread proxy, with the default lease, checksums on and the near cache

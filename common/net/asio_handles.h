@@ -19,6 +19,7 @@
 #include "common/net/loop.h"
 #include "common/net/socket_address.h"
 #include "common/net/splice.h"
+#include "common/net/time_slice.h"
 
 namespace stele::net {
 
@@ -179,6 +180,7 @@ class AsioStream final : public Stream {
   void read(std::span<char> into) override {
     const auto done = [state = state_](const ErrorCode& error, size_t bytes) {
       if (state->handler == nullptr) return;
+      check_time_slice();
       if (!error) return state->handler->on_read(bytes);
       state->handler->on_read_end(error == asio::error::eof ? "" : error.message());
     };

@@ -29,6 +29,7 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
       stats_(shared.stats),
       errors_(shared.errors),
       uploader_(shared.uploader),
+      burst_(shared.burst),
       owner_(shared.owner),
       timer_(loop_.timer([this] { serve(); })),
       router_(shared.shards, *this),
@@ -92,11 +93,7 @@ void Client::serve() {
   }
 
   const size_t queued_bytes = channel_.output.size();
-  if (state_ != State::kKilled && !delays_output(stall) &&
-      channel_.flush() == net::Channel::Flush::kBroken) {
-    enter(State::kKilled);
-  }
-  stats_.output_bytes += queued_bytes - channel_.output.size();
+  if (!delays_output(stall) && !joins_burst(stall)) flush();
   check_limits();
   if (state_ != State::kOpen) {
     const bool owes_nothing = replies_.empty() && channel_.output.empty() && !run_.active();
@@ -294,6 +291,27 @@ Dispatch Client::reject(const Request& request, std::string_view error) {
   // A stranger may not write to the log.
   if (identity_.authenticated) errors_.log_refusal(request, error);
   return Dispatch::kTaken;
+}
+
+void Client::flush() {
+  if (state_ == State::kKilled) return;
+  const size_t queued_bytes = channel_.output.size();
+  if (channel_.flush() == net::Channel::Flush::kBroken) enter(State::kKilled);
+  stats_.output_bytes += queued_bytes - channel_.output.size();
+}
+
+// Only a client that has nothing left to do but send a little.
+bool Client::joins_burst(Stall stall) {
+  return stall == Stall::kInput && state_ == State::kOpen && !upload_ && !channel_.output.empty() &&
+         channel_.output.size() < resp::Output::kLendBytes && burst_.takes(*this, identity_.active_ns);
+}
+
+void Client::send_replies() {
+  // It may have been served again since.
+  const bool was_full = output_full();
+  flush();
+  report_memory(requests_.bytes() + output_bytes());
+  if (state_ != State::kOpen || was_full) wake(0);
 }
 
 // Whether the replies so far should wait briefly for the rest of their pipeline, to share a write.

@@ -15,12 +15,13 @@
 #include "common/net/channel.h"
 #include "proxy/frontend/local_commands.h"
 #include "proxy/frontend/read_run.h"
+#include "proxy/frontend/reply_burst.h"
 #include "proxy/tunnel/pinning.h"
 #include "proxy/tunnel/upload.h"
 
 namespace stele::proxy {
 
-class Client final : Waiter, net::Channel::Owner {
+class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
  public:
   class Owner {
    public:
@@ -44,11 +45,13 @@ class Client final : Waiter, net::Channel::Owner {
     UpstreamPool& upstreams;
     TunnelPool& tunnels;
     Uploader& uploader;
+    ReplyBurst& burst;
     Thread& thread;
     Owner& owner;
   };
 
   Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, uint64_t id);
+  ~Client() { burst_.forget(*this); }
 
   // These close it from the loop.
   void kill();
@@ -75,6 +78,7 @@ class Client final : Waiter, net::Channel::Owner {
   void on_received(size_t bytes) override;
   void on_writable() override { serve(); }
   void on_input_end(std::string_view error) override;
+  void send_replies() override;
 
   // Does all that can be done now, which may end with the client's destruction.
   void serve();
@@ -91,6 +95,8 @@ class Client final : Waiter, net::Channel::Owner {
   Dispatch start_run();
   Dispatch reject(const Request& request, std::string_view error);
 
+  void flush();
+  bool joins_burst(Stall stall);
   bool delays_output(Stall stall);
   bool output_full() const;
   size_t output_bytes() const;
@@ -106,6 +112,7 @@ class Client final : Waiter, net::Channel::Owner {
   Stats& stats_;
   Errors& errors_;
   Uploader& uploader_;
+  ReplyBurst& burst_;
   Owner& owner_;
 
   // Each of these may point into those above it.
