@@ -40,7 +40,7 @@ void Worker::accept(std::unique_ptr<net::Stream> stream) {
   ++stats_.connections;
   const uint64_t id = ++group_.next_client_id;
   const Client::Dependencies shared{loop_,      config_,  stats_,    errors_, reader_, shards_,
-                                    upstreams_, tunnels_, uploader_, burst_, *this,   *this};
+                                    upstreams_, tunnels_, uploader_, burst_,  *this,   *this};
   clients_.try_emplace(id, shared, std::move(stream), id);
 }
 

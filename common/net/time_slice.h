@@ -1,6 +1,6 @@
 // Keeps a busy event loop from holding up others that share its core, such as another proxy, the
-// server or the application. Linux notices that a thread's turn is over only at a tick, which may be
-// 4 ms away, or when it does the thread's accounts.
+// server or the application. Linux notices that a thread's turn is over only at a tick, which may
+// be 4 ms away, or when it does the thread's accounts.
 //
 // Neither call gives up any of the thread's share of the core.
 #pragma once

@@ -133,6 +133,7 @@ class HitSample {
   // False if it is full. Does not allocate.
   bool add(int db, std::string_view key);
   std::string_view bytes() const { return bytes_; }
+  size_t size() const { return count_; }
   void clear();
 
   // Takes the first hit off `bytes`.

@@ -303,7 +303,8 @@ void Client::flush() {
 // Only a client that has nothing left to do but send a little.
 bool Client::joins_burst(Stall stall) {
   return stall == Stall::kInput && state_ == State::kOpen && !upload_ && !channel_.output.empty() &&
-         channel_.output.size() < resp::Output::kLendBytes && burst_.takes(*this, identity_.active_ns);
+         channel_.output.size() < resp::Output::kLendBytes &&
+         burst_.takes(*this, identity_.active_ns);
 }
 
 void Client::send_replies() {

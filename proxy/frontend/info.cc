@@ -125,6 +125,8 @@ std::string ProxyReport::stele_section() const {
     text += fmt::format("fallback_{}:{}\r\n", kFallbackNames[i], gets.by_reason[i]);
   }
   text += describe_reads(stats.reads);
+  text += fmt::format("proxy_keyspace_hits:{}\r\nproxy_keyspace_misses:{}\r\n", stats.hits,
+                      stats.misses);
   text += fmt::format(
       "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
       "near_cache_bytes:{}\r\nsilent_connections:{}\r\n",

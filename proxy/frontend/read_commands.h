@@ -19,7 +19,7 @@ inline resp::Args keys_of(const Request& request) {
 }
 Need need_of(const Request& request);
 // Nothing if its arguments are faulty, for which the server has the error.
-std::optional<Range> range_of(const Request& request);
+std::optional<Scope> scope_of(const Request& request);
 
 // As GET does, and MGET for each key.
 void write_string_or_null(const ReadResult& result, resp::Writer reply);

@@ -15,7 +15,7 @@ static_assert(kMaxRunKeys + kMaxTransactionKeys <= protocol::kMaxFetchKeys);
 Fallback ReadRun::obstacle(const Request& request, int64_t now_ns) const {
   if (request.fallback != Fallback::kNone) return request.fallback;
   if (keys_of(request).size() > protocol::kMaxFetchKeys) return Fallback::kOrder;
-  if (!range_of(request)) return Fallback::kCommand;
+  if (!scope_of(request)) return Fallback::kCommand;
   return reader_.obstacle(request.args[1], need_of(request), now_ns);
 }
 
@@ -48,22 +48,22 @@ void ReadRun::start(int db, size_t max_reply_bytes, int64_t now_ns) {
     const Request* request = requests_.peek(at);
     if (request == nullptr || request->fallback != Fallback::kNone) break;
     if (request->is_read()) {
-      const std::optional<Range> range = range_of(*request);
-      if (!range || (at > 0 && keys_of(*request).size() > kMaxRunKeys)) break;
-      add(*request, *range);
+      const std::optional<Scope> scope = scope_of(*request);
+      if (!scope || (at > 0 && keys_of(*request).size() > kMaxRunKeys)) break;
+      add(*request, *scope);
     } else {
       const size_t exec_at = request->is("multi") ? scan_transaction(at, now_ns).exec_at : 0;
       if (exec_at == 0) break;
       while (++at < exec_at)
-        add(*requests_.peek(at), range_of(*requests_.peek(at)).value_or(Range{}));
+        add(*requests_.peek(at), scope_of(*requests_.peek(at)).value_or(Scope{}));
     }
     batch_->end_group();
   }
   batch_->start(now_ns, max_reply_bytes);
 }
 
-void ReadRun::add(const Request& request, Range range) {
-  batch_->add(keys_of(request), need_of(request), request.block.get(), range);
+void ReadRun::add(const Request& request, Scope scope) {
+  batch_->add(keys_of(request), need_of(request), request.block.get(), scope);
 }
 
 const commands::Command* ReadRun::finish(resp::Writer reply) {

@@ -19,7 +19,8 @@ class HitReporter {
   }
 
   std::string_view sample() const { return sample_.bytes(); }
-  bool full() const { return full_; }
+  // Whether it is enough to pay for a message of its own.
+  bool worth_sending() const { return full_ || sample_.size() >= protocol::kMaxSampleKeys / 4; }
 
   void clear_sample() {
     sample_.clear();

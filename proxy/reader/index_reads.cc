@@ -52,7 +52,7 @@ Progress IndexReads::run(int64_t now_ns) {
 void IndexReads::queue(KeyRead& key, int64_t now_ns) {
   Session& session = sessions_[key.shard];
   const LeaseState& lease = session.lease();
-  if (!lease.running(now_ns)) return ask_server(key, Fallback::kLease);
+  if (!lease.running(now_ns) || !session.reads_index()) return ask_server(key, Fallback::kLease);
   const std::optional<BucketPlace> place = session.directories().find(db_, key.key);
   if (!place) return session.refresh_directory(db_);
   // The epoch is noted before the post, since a slab that a slot names may be retired after it.

@@ -31,6 +31,7 @@ struct KeyRead {
 
   bool one_sided() const { return source >= Source::kRecord && source <= Source::kAbsence; }
   size_t bytes_to_read() const { return head_only ? 0 : descriptor.value_bytes; }
+  size_t max_reply_bytes() const { return bytes_to_read() * scope.copies; }
 
   // For kLead, kCandidate and kAbsence it is provisional: `stamp` is the bucket's version,
   // `expires` is only kNever or not, and `value_bytes` is a bound. For an answer only `key_hash`
@@ -42,7 +43,7 @@ struct KeyRead {
   // What came of reading: a stamp or a version alone, a large value's checksum, or the seconds
   // left.
   uint64_t word;
-  Range range;
+  Scope scope;
   // Of a fetched value, in the batch's own memory. If `narrowed`, of the range, in what was read.
   uint32_t offset;
   uint16_t shard;

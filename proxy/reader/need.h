@@ -20,10 +20,13 @@ enum class Need : uint8_t {
   kFields,
 };
 
-// For Need::kRange, as GETRANGE takes them. No string is long enough for more bits to matter.
-struct Range {
+// What a command's other arguments add to that.
+struct Scope {
+  // For Need::kRange, as GETRANGE takes them. No string is long enough for more bits to matter.
   int32_t start = 0;
   int32_t stop = 0;
+  // How many times over the reply may hold the value, as that of HMGET can.
+  uint32_t copies = 1;
 };
 
 constexpr bool uses_key(Need need) { return need >= Need::kLength; }

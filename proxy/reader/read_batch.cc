@@ -24,7 +24,7 @@ bool any_from(std::span<const KeyRead> keys, KeyRead::Source source) {
 }
 
 Ranks ranks_of(const KeyRead& key) {
-  return Ranks::of_getrange(key.range.start, key.range.stop, key.descriptor.value_bytes);
+  return Ranks::of_getrange(key.scope.start, key.scope.stop, key.descriptor.value_bytes);
 }
 
 // Cuts a large value's extents down to the range. What is left has no checksum, and is never
@@ -93,14 +93,14 @@ ReadBatch::ReadBatch(net::Loop& loop, const Config& config, const SessionSet& se
   }
 }
 
-void ReadBatch::add(std::span<const std::string_view> keys, Need need, Shared* owner, Range range) {
+void ReadBatch::add(std::span<const std::string_view> keys, Need need, Shared* owner, Scope scope) {
   assert(stage_ == Stage::kFilling && !keys.empty());
   if (key_owners_.empty() || key_owners_.back().get() != owner) key_owners_.emplace_back(owner);
   for (const std::string_view key : keys) {
     KeyRead& read = keys_.emplace_back();
     read.key = key;
     read.need = need;
-    read.range = range;
+    read.scope = scope;
     read.unreadable = Fallback::kNone;
     read.descriptor.key_hash = DescriptorCache::hash(db_, key);
     descriptors_.prefetch_bucket(read.descriptor.key_hash);
@@ -429,7 +429,7 @@ void ReadBatch::limit_groups() {
   for (size_t group = 0, position = 0; group < groups(); ++group) {
     bool refused = false;
     for (; position < group_ends_[group]; ++position) {
-      bytes += keys_[position].bytes_to_read();
+      bytes += keys_[position].max_reply_bytes();
       refused |= keys_[position].refusal != Fallback::kNone;
     }
     // The server's reply can be streamed.

@@ -77,7 +77,7 @@ class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
   void set_owner(Owner& owner) { owner_ = &owner; }
   void set_database(int db) { db_ = db; }
   // The keys' bytes stay as they are for as long as `owner` is referenced, which may be null.
-  void add(std::span<const std::string_view> keys, Need need, Shared* owner, Range range = {});
+  void add(std::span<const std::string_view> keys, Need need, Shared* owner, Scope scope = {});
   void end_group() { group_ends_.push_back(keys_.size()); }
   size_t keys() const { return keys_.size(); }
   // A group whose values come to more than `max_group_bytes` is left to the server.

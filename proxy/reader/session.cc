@@ -21,7 +21,7 @@ constexpr int64_t kMaxSilentWaitNs = 100 * kMillisecond;
 constexpr int64_t kAttachAgainNs = 2 * kSecond;
 // A directory that proves to be unchanged is asked for this many times in a lease at most.
 constexpr int64_t kDirectoriesPerLease = 64;
-// While the server is evicting, a full sample of hits does not wait longer than this.
+// While the server is evicting, a large sample of hits does not wait longer than this.
 constexpr int64_t kReportNs = 20 * kMillisecond;
 
 constexpr char kMalformedMessage[] = "it sent a message that makes no sense";
@@ -352,7 +352,7 @@ void Session::take_renewal(Asked asked, std::string_view reply) {
 
 void Session::report_hits() {
   if (!server_evicts_ || heartbeat_out_) return;
-  if (!hits_.full()) return report_timer_->start(kReportNs);
+  if (!hits_.worth_sending()) return report_timer_->start(kReportNs);
   heartbeat_out_ = true;
   renew();
 }

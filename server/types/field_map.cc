@@ -88,8 +88,8 @@ void FieldMap::reserve(bool as_table, size_t bytes) {
 
 void FieldMap::append(Field field) {
   if (!packed()) return table_->index.insert(hash_bytes(field.name), table_->make(field));
-  packed_.insert(packed_.end(), field.name);
-  packed_.insert(packed_.end(), field.value);
+  packed_.push_back(field.name);
+  packed_.push_back(field.value);
 }
 
 size_t FieldMap::position_of(std::string_view name) const {

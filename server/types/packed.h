@@ -41,6 +41,12 @@ class Packed {
     splice(position, 0, text);
     ++size_;
   }
+  void push_back(std::string_view text) {
+    if (text.size() >= kLong) return insert(end(), text);
+    const auto length = static_cast<char>(text.size());
+    ((bytes_ += length) += text) += length;
+    ++size_;
+  }
   void replace(size_t position, std::string_view text) {
     splice(position, next(position) - position, text);
   }

@@ -68,6 +68,7 @@ def test_every_read_is_counted_by_command_and_reason(stele: Stack) -> None:
         "readstat_type": "one_sided=1,server=0",
         "readstat_lrange": "one_sided=0,server=1,command=1"}
     assert (info["one_sided_reads"], info["server_reads"]) == ("5", "3")
+    assert (info["proxy_keyspace_hits"], info["proxy_keyspace_misses"]) == ("5", "2")
     assert info["one_sided_share"] == "0.6250"
 
 

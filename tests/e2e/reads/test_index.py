@@ -3,13 +3,14 @@
 import itertools
 import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
 import pytest
 
-from harness import (KIB, LARGE, MIB, Client, Error, Fabric, Lab, Proxy, Stack, Word, count,
-                     eventually, pipeline, same, value_of)
+from harness import (KIB, LARGE, MIB, Client, Closed, Error, Fabric, Lab, Proxy, Stack, Word,
+                     count, eventually, pipeline, same, value_of)
 from harness.fabrics import counters, device
 
 Commands = Sequence[str | Sequence[Word]]
@@ -256,6 +257,16 @@ def test_a_pipeline_of_reads_for_the_server_is_sent_as_one(stele: Stack) -> None
     assert replies == [b"v", b"w"] * 30
     # One at a time, each would have the buckets of all the later ones read again.
     assert grown["fabric_reads"] < 3 * len(replies)
+
+
+def test_a_reply_that_repeats_a_field_is_streamed_from_the_server(lab: Lab) -> None:
+    stack = lab.stack(proxy_flags=["--client-output-buffer-limit", "normal 4mb 0 0"])
+    client, value = stack.proxy.connect(), value_of("f", 20 * KIB)
+    assert client("HSET", "h", "f", value) == 1
+    wait_for_index(stack.proxy)
+    with stack.proxy.counting() as grown, suppress(Closed):
+        assert same(client("HMGET", "h", *["f"] * 2000), [value] * 2000)
+    assert (grown["one_sided_reads"], grown["server_reads"]) == (0, 1)
 
 
 def test_a_long_transaction_of_reads_is_one_sided(stele: Stack) -> None:
