@@ -14,8 +14,8 @@ _MISSING = replace(_SMALL, prefix="no:")
 _UNREAD = replace(_SMALL, keys=1_000_000, requests=1_000_000, sequential=True)
 _HASHES = replace(_SMALL, value_bytes=32, fields=10, prefix="h:")
 _SESSIONS = Load(keys=10_000, value_bytes=256, clients=50, ttl_seconds=3600, extend_hits=True)
-_FULL = Load(keys=100_000, value_bytes=1000, sigma=1.2, clients=8, pipeline=16, zipf=0.9, reads=0.93,
-             fill_misses=True, requests=600_000)
+_FULL = Load(keys=100_000, value_bytes=1000, sigma=1.2, clients=8, pipeline=16, zipf=0.9,
+             reads=0.93, fill_misses=True, requests=600_000)
 _PLAIN = Load(keys=1, value_bytes=3, clients=50)
 
 # The small GETs whose tail is watched, and what goes on beside them.
@@ -187,8 +187,9 @@ ROWS = {row.name: row for row in (
         _PLAIN, ("stele", "redis"), _READ_METRICS, client="redis-benchmark", notes=_PLAIN_NOTES),
     _count("count-reads", "warm GET, 256 B, one client, pipeline 16", replace(_SMALL, keys=4096),
            "stele", Target("reads_per_get", "=", 1), Target("doorbells_per_batch", "=", 1)),
-    _count("count-miss", "GET of a missing key, one client", replace(_MISSING, keys=500, pipeline=1),
-           "stele", Target("doorbells_per_batch", "≤", 1), stage=_FEW_KEYS),
+    _count("count-miss", "GET of a missing key, one client",
+           replace(_MISSING, keys=500, pipeline=1), "stele", Target("doorbells_per_batch", "≤", 1),
+           stage=_FEW_KEYS),
     _count("count-first", "first GET, 256 B, one client", replace(_SMALL, keys=500, pipeline=1),
            "stele", Target("doorbells_per_batch", "≤", 2), stage=_FEW_KEYS),
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),

@@ -1,5 +1,5 @@
-// The state of one key of a batch. ReadBatch decides where its answer comes from. IndexReads looks
-// for those that have no descriptor, and RecordReads reads and validates.
+// The state of one key of a batch, and its result. ReadBatch decides where its answer comes from.
+// IndexReads looks for those that have no descriptor, and RecordReads reads and validates.
 #pragma once
 
 #include <span>
@@ -58,5 +58,29 @@ struct KeyRead {
 };
 
 static_assert(sizeof(KeyRead) == 128);
+
+struct ReadResult {
+  // kOtherType: the key is there, and its type does not suit the need.
+  enum class Kind : uint8_t { kFound, kMissing, kOtherType, kAskServer };
+
+  static constexpr int64_t kNeverExpires = -1;
+
+  Kind kind;
+  // Why the server was asked, or must be. kNone if the answer cost it nothing.
+  Fallback fallback;
+  bool from_near_cache;
+  protocol::ValueType type;
+  int64_t number;         // the length, or the time left
+  std::span<char> value;  // the string, the range, or the packed hash
+  // If null, the value goes with the batch. Otherwise it stays while this is referenced, and has
+  // margins (value_memory.h), into which every user must write the same bytes.
+  Shared* owner;
+};
+
+// Has the record read, now that the key has a real descriptor and `part` of it gives what is
+// needed.
+void plan_read(KeyRead& key, RecordPart part);
+// Once its batch is done.
+ReadResult result_of(const KeyRead& read);
 
 }  // namespace stele::proxy

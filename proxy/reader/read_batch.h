@@ -35,24 +35,6 @@
 
 namespace stele::proxy {
 
-struct ReadResult {
-  // kOtherType: the key is there, and its type does not suit the need.
-  enum class Kind : uint8_t { kFound, kMissing, kOtherType, kAskServer };
-
-  static constexpr int64_t kNeverExpires = -1;
-
-  Kind kind;
-  // Why the server was asked, or must be. kNone if the answer cost it nothing.
-  Fallback fallback;
-  bool from_near_cache;
-  protocol::ValueType type;
-  int64_t number;         // the length, or the time left
-  std::span<char> value;  // the string, the range, or the packed hash
-  // If null, the value goes with the batch. Otherwise it stays while this is referenced, and has
-  // margins (value_memory.h), into which every user must write the same bytes.
-  Shared* owner;
-};
-
 // The keys that servers have looked up for fetches. They count each as a GET.
 struct FetchCounts {
   uint64_t hits = 0;
@@ -87,7 +69,10 @@ class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
   bool done() const { return stage_ == Stage::kDone; }
   size_t groups() const { return group_ends_.size(); }
   bool left_to_server(size_t key) const { return keys_[key].source == KeyRead::Source::kServer; }
-  ReadResult result(size_t key) const;
+  ReadResult result(size_t key) const {
+    assert(done() && key < keys_.size());
+    return result_of(keys_[key]);
+  }
   // Not while in_progress().
   void clear();
 

@@ -1,4 +1,4 @@
-"""A proxy believes no descriptor and no directory: a relay between it and its server damages them."""
+"""A proxy believes no descriptor or directory: a relay on the way from its server damages them."""
 
 import re
 import struct

@@ -138,7 +138,7 @@ def test_the_device_counts_the_round_trips(lab: Lab, fabric: Fabric) -> None:
 
 
 @pytest.mark.fabrics("local", "srd")
-@pytest.mark.parametrize("touch", ["EXPIRE k 1000", "GETEX k EX 1000", "PERSIST k; PEXPIRE k 99999"])
+@pytest.mark.parametrize("touch", ["EXPIRE k 1000", "GETEX k EX 1000", "PERSIST k; EXPIRE k 999"])
 def test_a_session_that_moves_between_proxies_stays_one_sided(fabric_stele: Stack,
                                                               touch: str) -> None:
     proxies, requests = [fabric_stele.proxy, fabric_stele.other_proxy], count(200)
