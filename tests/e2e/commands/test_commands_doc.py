@@ -72,6 +72,6 @@ def test_the_one_sided_commands_are_those_that_spare_the_server(stele: Stack) ->
             # More than once, so that a late renewal on a loaded machine does not decide it.
             for _ in range(5):
                 client(name, "k", *["0"] * (abs(arity) - 2))
-            if client.info("stele").since(before)["one_sided_gets"] > 0:
+            if client.info("stele").since(before)["one_sided_reads"] > 0:
                 one_sided.add(name)
     assert one_sided == listed_under("One-sided")
