@@ -7,7 +7,7 @@
 #include "common/commands/command.h"
 #include "common/resp/output.h"
 #include "common/resp/text.h"
-#include "proxy/reader/fallback.h"
+#include "proxy/session/fallback.h"
 
 namespace stele::proxy {
 

@@ -13,7 +13,7 @@
 #include "common/resp/writer.h"
 #include "proxy/forward/waiter.h"
 #include "proxy/forward/watchdog.h"
-#include "proxy/reader/session_set.h"
+#include "proxy/session/session_set.h"
 
 namespace stele::proxy {
 

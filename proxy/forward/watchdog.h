@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "common/base/registry.h"
-#include "proxy/reader/session.h"
+#include "proxy/session/session.h"
 
 namespace stele::proxy {
 

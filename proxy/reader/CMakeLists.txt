@@ -1,1 +1,1 @@
-stele_library(stele_proxy_reader stele_proxy_config stele_rdma)
+stele_library(stele_proxy_reader stele_proxy_session)

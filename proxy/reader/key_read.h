@@ -5,9 +5,9 @@
 #include <span>
 #include <string_view>
 
-#include "proxy/reader/descriptor_cache.h"
-#include "proxy/reader/need.h"
 #include "proxy/reader/value_memory.h"
+#include "proxy/session/descriptor_cache.h"
+#include "proxy/session/need.h"
 
 namespace stele::proxy {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proxy/reader/key_read.h"
-#include "proxy/reader/session_set.h"
+#include "proxy/session/session_set.h"
 
 namespace stele::proxy {
 

@@ -10,7 +10,7 @@
 #include "common/resp/output.h"
 #include "common/resp/writer.h"
 #include "server/engine/saved_request.h"
-#include "server/store/blob.h"
+#include "server/records/blob.h"
 
 namespace stele::server {
 

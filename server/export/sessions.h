@@ -14,7 +14,7 @@
 #include <span>
 
 #include "common/protocol/descriptor.h"
-#include "server/store/arena.h"
+#include "server/records/arena.h"
 
 namespace stele::server {
 

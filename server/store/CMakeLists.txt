@@ -1,1 +1,1 @@
-stele_library(stele_server_store stele_protocol)
+stele_library(stele_server_store stele_server_records)

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "common/base/hash.h"
-#include "server/store/entry.h"
+#include "server/records/entry.h"
 #include "server/store/eviction_policy.h"
 
 namespace stele::server {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/protocol/bucket.h"
-#include "server/store/arena.h"
+#include "server/records/arena.h"
 
 namespace stele::server {
 

@@ -8,8 +8,8 @@
 #include <deque>
 #include <memory>
 
+#include "server/records/records.h"
 #include "server/store/database.h"
-#include "server/store/records.h"
 
 namespace stele::server {
 

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/store/entry.h"
+#include "server/records/entry.h"
 
 namespace stele::server {
 

@@ -14,8 +14,8 @@
 
 #include "common/base/bit_tree.h"
 #include "common/base/linear_hashing.h"
+#include "server/records/records.h"
 #include "server/store/bucket_array.h"
-#include "server/store/records.h"
 
 namespace stele::server {
 

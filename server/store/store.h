@@ -13,13 +13,13 @@
 #include <string_view>
 
 #include "common/protocol/databases.h"
+#include "server/records/records.h"
+#include "server/records/string_value.h"
 #include "server/store/access_clock.h"
 #include "server/store/database.h"
 #include "server/store/disposer.h"
 #include "server/store/exposure.h"
 #include "server/store/journal.h"
-#include "server/store/records.h"
-#include "server/store/string_value.h"
 
 namespace stele::server {
 

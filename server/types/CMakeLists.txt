@@ -1,1 +1,1 @@
-stele_library(stele_server_types stele_server_store)
+stele_library(stele_server_types stele_server_records)

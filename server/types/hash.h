@@ -4,7 +4,7 @@
 // being edited or is too large for that, and a HashView reads either.
 #pragma once
 
-#include "server/store/entry.h"
+#include "server/records/entry.h"
 #include "server/types/allocation.h"
 #include "server/types/field_map.h"
 

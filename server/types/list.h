@@ -7,7 +7,7 @@
 
 #include <list>
 
-#include "server/store/object.h"
+#include "server/records/object.h"
 #include "server/types/packed.h"
 
 namespace stele::server {

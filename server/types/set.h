@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/store/object.h"
+#include "server/records/object.h"
 #include "server/types/digits.h"
 #include "server/types/field_map.h"
 

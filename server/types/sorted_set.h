@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "common/base/hash_index.h"
-#include "server/store/object.h"
+#include "server/records/object.h"
 #include "server/types/rank_tree.h"
 
 namespace stele::server {

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 
 #include "common/base/time.h"
-#include "proxy/reader/descriptor_cache.h"
-#include "proxy/reader/lease_state.h"
-#include "proxy/reader/near_cache.h"
 #include "proxy/reader/value_memory.h"
+#include "proxy/session/descriptor_cache.h"
+#include "proxy/session/lease_state.h"
+#include "proxy/session/near_cache.h"
 
 namespace stele::proxy {
 namespace {

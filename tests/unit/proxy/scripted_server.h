@@ -13,7 +13,7 @@
 #include "common/protocol/record.h"
 #include "common/resp/request_parser.h"
 #include "common/resp/writer.h"
-#include "proxy/reader/session_set.h"
+#include "proxy/session/session_set.h"
 #include "tests/unit/proxy/manual_loop.h"
 
 namespace stele::proxy {

@@ -1,4 +1,4 @@
-#include "proxy/reader/session.h"
+#include "proxy/session/session.h"
 
 #include "tests/unit/proxy/scripted_server.h"
 

@@ -11,9 +11,9 @@
 #include <string_view>
 
 #include "common/protocol/descriptor.h"
-#include "server/store/arena.h"
-#include "server/store/blob.h"
-#include "server/store/entry.h"
+#include "server/records/arena.h"
+#include "server/records/blob.h"
+#include "server/records/entry.h"
 
 namespace stele::server {
 

@@ -1,4 +1,4 @@
-#include "proxy/reader/fabric_port.h"
+#include "proxy/session/fabric_port.h"
 
 #include "common/protocol/safeguards.h"
 

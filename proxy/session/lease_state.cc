@@ -1,4 +1,4 @@
-#include "proxy/reader/lease_state.h"
+#include "proxy/session/lease_state.h"
 
 #include <algorithm>
 #include <bit>

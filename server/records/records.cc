@@ -1,4 +1,4 @@
-#include "server/store/records.h"
+#include "server/records/records.h"
 
 #include <algorithm>
 #include <atomic>

@@ -1,4 +1,4 @@
-#include "proxy/reader/descriptor_cache.h"
+#include "proxy/session/descriptor_cache.h"
 
 #include <sys/mman.h>
 

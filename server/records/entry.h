@@ -13,7 +13,7 @@
 
 #include "common/base/hash.h"
 #include "common/protocol/record.h"
-#include "server/store/object.h"
+#include "server/records/object.h"
 
 namespace stele::server {
 

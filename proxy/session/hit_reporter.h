@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "common/protocol/messages.h"
-#include "proxy/reader/descriptor_cache.h"
+#include "proxy/session/descriptor_cache.h"
 
 namespace stele::proxy {
 

@@ -1,4 +1,4 @@
-#include "proxy/reader/control_connection.h"
+#include "proxy/session/control_connection.h"
 
 #include <fmt/core.h>
 

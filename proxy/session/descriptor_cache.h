@@ -10,8 +10,8 @@
 #include "common/protocol/databases.h"
 #include "common/protocol/descriptor.h"
 #include "common/protocol/record.h"
-#include "proxy/reader/fallback.h"
-#include "proxy/reader/near_cache.h"
+#include "proxy/session/fallback.h"
+#include "proxy/session/near_cache.h"
 
 namespace stele::proxy {
 

@@ -9,9 +9,9 @@
 
 #include <vector>
 
-#include "proxy/reader/descriptor_cache.h"
-#include "proxy/reader/fallback.h"
-#include "proxy/reader/server_clock.h"
+#include "proxy/session/descriptor_cache.h"
+#include "proxy/session/fallback.h"
+#include "proxy/session/server_clock.h"
 
 namespace stele::proxy {
 

@@ -1,4 +1,4 @@
-#include "proxy/reader/attachment.h"
+#include "proxy/session/attachment.h"
 
 #include <cassert>
 #include <utility>

@@ -9,7 +9,7 @@
 
 #include "common/base/block.h"
 #include "common/protocol/checksum.h"
-#include "server/store/arena.h"
+#include "server/records/arena.h"
 
 namespace stele::server {
 

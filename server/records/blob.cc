@@ -1,4 +1,4 @@
-#include "server/store/blob.h"
+#include "server/records/blob.h"
 
 #include <algorithm>
 #include <cassert>

@@ -1,4 +1,4 @@
-#include "proxy/reader/near_cache.h"
+#include "proxy/session/near_cache.h"
 
 #include <cassert>
 

@@ -1,4 +1,4 @@
-#include "proxy/reader/session.h"
+#include "proxy/session/session.h"
 
 #include <algorithm>
 #include <cassert>

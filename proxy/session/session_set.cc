@@ -1,4 +1,4 @@
-#include "proxy/reader/session_set.h"
+#include "proxy/session/session_set.h"
 
 #include "common/base/log.h"
 

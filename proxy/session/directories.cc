@@ -1,4 +1,4 @@
-#include "proxy/reader/directories.h"
+#include "proxy/session/directories.h"
 
 #include <algorithm>
 

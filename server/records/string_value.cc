@@ -1,4 +1,4 @@
-#include "server/store/string_value.h"
+#include "server/records/string_value.h"
 
 #include <algorithm>
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "common/protocol/slot_map.h"
-#include "proxy/reader/need.h"
-#include "proxy/reader/session.h"
+#include "proxy/session/need.h"
+#include "proxy/session/session.h"
 
 namespace stele::proxy {
 

@@ -15,11 +15,11 @@
 #include <string>
 #include <vector>
 
-#include "proxy/reader/attachment.h"
-#include "proxy/reader/control_connection.h"
-#include "proxy/reader/directories.h"
-#include "proxy/reader/hit_reporter.h"
-#include "proxy/reader/lease_state.h"
+#include "proxy/session/attachment.h"
+#include "proxy/session/control_connection.h"
+#include "proxy/session/directories.h"
+#include "proxy/session/hit_reporter.h"
+#include "proxy/session/lease_state.h"
 
 namespace stele::proxy {
 

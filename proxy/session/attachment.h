@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "proxy/reader/fabric_port.h"
+#include "proxy/session/fabric_port.h"
 
 namespace stele::proxy {
 

@@ -1,4 +1,4 @@
-#include "server/store/arena.h"
+#include "server/records/arena.h"
 
 #include <algorithm>
 #include <bit>

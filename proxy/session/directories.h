@@ -10,7 +10,7 @@
 
 #include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
-#include "proxy/reader/lease_state.h"
+#include "proxy/session/lease_state.h"
 
 namespace stele::proxy {
 

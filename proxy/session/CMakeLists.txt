@@ -1,0 +1,1 @@
+stele_library(stele_proxy_session stele_proxy_config stele_rdma)
