@@ -5,11 +5,12 @@ endif()
 # A copy of the parsers, so that only the fuzzers pay for coverage counters.
 set(common ${PROJECT_SOURCE_DIR}/common)
 file(GLOB parsers CONFIGURE_DEPENDS ${common}/resp/*.cc)
-add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc
+add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc ${common}/base/hash.cc
             ${common}/connection/client_state.cc ${common}/protocol/capabilities.cc
-            ${common}/protocol/messages.cc ${common}/protocol/slots.cc)
+            ${common}/protocol/messages.cc ${common}/protocol/packed_hash.cc
+            ${common}/protocol/slots.cc)
 target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
-target_link_libraries(stele_fuzzed PUBLIC fmt::fmt)
+target_link_libraries(stele_fuzzed PUBLIC fmt::fmt PkgConfig::xxhash)
 
 foreach(name request reply session)
   add_executable(fuzz_${name} ${name}.cc)
