@@ -7,6 +7,7 @@
 #include "common/base/version.h"
 #include "common/connection/listener.h"
 #include "common/net/asio_loop.h"
+#include "common/net/time_slice.h"
 #include "proxy/config/settings.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"
@@ -49,6 +50,7 @@ void serve(const Config& config) {
   const Fd stop_signals = catch_stop_signals();
   raise_open_file_limit(config.connections.maxclients + 64);
   seed_hash(random_seed());
+  net::shorten_time_slice();
 
   Loops loops(config.threads);
   for (auto& loop : loops) loop = net::AsioLoop::make();

@@ -137,7 +137,6 @@ class ProcessLoop final : public AsioLoop {
   }
 
   void run() override {
-    shorten_time_slice();
     // A nested poll() can make Asio miscount its work as none, and return.
     for (; !stopped_; io_.restart()) io_.run();
   }

@@ -12,8 +12,8 @@
 namespace stele::net {
 namespace {
 
-// The shortest that the kernel allows.
-constexpr uint64_t kSliceNs = 100 * kMicrosecond;
+// About one round of a few dozen clients.
+constexpr uint64_t kSliceNs = 250 * kMicrosecond;
 constexpr unsigned kEventsPerCheck = 24;
 
 // struct sched_attr of sched_setattr(2), which glibc declares only from 2.41 on.

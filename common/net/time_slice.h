@@ -7,8 +7,8 @@
 
 namespace stele::net {
 
-// Asks for the calling thread's turns to be short, which also lets it run sooner when it wakes.
-// Linux ignores that before 6.12.
+// Asks for short turns for the calling thread and those that it starts, which also lets them run
+// sooner when they wake. Linux ignores that before 6.12.
 void shorten_time_slice();
 
 // Call it for each event. Now and then it has the kernel end the turn, if that is due and another

@@ -93,7 +93,9 @@ void Client::serve() {
   }
 
   const size_t queued_bytes = channel_.output.size();
-  if (!delays_output(stall) && !joins_burst(stall)) flush();
+  const bool delayed = delays_output(stall);
+  in_burst_ = !delayed && joins_burst(stall);
+  if (!delayed && !in_burst_) flush();
   check_limits();
   if (state_ != State::kOpen) {
     const bool owes_nothing = replies_.empty() && channel_.output.empty() && !run_.active();
@@ -103,6 +105,7 @@ void Client::serve() {
   }
 
   report_memory(requests_.bytes() + output_bytes());
+  if (in_burst_) return;
 
   const bool was_full = queued_bytes >= kProxyPauseBytes;
   if (stall == Stall::kTurn || (was_full && !output_full())) wake(0);
@@ -308,11 +311,14 @@ bool Client::joins_burst(Stall stall) {
 }
 
 void Client::send_replies() {
-  // It may have been served again since.
-  const bool was_full = output_full();
+  if (!in_burst_) return;
   flush();
   report_memory(requests_.bytes() + output_bytes());
-  if (state_ != State::kOpen || was_full) wake(0);
+  if (state_ != State::kOpen) wake(0);
+}
+
+void Client::read_requests() {
+  if (std::exchange(in_burst_, false)) channel_.receive(requests_.parser().frame_bytes());
 }
 
 // Whether the replies so far should wait briefly for the rest of their pipeline, to share a write.

@@ -79,6 +79,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   void on_writable() override { serve(); }
   void on_input_end(std::string_view error) override;
   void send_replies() override;
+  void read_requests() override;
 
   // Does all that can be done now, which may end with the client's destruction.
   void serve();
@@ -130,6 +131,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
 
   connection::OutputWatch output_watch_;
   State state_ = State::kOpen;
+  bool in_burst_ = false;  // the last serve() left its sending and its reading to that
   int64_t delayed_until_ns_ = 0;
   int64_t transaction_wait_ends_ns_ = 0;  // zero: none has begun since the last input
   int64_t drain_until_ns_ = 0;

@@ -18,8 +18,10 @@ class ReplyBurst {
  public:
   class Member {
    public:
-    // It may not use the burst.
+    // Neither may use the burst. The second comes after the first has been called for every member.
+    // By then the next request may be there, and trying to read it is not a wasted system call.
     virtual void send_replies() = 0;
+    virtual void read_requests() = 0;
 
    protected:
     ~Member() = default;
@@ -49,6 +51,9 @@ class ReplyBurst {
   void send() {
     for (Member* member : members_) {
       if (member != nullptr) member->send_replies();
+    }
+    for (Member* member : members_) {
+      if (member != nullptr) member->read_requests();
     }
     members_.clear();
   }

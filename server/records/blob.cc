@@ -25,21 +25,25 @@ void Blob::commit(size_t bytes) {
   assert(bytes <= unfilled_.size());
   // Summed now, while the bytes are still in the cache.
   running_->add({unfilled_.data(), bytes});
+  advance(bytes);
+}
+
+void Blob::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const std::span<char> into = space();
+    const size_t step = std::min(into.size(), bytes.size());
+    running_->copy_and_add(bytes.substr(0, step), into.data());
+    advance(step);
+    bytes.remove_prefix(step);
+  }
+}
+
+void Blob::advance(size_t bytes) {
   unfilled_ = unfilled_.subspan(bytes);
   filled_ += bytes;
   if (filled_ < size_) return;
   checksum_ = running_->value();
   running_.reset();
-}
-
-void Blob::append(std::string_view bytes) {
-  constexpr size_t kStepBytes = size_t{128} << 10;
-  while (!bytes.empty()) {
-    const std::span<char> into = space();
-    const size_t step = bytes.copy(into.data(), std::min(into.size(), kStepBytes));
-    commit(step);
-    bytes.remove_prefix(step);
-  }
 }
 
 Shared& Blob::owner_of(const Piece& piece) const {

@@ -45,6 +45,7 @@ class Blob : public ExtentHolder {
   size_t move_out_of(const Slab* slab, Claim claim);
 
  private:
+  void advance(size_t bytes);
   Piece allocate(size_t bytes, Claim claim);
   void release(const Piece& piece);
 

@@ -9,7 +9,9 @@ namespace {
 
 struct Sender final : ReplyBurst::Member {
   void send_replies() override { ++sends; }
+  void read_requests() override { EXPECT_EQ(sends, ++reads); }
   int sends = 0;
+  int reads = 0;
 };
 
 class ReplyBurstTest : public testing::Test {
@@ -33,7 +35,7 @@ TEST_F(ReplyBurstTest, ClientsThatFollowEachOtherSendTogetherUnlessTheyHaveGone)
   burst_.forget(second_);
   EXPECT_EQ(first_.sends, 0);
   loop_.poll();
-  EXPECT_EQ(first_.sends, 1);
+  EXPECT_EQ(first_.reads, 1);
   EXPECT_EQ(second_.sends, 0);
 }
 
