@@ -68,6 +68,8 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   proxies_without_index = uses_hashes ? 0 : dice.pick<size_t>({0, 0, 0, 1, proxies});
   delete_odds = dice.pick({2, 12});
   bucket_slots = dice.pick({1, 2, 13});
+  // So many buckets could take nearly all of the smallest arena, and leave no value to read.
+  if (bucket_slots == 1) slabs += size_t{2} * databases;
   tags_collide = dice.one_in(4);
 }
 
