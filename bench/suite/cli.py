@@ -12,15 +12,14 @@ from . import SOURCE_DIR, BenchError, chart, install, report, say, summary
 from .model import BASELINE, BEST, PROXIED, SYSTEMS, TARGET_FABRIC
 from .processes import Cpus
 from .resp import Address
-from .results import Block, Run, latest
-from .rows import ROWS
+from .results import Block, Run, latest, only
+from .rows import ROWS, RUN_ROWS
 from .runner import Plan, Runner
 from .systems import Site, server_of
 
 _FABRICS = ("local", "shm", "tcp", "efa", "srd", "verbs")
 _SELECTABLE = [name for name in SYSTEMS if name != BASELINE]
 _REMOTE_PEERS = (*BEST, "redis")
-_BEGIN, _END = "<!-- results: begin -->\n", "<!-- results: end -->"
 
 
 def _names(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -45,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="rows:\n" + "\n".join(f"  {row.name:13} {row.title}" for row in ROWS.values()))
     add = parser.add_argument
     add("--rows", type=_names(ROWS), default=list(ROWS), metavar="A,B",
-        help="rows, or families such as get, set and tail (default: all)")
+        help="rows, or families such as get, set, tail and run (default: all)")
     add("--systems", type=_names([*_SELECTABLE, "best"]), default=_SELECTABLE, metavar="A,B",
         help=f"from {', '.join(_SELECTABLE)}; best is {' and '.join(BEST)} (default: all)")
     add("--fabrics", type=_names(_FABRICS), metavar="A,B",
@@ -80,7 +79,9 @@ def _parser() -> argparse.ArgumentParser:
         help="measure nothing: print these results in full; a later file's rows replace an "
              "earlier one's, each with its own peers")
     add("--publish", type=Path, nargs="+", metavar="FILE",
-        help="measure nothing: summarise these results in benchmarks.md and benchmarks.svg")
+        help="measure nothing: summarise these results in benchmarks.md and benchmarks.svg; the "
+             "run rows have one block of the page and the rest another, and a block of which "
+             "there are no results stays as it is")
     add("--docs-dir", type=Path, default=SOURCE_DIR / "docs", metavar="DIR",
         help="where --publish writes (default: docs/)")
     return parser
@@ -142,7 +143,8 @@ def _measure(options: argparse.Namespace) -> None:
     cpus = Cpus.check(*options.cpus) if options.cpus else Cpus.choose()
     build_dir = (options.build_dir or install.build_release()).resolve()
     wanted = ["stele-load", *("stele-proxy" for name in plan.systems if name in PROXIED),
-              *(server_of(name) for name in plan.systems if not remotes)]
+              *(server_of(name) for name in plan.systems if not remotes),
+              *(row.client for row in rows)]
     if not remotes and any(row.stage.fake_device for row in rows):
         wanted.append("libfabric-2")
     programs = install.find_programs(build_dir, wanted) | baseline
@@ -164,18 +166,28 @@ def _measure(options: argparse.Namespace) -> None:
                 say(f"The results are in {path}")
 
 
+def _with_block(page: str, name: str, contents: str) -> str:
+    begin, end = f"<!-- {name}: begin -->\n", f"<!-- {name}: end -->"
+    before, _, rest = page.partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise BenchError(f"benchmarks.md lacks the lines {begin.strip()} and {end}")
+    return f"{before}{begin}\n{contents}\n{end}{after}"
+
+
 def _publish(runs: Sequence[Run], docs_dir: Path) -> None:
     page = docs_dir / "benchmarks.md"
-    before, _, rest = page.read_text("utf-8").partition(_BEGIN)
-    _, end, after = rest.partition(_END)
-    if not end:
-        raise BenchError(f"{page} lacks the lines {_BEGIN.strip()} and {_END}")
-    fabric = chart.first_fabric(runs)
-    (docs_dir / "benchmarks.svg").write_text(chart.svg(runs, fabric), "utf-8")
-    picture = "![CPU per warm GET, and GETs a second](benchmarks.svg)"
-    results = summary.markdown(runs, fabric)
-    page.write_text(f"{before}{_BEGIN}\n{picture}\n\n{results}\n{_END}{after}", "utf-8")
-    say(f"Wrote {page} and {page.with_suffix('.svg')}")
+    text = page.read_text("utf-8")
+    if launched := only(runs, RUN_ROWS):
+        text = _with_block(text, "stele-run", summary.stele_run_markdown(launched))
+    if plain := only(runs, ROWS.keys() - RUN_ROWS.keys()):
+        fabric = chart.first_fabric(plain)
+        picture = "![CPU per warm GET, and GETs a second](benchmarks.svg)"
+        text = _with_block(text, "results", f"{picture}\n\n{summary.markdown(plain, fabric)}")
+        page.with_suffix(".svg").write_text(chart.svg(plain, fabric), "utf-8")
+        say(f"Wrote {page.with_suffix('.svg')}")
+    page.write_text(text, "utf-8")
+    say(f"Wrote {page}")
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -9,7 +9,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from . import SOURCE_DIR, BenchError, say
-from .model import BASELINE, SYSTEMS
+from .model import BASELINE, LIBRARIES, SYSTEMS
+from .processes import environment
 
 # By system: the conda-forge package, whose program has the same name, and its major version.
 _CONDA_PEERS = {"valkey": ("valkey-server", 9), "redis8": ("redis-server", 8)}
@@ -17,7 +18,17 @@ _HOST_PROGRAMS = {"redis": "redis-server", "twemproxy": "nutcracker",
                   "redis-benchmark": "redis-benchmark"}
 _OWN_FILES = {
     "stele": "bin/stele-server", "stele-proxy": "bin/stele-proxy", "stele-load": "bin/stele-load",
-    "responder": "bin/stele-responder", "fake-efa": "lib/libstele-fake-efa.so"}
+    "responder": "bin/stele-responder", "fake-efa": "lib/libstele-fake-efa.so",
+    "stele-run": "bin/stele-run"}
+_IOREDIS = "ioredis@6.2.0"
+
+
+def _cache(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-bench" / name
+
+
+def client_environment() -> dict[str, str]:
+    return {**environment(), "NODE_PATH": str(_cache(_IOREDIS) / "node_modules")}
 
 
 def build_release() -> Path:
@@ -30,7 +41,7 @@ def build_release() -> Path:
 
 def _from_conda(name: str, package: str, file: str) -> Path | None:
     """A file of a conda-forge package, which is installed into the user's cache on first use."""
-    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stele-bench" / name
+    prefix = _cache(name)
     if not (prefix / file).exists() and shutil.which("micromamba"):
         say(f"Installing {package} from conda-forge into {prefix}")
         done = subprocess.run(
@@ -53,6 +64,27 @@ def _conda_peer(system: str) -> Path | None:
     return None
 
 
+def _driver(library: str, build_dir: Path) -> Path | None:
+    """The library's driver, if it can load the library. ioredis is fetched on first use."""
+    prefix = _cache(_IOREDIS)
+    if library == "ioredis" and not (prefix / "node_modules").exists() and shutil.which("npm"):
+        say(f"Installing {_IOREDIS} from npm into {prefix}")
+        done = subprocess.run(["npm", "install", "--prefix", str(prefix), "--ignore-scripts",
+                               "--no-audit", "--no-fund", _IOREDIS], capture_output=True, text=True)
+        if done.returncode != 0:
+            say(f"That failed: {done.stderr.strip()[-500:]}")
+    scripts = SOURCE_DIR / "bench/drivers"
+    driver = {"hiredis": build_dir / "bin/stele-hiredis", "phpredis": scripts / "phpredis.php",
+              "ioredis": scripts / "ioredis.js", "redis-py": scripts / "redis_py.py"}[library]
+    try:
+        subprocess.run([driver, "--version"], capture_output=True, check=True,
+                       env=client_environment())
+    except (OSError, subprocess.CalledProcessError):
+        say(f"{library} is missing: {driver} --version fails")
+        return None
+    return driver
+
+
 def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
     """Those that exist. Wanted peers are fetched, and wanted programs of ours must be built."""
     programs = {name: build_dir / file for name, file in _OWN_FILES.items()
@@ -64,6 +96,8 @@ def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
                  if (found := shutil.which(program, path=search))}
     programs |= {system: peer for system in _CONDA_PEERS
                  if system in wanted and (peer := _conda_peer(system))}
+    programs |= {library: driver for library in LIBRARIES
+                 if library in wanted and (driver := _driver(library, build_dir))}
     if "libfabric-2" in wanted:
         if library := _from_conda("libfabric-2", "libfabric>=2.3,<3", "lib/libfabric.so.1"):
             programs["libfabric-2"] = library
@@ -86,14 +120,15 @@ def describe_baseline(build_dir: Path) -> str:
 
 
 def _version(program: Path) -> str:
-    done = subprocess.run([program, "--version"], capture_output=True, text=True)
+    done = subprocess.run([program, "--version"], capture_output=True, text=True,
+                          env=client_environment())
     found = re.search(r"\d+\.\d+\.\d+", done.stdout + done.stderr)
     return found[0] if found else "of unknown version"
 
 
 def versions(programs: Mapping[str, Path], systems: Collection[str]) -> str:
     names = {**SYSTEMS, "redis8": "Redis", "twemproxy": "twemproxy"}
-    listed = [name for name in ("stele", *_CONDA_PEERS, *_HOST_PROGRAMS)
+    listed = [name for name in ("stele", *_CONDA_PEERS, *_HOST_PROGRAMS, *LIBRARIES)
               if name in programs and (name in systems or name not in SYSTEMS)]
     return ", ".join(f"{names.get(name, name)} {_version(programs[name])}" for name in listed)
 

@@ -17,7 +17,9 @@ class Metric(NamedTuple):
     is_share: bool = False
 
     def show(self, value: float) -> str:
-        return f"{value:.1%}" if self.is_share else three_digits(value)
+        if not self.is_share:
+            return three_digits(value)
+        return f"{value:.2%}" if 0 < value < 0.02 else f"{value:.1%}"
 
 
 METRICS = {
@@ -28,6 +30,11 @@ METRICS = {
     "proxy_cpu_us": Metric("proxy CPU µs"),
     "server_cpu_us": Metric("server CPU µs"),
     "cpu_us": Metric("total CPU µs"),
+    "client_cpu_us": Metric("client CPU µs"),
+    "both_cpu_us": Metric("both sides' CPU µs"),
+    "both_busy": Metric("both sides' share of a core", is_share=True),
+    "ring_share": Metric("bytes on rings", is_share=True),
+    "linked_clients": Metric("clients with rings"),
     "client_busy": Metric("client busy", is_share=True),
     "one_sided": Metric("one-sided", is_share=True),
     "hit_ratio": Metric("hit ratio", is_share=True),

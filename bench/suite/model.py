@@ -1,7 +1,7 @@
 """The terms in which rows.py describes the benchmark."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 # Another build of Stele. It comes from --baseline, and is run just as "stele" is.
 BASELINE = "stele-baseline"
@@ -10,18 +10,24 @@ BASELINE = "stele-baseline"
 SYSTEMS = {
     "stele": "Stele",
     BASELINE: "baseline Stele",
+    "stele-run": "Stele under stele-run",
     "stele-near": "Stele with near cache",
     "stele-crowded": "Stele with 256 idle sessions",
     "stele-direct": "stele-server alone",
     "valkey": "Valkey",
     "redis8": "Redis 8",
+    "valkey-unix": "Valkey over a Unix socket",
     "redis": "distribution's Redis",
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", BASELINE, "stele-near", "stele-crowded")
+PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded")
 IDLE_SESSIONS = 256
 BEST = ("valkey", "redis8")
+
+# Client libraries. Each has a program in bench/drivers/ that times GETs on one connection.
+Library = Literal["hiredis", "phpredis", "ioredis", "redis-py"]
+LIBRARIES: tuple[str, ...] = get_args(Library)
 
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
 TARGET_FABRIC = "local"
@@ -104,7 +110,7 @@ class Row:
     # Where one of these fails, the run did not do what the title says, and no target is judged.
     premises: tuple[Target, ...] = ()
     # "either" follows --client. It suits loads that redis-benchmark can make.
-    client: Literal["stele-load", "redis-benchmark", "either"] = "stele-load"
+    client: Literal["stele-load", "redis-benchmark", "either", Library] = "stele-load"
     length: float = 1  # of a run, in multiples of --seconds, unless the load has a request count
     background: Load | None = None
     # Run on an emptied server before each run. It and the load use keys that no proxy has seen.
@@ -112,6 +118,8 @@ class Row:
     restart: bool = False  # every round gets fresh processes
     once: bool = False  # nothing is timed, so one round is enough
     misses_expected: bool = False
+    one_core: bool = False  # a library's driver runs on the serving CPU
+    reconnect: bool = False  # hiredis opens a connection for each request
     notes: str = ""  # the method beyond the title, for the full report
 
     @property

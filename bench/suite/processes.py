@@ -49,6 +49,11 @@ def free_port() -> int:
             return port
 
 
+def environment() -> dict[str, str]:
+    """Settings left in the caller's environment would change what is measured, unlabelled."""
+    return {name: text for name, text in os.environ.items() if not name.startswith("STELE_")}
+
+
 class Daemon:
     """A serving process. It and all its threads stay on one CPU."""
 
@@ -56,11 +61,8 @@ class Daemon:
                  env: Mapping[str, str] = {}) -> None:
         self._name = Path(str(argv[0])).name
         self._log = tempfile.TemporaryFile(dir=folder)
-        # Settings left in the caller's environment would change what is measured, unlabelled.
-        inherited = {name: text for name, text in os.environ.items()
-                     if not name.startswith("STELE_")}
         self._process = subprocess.Popen(
-            [str(word) for word in argv], env={**inherited, **env}, cwd=folder,
+            [str(word) for word in argv], env={**environment(), **env}, cwd=folder,
             stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
             preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
 

@@ -19,12 +19,15 @@ _KEY = """### Key
   sharper measure.
 - Stele is a server and a one-thread proxy, with the default lease, checksums on and the near cache
   off. "With near cache" has it at its default size. "Alone" is reached directly, as the peers are.
+- Under stele-run, the client is started through it and connects to the proxy's TCP port. Bytes on
+  rings is the share of the requests' and replies' bytes that the proxy says bypassed the socket.
+- Total CPU is the proxy's and the server's. Both sides' adds the client's. All include spinning.
 - twemproxy is the sidecar peer. Its mbuf size suits the values: 2 KB, 16 KB or 256 KB.
 - The responder reads requests and writes canned replies. It is the ceiling for this client and
   kernel, so no server gets far beyond its ratio in the table of targets.
-- Best is the better of Valkey and Redis 8, figure by figure. Targets apply to the local fabric and
-  to the counts; other fabrics show their ratio with no verdict. A ratio that is within the spread
-  of its target can fall on either side of it."""
+- Best is the better of Valkey and Redis 8 over TCP, figure by figure. Targets apply to the local
+  fabric and to the counts; other fabrics show their ratio with no verdict. A ratio that is within
+  the spread of its target can fall on either side of it."""
 
 
 def table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: int) -> str:
@@ -58,7 +61,7 @@ def _describe(target: Target) -> str:
     metric = METRICS[target.metric]
     if target.peers:
         peer = "best" if target.peers == BEST else SYSTEMS[target.peers[0]].split()[0]
-        name, bound = metric.heading.removesuffix(" µs"), f"{target.bound:g}× {peer}"
+        name, bound = metric.heading.removesuffix(" µs"), f"{target.bound:.3g}× {peer}"
     else:
         name, bound = metric.heading, f"{target.bound:{'.0%' if metric.is_share else 'g'}}"
     subject = "" if target.system == "stele" else f"{SYSTEMS[target.system]}: "

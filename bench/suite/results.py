@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -53,6 +53,11 @@ class Block:
     def lines_of(self, *systems: str) -> list[Line]:
         return [line for line in self.lines if line.system in systems]
 
+    def medians_beside(self, line: Line, systems: Sequence[str], metric: str) -> list[float]:
+        """Those of these systems, on the line's own fabric where they have one."""
+        return [median for peer in self.lines_of(*systems) if peer.fabric in ("", line.fabric)
+                if (median := peer.median(metric)) is not None]
+
 
 @dataclass(frozen=True)
 class Run:
@@ -76,6 +81,11 @@ class Run:
                 for block in run["blocks"]])
         except (ValueError, KeyError, TypeError) as error:
             raise BenchError(f"{path} is not a result file of bench/run: {error!r}") from error
+
+
+def only(runs: Sequence[Run], rows: Collection[str]) -> list[Run]:
+    return [Run(run.conditions, run.caveat, blocks) for run in runs
+            if (blocks := [block for block in run.blocks if block.row in rows])]
 
 
 def latest(runs: Sequence[Run]) -> list[Run]:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from .model import BEST, Load, Row, Stage, Target
+from .model import BEST, Library, Load, Row, Stage, Target
 
 _SMALL = Load(keys=100_000, value_bytes=256, clients=50, pipeline=16)
+_ONE = replace(_SMALL, clients=1, pipeline=1)
 _MEDIUM = Load(keys=1000, value_bytes=64 << 10, clients=8)
 _LARGE = Load(keys=50, value_bytes=4 << 20, clients=4)
 _TYPICAL = Load(keys=1_000_000, value_bytes=273, clients=50, zipf=1.2, reads=0.93, ttl_seconds=3600)
@@ -34,6 +35,7 @@ _WRITERS = ("stele", "stele-direct", *BEST, "redis", "twemproxy", "responder")
 _LATENCY = ("p50_us", "p99_us", "p999_us")
 _WRITE_METRICS = ("rate", *_LATENCY, "proxy_cpu_us", "server_cpu_us", "cpu_us", "client_busy")
 _READ_METRICS = (*_WRITE_METRICS, "one_sided")
+_RUN_METRICS = ("rate", "p50_us", "p99_us", "client_cpu_us", "cpu_us", "both_cpu_us", "ring_share")
 
 
 def _warm(*loads: Load) -> Stage:
@@ -97,6 +99,30 @@ def _count(name: str, title: str, load: Load, system: str, *targets: Target,
                      "rings a doorbell for each read, however they are posted.")
 
 
+def _run(name: str, title: str, load: Load, *targets: Target) -> Row:
+    return Row(name, f"Warm GET under stele-run, {title}", _warm(load), load,
+               ("stele", "stele-run", *BEST, "valkey-unix"), _RUN_METRICS,
+               tuple(replace(target, system="stele-run") for target in targets), client="either",
+               length=1.5, notes="Each round's connections are new, so they start on the socket, "
+                                 "and the client's CPU includes its start.")
+
+
+def _library(library: Library, times_lower: float) -> Row:
+    return replace(_run(f"run-{library}", "256 B, one client", _ONE,
+                        Target("p50_us", "≤", 1 / times_lower, BEST)),
+                   client=library, notes=_DRIVER_NOTES)
+
+
+def _harmless(name: str, title: str, load: Load = _ONE, notes: str = "") -> Row:
+    """Work on which spinning or setting up rings could cost more than it saves."""
+    return replace(_run(name, f"256 B, {title}", load, Target("p50_us", "≤", 1.1, ("stele",)),
+                        Target("both_cpu_us", "≤", 1.3, ("stele",))),
+                   stage=_warm(_ONE), systems=("stele", "stele-run"), client="hiredis",
+                   notes=f"{_DRIVER_NOTES} {notes}".strip())
+
+
+_DRIVER_NOTES = ("Keys are drawn uniformly from 100k, and every value is checked. Nothing is "
+                 "counted until the client has started and warmed up.")
 _SMALL_TITLE = "256 B, 100k keys, 50 clients, pipeline 16"
 _MEDIUM_TITLE = "64 KB, 1,000 keys, 8 clients"
 _LARGE_TITLE = "4 MB, 50 keys, 4 clients"
@@ -111,12 +137,37 @@ _FRAGMENTED = replace(_warm(_PROBE), maxmemory="128mb", fill=(
 _FEW_KEYS = Stage(fill=(replace(_SMALL, keys=500).sweep(reads=0),),
                   warm=(replace(_SMALL, keys=500, prefix="other:").sweep(reads=1),))
 
+RUN_ROWS = {row.name: row for row in (
+    _library("hiredis", 8),
+    _library("phpredis", 6),
+    _library("ioredis", 3),
+    _library("redis-py", 2.5),
+    replace(_run("run-benchmark", "256 B, `redis-benchmark -c 1`", _ONE,
+                 Target("rate", "≥", 3, BEST)), client="redis-benchmark"),
+    _run("run-64k", _MEDIUM_TITLE, _MEDIUM, Target("rate", "≥", 1.3, BEST)),
+    _run("run-4m", _LARGE_TITLE, _LARGE, Target("rate", "≥", 1, BEST)),
+    _harmless("run-paced", "1,000 a second", replace(_ONE, rate=1000),
+              "The client sleeps between requests, and latency counts from when it sends."),
+    replace(_harmless("run-one-core", "with client, proxy and server on one core"), one_core=True),
+    # A longer run would use up the ports, which linger in TIME_WAIT.
+    replace(_harmless("run-connect", "a new connection for each request",
+                      notes="Latency includes connecting, and closing the connection before."),
+            reconnect=True, length=0.75),
+    # At this pace, the only GET is the one with which every run ends.
+    replace(_harmless("run-idle", "", replace(_ONE, rate=1e-6)),
+            title="An idle connection under stele-run", metrics=("both_busy", "linked_clients"),
+            targets=(Target("both_busy", "≤", 0.01, system="stele-run"),),
+            premises=(Target("linked_clients", ">", 0),),
+            notes="The client warms up, sleeps for the whole run, and then makes one GET. The "
+                  "verdict is void if the connection had no rings when it fell idle."),
+)}
+
 ROWS = {row.name: row for row in (
     _get("get-256", _SMALL_TITLE, _SMALL,
          Target("cpu_us", "≤", 0.75, BEST), Target("rate", "≥", 2, _TWEMPROXY)),
     # redis-benchmark counts latency in steps of 8 µs, too coarse for this row.
-    replace(_get("get-one", "256 B, one client", replace(_SMALL, clients=1, pipeline=1),
-                 Target("p50_us", "≤", 1.05, BEST)), client="stele-load"),
+    replace(_get("get-one", "256 B, one client", _ONE, Target("p50_us", "≤", 1.05, BEST)),
+            client="stele-load"),
     _get("get-64k", _MEDIUM_TITLE, _MEDIUM,
          Target("cpu_us", "≤", 1, BEST), Target("rate", "≥", 1.5, _TWEMPROXY)),
     _get("get-4m", _LARGE_TITLE, _LARGE, Target("cpu_us", "≤", 1.25, BEST),
@@ -185,6 +236,7 @@ ROWS = {row.name: row for row in (
         notes=_PLAIN_NOTES),
     Row("plain-get", "`redis-benchmark -t get` with its default clients, size and key", Stage(),
         _PLAIN, ("stele", "redis"), _READ_METRICS, client="redis-benchmark", notes=_PLAIN_NOTES),
+    *RUN_ROWS.values(),
     _count("count-reads", "warm GET, 256 B, one client, pipeline 16", replace(_SMALL, keys=4096),
            "stele", Target("reads_per_get", "=", 1), Target("doorbells_per_batch", "=", 1)),
     _count("count-miss", "GET of a missing key, one client",

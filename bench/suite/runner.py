@@ -4,16 +4,20 @@ import os
 import resource
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import groupby
+from pathlib import Path
 
 from . import BenchError, clients, say
 from .clients import Outcome
 from .metrics import METRICS
-from .model import PROXIED, SYSTEMS, Load, Row
+from .model import LIBRARIES, PROXIED, SYSTEMS, Load, Row
 from .results import Block, Line, Sample, label
 from .systems import Deployment, Entrant, Site
+
+# Enough for Node.js to compile its hot paths. A trial makes fewer, but enough to get rings.
+_WARM_UPS, _MIN_WARM_UPS = 5000, 200
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class Runner:
     def _obstacle(self, row: Row) -> str:
         if self._site.remotes and (row.stage.fake_device or "overhead_bytes" in row.metrics):
             return "it needs a freshly started server on this host"
+        if self._site.remotes and row.one_core:
+            return "it needs the server on this host"
         if row.stage.fake_device and "fake-efa" not in self._site.programs:
             return "the fake EFA device is not built"
         if self._client(row) not in self._site.programs:
@@ -71,6 +77,7 @@ class Runner:
         per_system = {"stele-direct": fabrics[:1], **dict.fromkeys(PROXIED, fabrics)}
         return [Entrant(system, fabric) for system in SYSTEMS
                 if system in row.all_systems and system in self._plan.systems
+                and (system != "valkey-unix" or self._client(row) != "stele-load")  # TCP only
                 and not self._site.lacks(system) for fabric in per_system.get(system, [""])]
 
     def _set_stage(self, row: Row, stage: ExitStack) -> list[Deployment]:
@@ -100,7 +107,7 @@ class Runner:
             if row.restart or not deployments:
                 stage.close()
                 deployments[:] = self._set_stage(row, stage)
-            if round_number == 0 and not row.load.requests and not row.restart:
+            if not (round_number or row.load.requests or row.restart or row.client in LIBRARIES):
                 for deployment in deployments:
                     with _blaming(deployment):
                         self._rehearse(row, deployment)
@@ -115,22 +122,40 @@ class Runner:
             Line(deployment.entrant.system, deployment.fabric_in_use or deployment.entrant.fabric,
                  samples[deployment.entrant]) for deployment in deployments])
 
-    def _drive(self, deployment: Deployment, *loads: Load) -> list[Outcome]:
+    def _drive(self, deployment: Deployment, *loads: Load,
+               launcher: Sequence[Path] = ()) -> list[Outcome]:
         return clients.stele_load(self._site.programs["stele-load"], deployment.endpoints,
-                                  *(load.scaled(self._plan.scale) for load in loads))
+                                  *(load.scaled(self._plan.scale) for load in loads),
+                                  launcher=launcher)
 
     def _run_load(self, row: Row, deployment: Deployment, load: Load,
                   seconds: float) -> list[Outcome]:
         if self._client(row) == "redis-benchmark":
             outcomes = [clients.redis_benchmark(
-                self._site.programs["redis-benchmark"], deployment.endpoints[0],
-                load.scaled(self._plan.scale), seconds, self._rates[deployment.entrant])]
+                self._site.programs["redis-benchmark"],
+                deployment.unix_socket or deployment.endpoints[0], load.scaled(self._plan.scale),
+                seconds, self._rates[deployment.entrant], deployment.launcher)]
         else:
             beside = [replace(row.background, seed=load.seed)] if row.background else []
             outcomes = self._drive(
-                deployment, replace(load, seconds=0 if load.requests else seconds), *beside)
+                deployment, replace(load, seconds=0 if load.requests else seconds), *beside,
+                launcher=deployment.launcher)
         self._rates[deployment.entrant] = outcomes[0].rate
         return outcomes
+
+    def _ready_client(self, row: Row, deployment: Deployment,
+                      load: Load) -> AbstractContextManager[Callable[[], list[Outcome]]]:
+        """Gives the call that makes the timed run."""
+        seconds, cpus = self._plan.seconds * row.length, self._site.cpus
+        if row.client not in LIBRARIES:
+            return nullcontext(lambda: self._run_load(row, deployment, load, seconds))
+        return clients.warm_driver(
+            [*deployment.launcher, self._site.programs[row.client]],
+            deployment.unix_socket or deployment.endpoints[0],
+            replace(load.scaled(self._plan.scale), seconds=seconds),
+            deployment.server.call("GET", clients.FIRST_KEY),  # a fill gives all keys one value
+            warm_ups=max(round(_WARM_UPS * self._plan.scale), _MIN_WARM_UPS),
+            reconnect=row.reconnect, cpu=cpus.serving if row.one_core else cpus.client)
 
     def _rehearse(self, row: Row, deployment: Deployment) -> None:
         """A run of a third of the length, thrown away. It also finds redis-benchmark's count."""
@@ -149,13 +174,15 @@ class Runner:
         weigh = "overhead_bytes" in row.metrics
         resident_before = deployment.resident_bytes() if weigh else 0
 
-        # The INFO calls stay outside the window in which CPU time is counted.
-        counters_before = deployment.counters()
-        meters_before, client_before = deployment.meters(), _client_cpu_seconds()
-        began = time.monotonic()
-        outcome, *background = self._run_load(row, deployment, load,
-                                              self._plan.seconds * row.length)
-        client_busy = (_client_cpu_seconds() - client_before) / (time.monotonic() - began)
+        with self._ready_client(row, deployment, load) as run:
+            # The INFO calls stay outside the window in which CPU time is counted.
+            counters_before, linked_clients = deployment.counters(), deployment.linked_clients()
+            meters_before, client_before = deployment.meters(), _client_cpu_seconds()
+            began = time.monotonic()
+            outcome, *background = run()
+        client_seconds, window = _client_cpu_seconds() - client_before, time.monotonic() - began
+        if outcome.cpu_seconds is not None:
+            client_seconds, window = outcome.cpu_seconds, outcome.seconds
         server_us, proxy_us = ((after - before) * 1e6 / outcome.requests
                                for before, after in zip(meters_before, deployment.meters()))
         counts = {name: count - counters_before[name]
@@ -163,10 +190,14 @@ class Runner:
         if not row.misses_expected and (outcome.hits < outcome.gets or counts.get("misses")):
             raise BenchError("some GETs found no value")
 
+        client_us = client_seconds * 1e6 / outcome.requests
+        both_us = client_us + proxy_us + server_us
         sample: Sample = {
             "requests": outcome.requests, "seconds": outcome.seconds, "rate": outcome.rate,
             "p50_us": outcome.p50_us, "p99_us": outcome.p99_us, "p999_us": outcome.p999_us,
-            "server_cpu_us": server_us, "cpu_us": server_us + proxy_us, "client_busy": client_busy,
+            "server_cpu_us": server_us, "cpu_us": server_us + proxy_us, "client_cpu_us": client_us,
+            "both_cpu_us": both_us, "client_busy": client_seconds / window,
+            "both_busy": both_us * outcome.requests / 1e6 / window,
             **{name: count for name, count in counts.items() if count}}
         if deployment.endpoints[0] != deployment.server:
             sample["proxy_cpu_us"] = proxy_us
@@ -180,7 +211,16 @@ class Runner:
             sample["growth_bytes"] = (beyond - resident_before) / outcome.requests
         if deployment.entrant.system in PROXIED:
             sample.update(_stele_shares(counts, [outcome, *background]))
+        if deployment.launcher:
+            on_rings = counts.get("bypass_input_bytes", 0) + counts.get("bypass_output_bytes", 0)
+            sample["ring_share"] = on_rings / (outcome.gets * _wire_bytes_per_get(load))
+            sample["linked_clients"] = linked_clients
         return sample
+
+
+def _wire_bytes_per_get(load: Load) -> int:
+    framing = f"*2\r\n$3\r\nGET\r\n${load.key_bytes}\r\n\r\n${load.value_bytes}\r\n\r\n"
+    return len(framing) + load.key_bytes + load.value_bytes
 
 
 def _stele_shares(counts: dict[str, int], outcomes: Sequence[Outcome]) -> Sample:

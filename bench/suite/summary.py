@@ -4,8 +4,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from . import BenchError
 from .metrics import METRICS, three_digits
-from .model import BEST, FABRIC_NOTES, SYSTEMS
+from .model import BEST, FABRIC_NOTES, LIBRARIES, SYSTEMS
 from .report import caveats, table
 from .results import Block, Line, Run
 from .rows import ROWS
@@ -48,10 +49,21 @@ _COUNTS = ((Work("Reads for a warm GET", "count-reads"), "reads_per_get"),
            (Work("Round trips for a first GET", "count-first"), "doorbells_per_batch"),
            (Work("Doorbells for 16 pipelined GETs", "count-reads"), "doorbells_per_batch"),
            (Work("Bytes read for a near-cache hit", "count-near", "stele-near"), "bytes_per_get"))
+_AGAINST_PEERS = (
+    *((Work(f"{library}, 256 B: median µs", f"run-{library}", "stele-run"), "p50_us")
+      for library in LIBRARIES),
+    (Work("`redis-benchmark -c 1`, 256 B: GETs a second", "run-benchmark", "stele-run"), "rate"),
+    (Work("64 KB, 8 clients: GETs a second", "run-64k", "stele-run"), "rate"),
+    (Work("4 MB, 4 clients: GETs a second", "run-4m", "stele-run"), "rate"))
+_AGAINST_ITSELF = (Work("1,000 GETs a second", "run-paced", "stele-run"),
+                   Work("Everything on one core", "run-one-core", "stele-run"),
+                   Work("A new connection for each GET", "run-connect", "stele-run"))
+_IDLE = Work("An idle connection that has rings", "run-idle", "stele-run")
 
 _TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs",
                   "server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
 _TAIL_COLUMNS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "p999_us": "p99.9, µs"}
+_SIDE_COLUMNS = {"client_cpu_us": "Client CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
 _MORE_IS_BETTER = ("rate", "hit_ratio")
 
 
@@ -68,7 +80,7 @@ def _by_fabric(blocks: Sequence[Block], work: Work) -> dict[str, Measured]:
             for line in block.lines_of(work.system)}
 
 
-def _comparison(measured: Measured, metric: str) -> str:
+def _comparison(measured: Measured, metric: str, against: Sequence[str] = BEST) -> str:
     """The larger figure over the smaller, so that a loss is as big a number as an equal win."""
     line, block = measured
     own, show = line.median(metric), METRICS[metric].show
@@ -76,9 +88,8 @@ def _comparison(measured: Measured, metric: str) -> str:
         return ""
     if not premises_hold(line, block):
         return "the background work fell short"
-    peers = [median for peer in block.lines_of(*BEST)
-             if (median := peer.median(metric)) is not None]
-    if len(peers) < len(set(BEST) & set(ROWS[block.row].systems)):
+    peers = block.medians_beside(line, against, metric)
+    if len(peers) < len(set(against) & set(ROWS[block.row].systems)):
         return f"{show(own)} (a peer is missing)"
     more_is_better = metric in _MORE_IS_BETTER
     peer = max(peers) if more_is_better else min(peers)
@@ -182,3 +193,48 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
         if any(contents):
             parts += [f"### {heading}", *filter(None, contents)]
     return "\n\n".join(parts) + "\n"
+
+
+def _figure_of(system: str, measured: Measured, metric: str) -> str:
+    medians = measured.block.medians_beside(measured.line, [system], metric)
+    return METRICS[metric].show(medians[0]) if medians else ""
+
+
+def _idle(measured: Measured) -> str:
+    if not premises_hold(*measured):
+        return "The idle connection had no rings, so their cost is not known."
+    without = _figure_of("stele", measured, "both_busy")
+    return (f"{_IDLE.words} costs client, proxy and server together "
+            f"{_figure_of('stele-run', measured, 'both_busy')} of a core"
+            + (f", against {without} without `stele-run`." if without else "."))
+
+
+def stele_run_markdown(runs: Sequence[Run]) -> str:
+    """The run rows, on the first fabric that they were measured on."""
+    blocks = [block for run in runs for block in run.blocks]
+    fabric = next((line.fabric for block in blocks for line in block.lines_of("stele-run")), None)
+    if fabric is None:
+        raise BenchError("the run rows have no figures for stele-run")
+    against_peers = _table(
+        ["Warm GET", "Under `stele-run`", "Stele without it", "Valkey, Unix socket",
+         *_SIDE_COLUMNS.values(), "Bytes on rings"],
+        [[work.words, _comparison(measured, metric),
+          *(_figure_of(system, measured, metric) for system in ("stele", "valkey-unix")),
+          *(_comparison(measured, side) for side in _SIDE_COLUMNS),
+          _figure_of("stele-run", measured, "ring_share")]
+         for work, metric in _AGAINST_PEERS if (measured := _by_fabric(blocks, work).get(fabric))])
+    columns = {"p50_us": "Median, µs", **_SIDE_COLUMNS, "both_cpu_us": "Both sides' CPU, µs"}
+    against_itself = _table(
+        ["hiredis, 256 B, against Stele without `stele-run`", *columns.values(), "Bytes on rings"],
+        [[words, *(_comparison(measured, metric, ["stele"]) for metric in columns),
+          _figure_of("stele-run", measured, "ring_share")]
+         for words, measured in _on(fabric, blocks, _AGAINST_ITSELF).items()])
+    return "\n\n".join(filter(None, [
+        *caveats(runs),
+        f"The fabric is {_named(fabric)}.\n"
+        "A cell gives how many times better or worse Stele under `stele-run` is, then its figure "
+        "and the peer's.\nUnless a table names another, the peer is the better of "
+        f"{' and '.join(SYSTEMS[name] for name in BEST)} over loopback TCP,\n"
+        "with the same client, figure by figure. CPU is for each GET, and includes spinning.",
+        against_peers, against_itself, *map(_idle, _on(fabric, blocks, [_IDLE]).values()),
+        *_conditions(runs)])) + "\n"

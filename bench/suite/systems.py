@@ -14,6 +14,7 @@ from .resp import Address, password
 
 _LOOPBACK = "127.0.0.1"
 _START_SECONDS = 30
+_COUNTER_PREFIXES = ("fallback_", "fabric_", "bypass_input_", "bypass_output_", "bypass_refused")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Site:
         server = server_of(system)
         if self.remotes and server not in self.remotes:
             return f"no remote {server} was given"
-        needed = ["twemproxy"] * (system == "twemproxy") + [server] * (not self.remotes)
+        if self.remotes and system == "valkey-unix":
+            return "the servers are remote"
+        needed = [system] * (system in ("twemproxy", "stele-run")) + [server] * (not self.remotes)
         return next((f"{name} is not installed" for name in needed if name not in self.programs),
                     None)
 
@@ -38,7 +41,9 @@ class Site:
 def server_of(system: str) -> str:
     if system == BASELINE:
         return system
-    return "stele" if system.startswith("stele") else "valkey" if system == "twemproxy" else system
+    if system in ("twemproxy", "valkey-unix"):
+        return "valkey"
+    return "stele" if system.startswith("stele") else system
 
 
 class Entrant(NamedTuple):
@@ -67,6 +72,10 @@ class Deployment:
         self._site = site
         self._cleanup = cleanup
         self._daemons: list[Daemon] = []
+
+        # What a measured client is started through, and where it connects instead of TCP.
+        self.launcher = [site.programs["stele-run"]] if entrant.system == "stele-run" else []
+        self.unix_socket = site.folder / "valkey.sock" if entrant.system == "valkey-unix" else None
 
         self._local_server: Daemon | None = None
         if site.remotes:
@@ -136,9 +145,14 @@ class Deployment:
             if self._stage.fake_device:
                 info |= self._device_counts(proxy.port)
             for name, text in info.items():
-                if name.endswith(("_gets", "_reads")) or name.startswith(("fallback_", "fabric_")):
+                if name.endswith(("_gets", "_reads")) or name.startswith(_COUNTER_PREFIXES):
                     totals[name] = totals.get(name, 0) + int(text)
         return totals
+
+    def linked_clients(self) -> int:
+        """The connections that have rings now."""
+        return sum(int(proxy.info("stele").get("bypass_clients", 0))
+                   for proxy in self._stele_proxies)
 
     def resident_bytes(self) -> int:
         """Of the server alone."""
@@ -189,8 +203,9 @@ class Deployment:
             return self._spawn_stele(name, port, *limits)
         if name == "responder":
             return self._spawn(self._site.programs[name], port, value_bytes)
+        unix = ("--unixsocket", self.unix_socket) if self.unix_socket else ()
         return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *limits,
-                           "--save", "", "--appendonly", "no", "--requirepass", password())
+                           "--save", "", "--appendonly", "no", "--requirepass", password(), *unix)
 
     def _borrow_remote_server(self) -> None:
         """The runner has made sure that it started out empty. It is left as it was found."""

@@ -28,8 +28,7 @@ def _figure(target: Target, line: Line, block: Block) -> float | None:
     own = line.median(target.metric)
     if own is None or not target.peers:
         return own
-    peers = [median for peer in block.lines if peer.system in target.peers
-             if (median := peer.median(target.metric)) is not None]
+    peers = block.medians_beside(line, target.peers, target.metric)
     # Beating the one peer that is present says nothing about the better of two.
     if len(peers) < len(target.peers):
         return None

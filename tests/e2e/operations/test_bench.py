@@ -12,18 +12,20 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab, program
+from harness.cache import node_modules
 
 Done = subprocess.CompletedProcess[str]
 
 
-def bench(lab: Lab, *flags: str | Path, password: str = "") -> Done:
+def bench(lab: Lab, *flags: str | Path, password: str = "", cache: Path | None = None) -> Done:
     return lab.run(sys.executable, SOURCE_DIR / "bench/run", *flags,
-                   env={"REDISCLI_AUTH": password})
+                   env={"REDISCLI_AUTH": password} | (
+                       {"XDG_CACHE_HOME": str(cache)} if cache else {}))
 
 
-def trial(lab: Lab, *flags: str, password: str = "") -> Done:
+def trial(lab: Lab, *flags: str, password: str = "", cache: Path | None = None) -> Done:
     return bench(lab, "--build-dir", BUILD_DIR, "--json", "run.json", "--rounds", "1",
-                 "--seconds", "0.02", "--scale", "0.002", *flags, password=password)
+                 "--seconds", "0.02", "--scale", "0.002", *flags, password=password, cache=cache)
 
 
 def samples(lab: Lab) -> dict[tuple[str, str], dict[str, float]]:
@@ -57,7 +59,8 @@ def saved(lab: Lab, name: str, row: str, lines: dict[str, list[dict[str, float]]
 def published(lab: Lab, *files: Path) -> str:
     """What --publish makes of these results."""
     page = lab.folder / "benchmarks.md"
-    page.write_text("<!-- results: begin -->\n<!-- results: end -->\n")
+    page.write_text("<!-- results: begin -->\n<!-- results: end -->\n"
+                    "<!-- stele-run: begin -->\n<!-- stele-run: end -->\n")
     done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
     assert done.returncode == 0, done.stderr
     return page.read_text()
@@ -187,6 +190,89 @@ def test_a_baseline_that_cannot_be_compared_is_refused(lab: Lab, flags: list[str
                                                        complaint: str) -> None:
     done = trial(lab, *flags)
     assert done.returncode == 1 and complaint in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("library", ["hiredis", "phpredis", "ioredis", "redis-py"])
+def test_a_library_is_timed_over_tcp_and_a_unix_socket(lab: Lab, library: str) -> None:
+    # The distribution's Redis stands in for Valkey, so that the benchmark fetches nothing.
+    valkey = lab.folder / "stele-bench/valkey/bin/valkey-server"
+    valkey.parent.mkdir(parents=True)
+    valkey.write_text('#!/bin/sh\nexec redis-server "$@"\n')
+    valkey.chmod(0o755)
+    if library == "ioredis":
+        (lab.folder / "stele-bench/ioredis@6.2.0").symlink_to(node_modules("ioredis@6.2.0").parent)
+        if int(lab.run("node", "--version").stdout.lstrip("v").partition(".")[0]) < 20:
+            pytest.skip("ioredis needs Node.js 20")
+    row = f"run-{library}"
+    done = trial(lab, "--rows", row, "--systems", "stele,valkey-unix", password="secret",
+                 cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    found = samples(lab)
+    assert set(found) == {(row, "stele"), (row, "valkey-unix")}, done.stderr
+    stele = found[row, "stele"]
+    # The proxy's counts, like its CPU, leave out the warm-up.
+    assert stele.get("one_sided_gets", 0) + stele.get("fallback_gets", 0) == stele["requests"]
+    assert all(sample["client_cpu_us"] > 0 and sample["p50_us"] > 0 for sample in found.values())
+    assert re.search(rf"{library} \d+\.\d+", done.stdout)
+
+
+@pytest.mark.parametrize("driver", ["stele-hiredis", "phpredis.php", "redis_py.py"])
+def test_a_driver_fails_on_a_wrong_value(lab: Lab, driver: str) -> None:
+    server = lab.server(fabric=NONE)
+    with server.connect() as client:
+        assert client("SET", "key:000000000000", "other") == "OK"
+    path = SOURCE_DIR / "bench/drivers" / driver if "." in driver else program(driver)
+    done = lab.run(path, server.ip, server.port, 1, "value", 0, 0, 0, 0)
+    assert done.returncode != 0 and "unexpected reply" in done.stdout + done.stderr
+
+
+def test_a_client_that_stays_on_the_socket_is_shown(lab: Lab) -> None:
+    (lab.folder / "other/bin").mkdir(parents=True)
+    for name in "stele-server", "stele-proxy", "stele-load", "stele-hiredis":
+        (lab.folder / "other/bin" / name).symlink_to(program(name))
+    launcher = lab.folder / "other/bin/stele-run"
+    launcher.write_text('#!/bin/sh\nbasename "$1" >>"$0.ran"\nexec "$@"\n')
+    launcher.chmod(0o755)
+    rows = "run-benchmark", "run-paced", "run-one-core", "run-connect", "run-idle"
+    done = trial(lab, "--build-dir", "other", "--rows", ",".join(rows),
+                 "--systems", "stele,stele-run")
+    assert done.returncode == 0, done.stderr
+    launched = launcher.with_suffix(".ran").read_text().split()
+    assert launched.count("stele-hiredis") == 4 and "redis-benchmark" in launched
+    found = samples(lab)
+    assert [found[row, "stele-run"]["ring_share"] for row in rows] == [0] * len(rows)
+    assert found["run-idle", "stele-run"]["requests"] == 1
+    assert [row[2] for row in table_rows(done.stdout, "Targets") if row[0] == "run-idle"] == [
+        "void"]
+    page = published(lab, lab.folder / "run.json")
+    assert page.count("| 0.0% ") == 4 and "The idle connection had no rings" in page
+
+
+def test_stele_run_is_judged_and_published_apart_from_the_other_rows(lab: Lab) -> None:
+    files = (
+        saved(lab, "library.json", "run-hiredis", {
+            "stele local": [{"p50_us": 41}], "stele-run local": [{"p50_us": 5, "ring_share": 0.9}],
+            "valkey": [{"p50_us": 44}], "redis8": [{"p50_us": 40}],
+            "valkey-unix": [{"p50_us": 20}]}),
+        saved(lab, "paced.json", "run-paced", {
+            "stele local": [{"both_cpu_us": 10}], "stele tcp": [{"both_cpu_us": 1}],
+            "stele-run local": [{"both_cpu_us": 14}]}),
+        saved(lab, "idle.json", "run-idle", {
+            "stele-run local": [{"both_busy": 0.0012, "linked_clients": 1}]}))
+    table = {target.partition(": ")[2]: cells[:2]
+             for target, cells in verdicts(bench(lab, "--show", *files).stdout).items()}
+    assert table["p50 ≤ 0.125× best"] == ["met", "0.125×"]
+    assert table["both sides' CPU ≤ 1.3× Stele"] == ["missed", "1.40×"]
+    assert table["both sides' share of a core ≤ 1%"] == ["met", "0.12%"]
+
+    before = published(lab, saved(lab, "get.json", "get-256", {
+        "stele local": [{"rate": 1, "cpu_us": 1}]}))
+    done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
+    assert done.returncode == 0, done.stderr
+    kept, _, added = (lab.folder / "benchmarks.md").read_text().partition("<!-- stele-run: begin")
+    assert before.startswith(kept) and "Warm GET" in kept
+    assert re.search(r"8.00× better: 5.00 vs 40.0 \| 41.0 +\| 20.0 .* 90.0%", added)
+    assert "**1.40× worse**: 14.0 vs 10.0" in added and "0.12% of a core" in added
 
 
 def test_remote_servers_are_left_as_they_were_found(lab: Lab) -> None:
