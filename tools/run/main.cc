@@ -7,13 +7,16 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/version.h"
+#include "tools/run/check.h"
 #include "tools/run/preload.h"
 
 namespace stele::run {
 namespace {
 
+constexpr int kRuledOut = 1;
 // As env(1) has them.
 constexpr int kOwnFailure = 125;
 constexpr int kCannotRun = 126;
@@ -43,6 +46,7 @@ int become(char** command) {
 
 // `words` ends with a null pointer.
 int launch(char** words) {
+  bool checking = false;
   while (*words != nullptr && **words == '-') {
     const std::string_view option = *words++;
     if (option == "--") break;
@@ -54,11 +58,20 @@ int launch(char** words) {
       std::printf("stele-run %s\n", std::string(kVersion).c_str());
       return 0;
     }
-    throw std::runtime_error("unknown option " + std::string(option) + "; see --help");
+    if (option != "--check") {
+      throw std::runtime_error("unknown option " + std::string(option) + "; see --help");
+    }
+    checking = true;
   }
   if (*words == nullptr) throw std::runtime_error("no command is given; see --help");
 
   add_to_preload(find_library());
+  if (checking) {
+    std::vector<std::string> command;
+    for (char** word = words; *word != nullptr; ++word) command.emplace_back(*word);
+    if (!check(command)) return kRuledOut;
+    setenv("STELE_RUN_LOG", "1", 1);
+  }
   return become(words);
 }
 
