@@ -18,6 +18,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import FABRICS, LOCAL, Fabric, Lab, Node, Stack, pace  # noqa: E402
 from harness.fabrics import DEFAULT_FABRICS  # noqa: E402
+from harness.rings import RingTally  # noqa: E402
 from harness.shared import FAILED, LABS, Shared  # noqa: E402
 
 
@@ -28,12 +29,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                      help="stretch deadlines and leases, and shrink counts, by this factor")
     parser.addoption("--bind-address", default="127.0.0.1", metavar="IP",
                      help="where servers and proxies listen; verbs needs its device's address")
+    parser.addoption("--under-stele-run", action="store_true",
+                     help="pytest was started by stele-run: fail unless the rings carry bytes "
+                          "for each test file")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if unknown := set(config.getoption("fabrics").split(",")) - set(FABRICS):
         raise pytest.UsageError(f"unknown fabric: {', '.join(sorted(unknown))}")
     pace.set_slowdown(config.getoption("slow"))
+    if config.getoption("under_stele_run"):
+        config.pluginmanager.register(RingTally())
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 

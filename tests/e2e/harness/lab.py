@@ -17,6 +17,7 @@ from .process import Process, command_line, inherited_environment, sanitizer_rep
 
 SOURCE_DIR = Path(__file__).resolve().parents[3]
 BUILD_DIR = Path(os.environ.get("STELE_BUILD_DIR") or SOURCE_DIR / "build").resolve()
+PRELOAD_LIBRARY = Path("lib/stele/libstele-preload.so")  # within a build or an install
 
 Flag = str | int | Path
 Env = Mapping[str, str] | None

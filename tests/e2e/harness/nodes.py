@@ -14,6 +14,8 @@ from .resp import Client, Info, Word
 
 
 class Node(Process):
+    _PRELOADED = False  # stele-run is for applications
+
     def __init__(self, argv: Sequence[str], log_path: Path, env: Mapping[str, str], ip: str,
                  port: int, password: str | None = None, host: Host | None = None) -> None:
         super().__init__(argv, log_path, env, host.prefix if host else ())

@@ -25,9 +25,16 @@ def command_line(argv: Sequence[str], env: Mapping[str, str], prefix: Sequence[s
     return [*prefix, "setpriv", "--pdeathsig", "KILL", "env", *settings, *argv]
 
 
-def inherited_environment() -> dict[str, str]:
-    """Ours, without the variables that would change the programs' settings."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("STELE_")}
+def inherited_environment(preloaded: bool = True) -> dict[str, str]:
+    """Ours, without the variables that would change the programs' settings.
+
+    If the tests run under stele-run, so does a child that is `preloaded`.
+    """
+    env = {name: value for name, value in os.environ.items()
+           if not name.startswith("STELE_") or name == "STELE_RUN_AFTER"}
+    if not preloaded:
+        env.pop("LD_PRELOAD", None)
+    return env
 
 
 class Process:
@@ -35,6 +42,8 @@ class Process:
 
     The process dies with the thread that started it, so start it from the test's own thread.
     """
+
+    _PRELOADED = True
 
     def __init__(self, argv: Sequence[str], log_path: Path, env: Mapping[str, str],
                  prefix: Sequence[str] = ()) -> None:
@@ -67,8 +76,9 @@ class Process:
         assert self._child is None, f"{self.name} is running already"
         with self._log_path.open("ab") as log:
             self._child = subprocess.Popen(
-                command_line(self.argv, self.env, self._prefix), env=inherited_environment(),
-                stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self._log_path.parent)
+                command_line(self.argv, self.env, self._prefix),
+                env=inherited_environment(self._PRELOADED), stdin=subprocess.DEVNULL, stdout=log,
+                stderr=log, cwd=self._log_path.parent)
 
     def signal(self, number: int) -> None:
         os.kill(self.pid, number)
