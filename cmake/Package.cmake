@@ -5,7 +5,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 set(samples packaging/server.conf packaging/proxy.conf)
 set(units packaging/stele-server.service packaging/stele-proxy.service)
 
-foreach(program stele-server stele-proxy stele-doctor)
+foreach(program stele-server stele-proxy stele-doctor stele-run)
   if(TARGET ${program})
     install(TARGETS ${program})
   endif()
@@ -30,7 +30,8 @@ set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "${PROJECT_DESCRIPTION}")
 set(CPACK_PACKAGE_DESCRIPTION
     "stele-server keeps values in memory that is registered for remote reads.
 stele-proxy runs beside an application, looks like Redis to it, and answers
-GET with a one-sided read over EFA, InfiniBand, RoCE or shared memory.")
+GET with a one-sided read over EFA, InfiniBand, RoCE or shared memory.
+stele-run carries an application's connections to it through shared memory.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -1,5 +1,6 @@
 # An application with the proxy as its sidecar (Kubernetes 1.29 or later). The application sees a
-# plain Redis on 127.0.0.1:6379, with no password: only its own pod can reach that.
+# plain Redis on 127.0.0.1:6379, with no password: only its own pod can reach that. Under stele-run,
+# its connections there go through shared memory.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,7 +31,23 @@ spec:
               labelSelector:
                 matchLabels:
                   stele-cache: stele
+      volumes:
+        - name: stele-run
+          emptyDir: {}
       initContainers:
+        # stele-run finds its library by the path between them, so the copy keeps the folders.
+        - name: stele-run
+          image: stele:local
+          workingDir: /usr
+          command: [cp, --parents, bin/stele-run, lib/stele/libstele-preload.so, /stele]
+          volumeMounts:
+            - name: stele-run
+              mountPath: /stele
+          securityContext: &unprivileged
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
         - name: proxy
           image: stele:local
           restartPolicy: Always
@@ -55,11 +72,7 @@ spec:
             limits:
               memory: 1Gi
               vpc.amazonaws.com/efa: 1
-          securityContext:
-            runAsNonRoot: true
-            allowPrivilegeEscalation: false
-            capabilities:
-              drop: [ALL]
+          securityContext: *unprivileged
           # INFO stele answers while the servers are down, which must not take the application down.
           startupProbe:
             exec: &answers
@@ -71,7 +84,12 @@ spec:
             exec: *answers
             timeoutSeconds: 3
       containers:
-        # Put your application here.
+        # Put your application here. stele-run needs an image with glibc 2.35 or later; in any
+        # other, such as Alpine, leave it out of the command.
         - name: app
           image: stele:local
-          command: [redis-cli, -p, "6379", --stat]
+          command: [/stele/bin/stele-run, redis-cli, -p, "6379", --stat]
+          volumeMounts:
+            - name: stele-run
+              mountPath: /stele
+              readOnly: true

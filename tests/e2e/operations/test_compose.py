@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 import yaml
 
-from harness import BUILD_DIR, FABRICS, SOURCE_DIR, Lab, Node, eventually
+from harness import BUILD_DIR, FABRICS, PRELOAD_LIBRARY, SOURCE_DIR, Lab, Node, Process, eventually
 from harness.cache import docker_compose
 
 FOLDER = SOURCE_DIR / "compose"
@@ -54,6 +54,11 @@ class Pod:
         return self.lab.node(*map(self._moved, command), port=self.ports[port], wait=False,
                              env=self._environment(env),
                              password=env.get("STELE_REQUIREPASS") or None)
+
+    def spawn(self, command: Sequence[str], env: Mapping[str, str]) -> Process:
+        """For a client. Its program's own path is left as it is."""
+        return self.lab.spawn(command[0], *map(self._moved, command[1:]),
+                              env=self._environment(env))
 
     def run(self, command: Sequence[str], env: Mapping[str, str]) -> str | None:
         """The command's output, if it succeeds."""
@@ -123,7 +128,7 @@ def container_env(container: Any, pod_name: str = "") -> dict[str, str]:
 def test_kubernetes_manifests(lab: Lab) -> None:
     servers = manifest("servers.yaml")
     [server] = servers["spec"]["template"]["spec"]["containers"]
-    [proxy] = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
+    _, proxy = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
     for container in (server, proxy):
         assert container["resources"]["limits"]["vpc.amazonaws.com/efa"] == 1
 
@@ -155,9 +160,33 @@ def test_kubernetes_manifests(lab: Lab) -> None:
         assert client.info("stele")["fabric"] == "srd"
 
 
+def test_the_application_runs_under_a_copy_of_stele_run(lab: Lab) -> None:
+    spec = manifest("app.yaml")["spec"]["template"]["spec"]
+    [volume], (copier, _), [app] = spec["volumes"], spec["initContainers"], spec["containers"]
+    folder = lab.folder / "volume"
+    folder.mkdir()
+
+    def mounted(container: Any) -> list[str]:
+        [mount] = container["volumeMounts"]
+        assert mount["name"] == volume["name"]
+        return [re.sub(f"^{mount['mountPath']}", str(folder), word)
+                for word in container["command"]]
+
+    # A build is laid out as the package lays out /usr.
+    assert copier["workingDir"] == "/usr"
+    subprocess.run(mounted(copier), cwd=BUILD_DIR, check=True)
+    pod = Pod(lab)
+    proxy = lab.proxy(lab.server(), port=pod.ports[6379])
+    # --stat asks once a second, so the usual count of writes would take long.
+    process = pod.spawn(mounted(app), {"STELE_RUN_AFTER": "1"})
+    eventually(lambda: proxy.counter("bypass_clients") == 1, "the application is linked")
+    assert str(folder / PRELOAD_LIBRARY) in Path(f"/proc/{process.pid}/maps").read_text()
+    process.kill()
+
+
 def test_a_pod_that_cannot_pin_its_memory_fails(lab: Lab) -> None:
     [server] = manifest("servers.yaml")["spec"]["template"]["spec"]["containers"]
-    [proxy] = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
+    _, proxy = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
     pod = Pod(lab, lab.environment(replace(FABRICS["srd"], device={"MEMLOCK": "65536"})))
     nowhere = {"STELE_SERVER": f"127.0.0.1:{lab.free_port()}"}
     for node in (pod.start(server["command"], container_env(server, "stele-server-0"), 6380),

@@ -6,6 +6,7 @@ then deleted.
 
 import configparser
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -14,10 +15,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD_DIR, SOURCE_DIR, Lab, eventually
+from harness import BUILD_DIR, PRELOAD_LIBRARY, SOURCE_DIR, Lab, Node, eventually
 
 NOT_ROOT = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig", "KILL"]
-PROGRAMS = ["stele-server", "stele-proxy", "stele-doctor"]
+PROGRAMS = ["stele-server", "stele-proxy", "stele-doctor", "stele-run"]
 
 
 def run(*argv: str | Path, cwd: Path | None = None) -> str:
@@ -46,7 +47,18 @@ def products() -> Iterator[Path]:
         yield folder
 
 
-def expect_main_job(lab: Lab, server_command: Sequence[str | Path],
+def expect_bypass(lab: Lab, user: Sequence[str], prefix: Path, proxy: Node) -> None:
+    # These two are copied into images that have none of the package's dependencies.
+    for file in (prefix / "bin/stele-run", prefix / PRELOAD_LIBRARY):
+        needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", file))
+        assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+    done = lab.run(*user, prefix / "bin/stele-run", "redis-cli", "-h", proxy.ip, "-p", proxy.port,
+                   "-r", 100, "CLIENT", "INFO")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert " bypass=1" in done.stdout
+
+
+def expect_main_job(lab: Lab, prefix: Path, server_command: Sequence[str | Path],
                     proxy_command: Sequence[str | Path]) -> None:
     user = NOT_ROOT if os.geteuid() == 0 else []
     server_port, proxy_port = lab.free_port(), lab.free_port()
@@ -60,12 +72,13 @@ def expect_main_job(lab: Lab, server_command: Sequence[str | Path],
                    and client.info("stele").number("one_sided_gets") > 0, "a one-sided GET")
         assert client.info("stele")["fabric"] == "local"
         assert client("EVAL", "return cjson.encode({bit.bor(1, 2)})", 0) == b"[3]"
+    expect_bypass(lab, user, prefix, proxy)
 
 
 def expect_install_to_run(lab: Lab, prefix: Path) -> None:
     for name in PROGRAMS:
         assert name in run(prefix / "bin" / name, "--version")
-    expect_main_job(lab, [prefix / "bin/stele-server", prefix / "share/stele/server.conf"],
+    expect_main_job(lab, prefix, [prefix / "bin/stele-server", prefix / "share/stele/server.conf"],
                     [prefix / "bin/stele-proxy", prefix / "share/stele/proxy.conf"])
 
 
@@ -88,7 +101,8 @@ def expect_package_to_run(lab: Lab, package: Path, root: Path) -> None:
         assert Path(f"{root}{path}").is_file()
     for name in PROGRAMS:
         assert "RUNPATH" not in run("readelf", "--dynamic", root / "usr/bin" / name)
-    expect_main_job(lab, unit_command(root, "stele-server"), unit_command(root, "stele-proxy"))
+    expect_main_job(lab, root / "usr", unit_command(root, "stele-server"),
+                    unit_command(root, "stele-proxy"))
 
 
 # One test, so that parallel workers do not each make the package.
