@@ -2,6 +2,7 @@
 include_directories(${PROJECT_SOURCE_DIR})
 
 add_subdirectory(fake_efa)
+add_subdirectory(socket_calls)
 
 if(STELE_TESTS)
   find_package(GTest REQUIRED)
