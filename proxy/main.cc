@@ -8,6 +8,7 @@
 #include "common/connection/listener.h"
 #include "common/net/asio_loop.h"
 #include "common/net/time_slice.h"
+#include "proxy/bypass/bypass.h"
 #include "proxy/config/settings.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"
@@ -17,7 +18,8 @@ namespace {
 
 using Loops = std::vector<std::unique_ptr<net::AsioLoop>>;
 
-std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGroup& group) {
+std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGroup& group,
+                                                  Bypass* bypass) {
   std::vector<std::unique_ptr<Worker>> workers;
   std::string fabrics;
   for (unsigned i = 0; i < loops.size(); ++i) {
@@ -28,7 +30,8 @@ std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGrou
       for (const auto& endpoint : endpoints.best_first)
         fabrics.append(" ").append(endpoint->name());
     }
-    workers.push_back(std::make_unique<Worker>(*loops[i], group, std::move(endpoints.best_first)));
+    workers.push_back(std::make_unique<Worker>(*loops[i], group, std::move(endpoints.best_first),
+                                               bypass != nullptr ? &bypass->stats(i) : nullptr));
   }
   log::info("fabrics to try, best first:{}{}", fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
@@ -66,13 +69,17 @@ void serve(const Config& config) {
       first.stop();
     });
   };
-  const auto workers = make_workers(loops, group);
+  const auto bypass =
+      config.bypass ? std::make_unique<Bypass>(loops, listener.sockets(), config) : nullptr;
+  const auto workers = make_workers(loops, group, bypass.get());
 
   size_t turn = 0;
   listener.start(first, [&](Fd accepted) {
     const size_t i = turn++ % loops.size();
     const auto hand_over = [&, i, socket = std::make_shared<Fd>(std::move(accepted))] {
-      if (auto stream = loops[i]->adopt(std::move(*socket))) workers[i]->accept(std::move(stream));
+      auto stream = loops[i]->adopt(std::move(*socket));
+      if (!stream) return;
+      workers[i]->accept(bypass ? bypass->adopt(i, std::move(stream)) : std::move(stream));
     };
     i == 0 ? hand_over() : loops[i]->post(hand_over);
   });

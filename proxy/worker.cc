@@ -15,10 +15,11 @@ struct Worker::Visit {
   std::atomic<size_t> parts_left = 1;  // the round itself, and each client that it has killed
 };
 
-Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first)
+Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass)
     : loop_(loop),
       group_(group),
       index_(group.workers.size()),
+      bypass_(bypass),
       maintenance_timer_(loop.timer([this] { run_maintenance(); })),
       config_(group.config),
       errors_(group.refusals),
@@ -94,6 +95,7 @@ void Worker::add_to(ProxyReport& report) {
   report.client_bytes += client_memory_.bytes();
   report.stats.add(stats_);
   report.errors.add(errors_.counts());
+  if (bypass_ != nullptr) report.bypass = report.bypass.value_or(BypassStats{}) + *bypass_;
   report.add_reader(reader_, loop_.now_ns());
   for (size_t index = 0; index < shards_.size(); ++index) {
     report.silent_connections += shards_[index].watchdog().failures();
@@ -102,6 +104,7 @@ void Worker::add_to(ProxyReport& report) {
 
 void Worker::reset_stats() {
   stats_ = {};
+  if (bypass_ != nullptr) *bypass_ = {.links = bypass_->links};
   errors_.reset();
   reader_.reset_counts();
   for (size_t index = 0; index < shards_.size(); ++index)

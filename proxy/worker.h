@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/connection/client_memory.h"
+#include "proxy/bypass/stats.h"
 #include "proxy/frontend/client.h"
 
 namespace stele::proxy {
@@ -32,8 +33,9 @@ struct WorkerGroup {
 
 class Worker final : Thread, Client::Owner {
  public:
-  // It adds itself to the group. The loop and the group must outlive it.
-  Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first);
+  // It adds itself to the group. The loop and the group must outlive it, and so must `bypass`,
+  // which is null if that is off.
+  Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass = nullptr);
 
   void accept(std::unique_ptr<net::Stream> stream);
   const Stats& stats() const { return stats_; }
@@ -61,6 +63,7 @@ class Worker final : Thread, Client::Owner {
   net::Loop& loop_;
   WorkerGroup& group_;
   size_t index_;
+  BypassStats* bypass_;
   std::unique_ptr<net::Timer> maintenance_timer_;
   std::shared_ptr<Visit> visit_;                        // the one that is running here now
   std::map<uint64_t, std::shared_ptr<Visit>> killers_;  // by the client that each waits for

@@ -78,18 +78,20 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
   const auto seconds_since = [now_ns](int64_t then_ns) {
     return std::max<int64_t>(now_ns - then_ns, 0) / kSecond;
   };
-  // Client libraries insist on the fields that are constant here.
+  // Client libraries insist on the fields that are constant here. Some refuse a field that they do
+  // not know, so `bypass` is there only for clients that chose it.
   return fmt::format(
       "id={} addr={} laddr={} fd=-1 name={} age={} idle={} flags={} db={} sub={} psub={} ssub=0 "
       "multi={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem={} "
-      "tot-mem={} events={} cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}\n",
+      "tot-mem={} events={} cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}{}\n",
       who.id, as_field(who.address), as_field(who.local_address), as_field(who.name),
       seconds_since(who.created_ns), seconds_since(who.active_ns), flags_of(report), who.db,
       report.modes.channels, report.modes.patterns, report.modes.queued, report.input_bytes,
       report.output_bytes, report.input_bytes + report.output_bytes,
       report.output_bytes > 0 ? "rw" : "r",
       who.last_command != nullptr ? who.last_command->name : "NULL", kOnlyUser,
-      static_cast<int>(who.protocol), as_field(who.library_name), as_field(who.library_version));
+      static_cast<int>(who.protocol), as_field(who.library_name), as_field(who.library_version),
+      report.bypassed ? " bypass=1" : "");
 }
 
 bool ClientFilter::matches(const ClientReport& report) const {

@@ -46,6 +46,7 @@ struct ClientReport {
   bool blocked = false;
   size_t input_bytes = 0;
   size_t output_bytes = 0;
+  bool bypassed = false;
 };
 
 }  // namespace stele::connection

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ class Listener {
   void start(net::Loop& loop, Accepted accepted);
   // As in "127.0.0.1:6379, /run/stele.sock".
   const std::string& description() const { return description_; }
+  std::span<const Fd> sockets() const { return sockets_; }
 
  private:
   void listen_tcp(std::string_view bind, uint16_t port);

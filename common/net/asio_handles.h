@@ -16,7 +16,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "common/base/shared.h"
-#include "common/net/loop.h"
+#include "common/net/asio_loop.h"
 #include "common/net/socket_address.h"
 #include "common/net/splice.h"
 #include "common/net/time_slice.h"
@@ -161,7 +161,7 @@ class AsioWatch final : public Operation {
   Ref<State> state_;
 };
 
-class AsioStream final : public Stream {
+class AsioStream final : public SocketStream {
  public:
   explicit AsioStream(Socket socket) : state_(new State(std::move(socket))) {
     set_option(IPPROTO_TCP, TCP_NODELAY, 1);
@@ -175,6 +175,7 @@ class AsioStream final : public Stream {
     state_->socket.close(ignored);
   }
 
+  int fd() const override { return state_->socket.native_handle(); }
   void set_handler(Handler& handler) override { state_->handler = &handler; }
 
   void read(std::span<char> into) override {
@@ -202,7 +203,19 @@ class AsioStream final : public Stream {
   }
 
   size_t relay(Stream& from, size_t bytes, std::string& overflow) override {
-    return relay_pages(static_cast<AsioStream&>(from).fd(), fd(), bytes, overflow);
+    return from.relay_to(fd(), bytes, overflow);
+  }
+  size_t relay_to(int socket, size_t bytes, std::string& overflow) override {
+    return relay_pages(fd(), socket, bytes, overflow);
+  }
+
+  void await_readable(Reader& reader) override {
+    const auto done = [state = state_, &reader](const ErrorCode&) {
+      if (state->handler == nullptr) return;
+      check_time_slice();
+      reader.on_readable();
+    };
+    state_->socket.async_wait(Socket::wait_read, placed(state_->read_memory, done));
   }
 
   void await_writable() override {
@@ -231,7 +244,6 @@ class AsioStream final : public Stream {
     OperationMemory write_memory;
   };
 
-  int fd() const { return state_->socket.native_handle(); }
   void set_option(int level, int name, int value) {
     setsockopt(fd(), level, name, &value, sizeof value);
   }

@@ -146,7 +146,7 @@ class ProcessLoop final : public AsioLoop {
     io_.stop();
   }
 
-  std::unique_ptr<Stream> adopt(Fd fd) override {
+  std::unique_ptr<SocketStream> adopt(Fd fd) override {
     Socket socket(io_.get_executor());
     ErrorCode error;
     socket.assign({SocketAddress::local_of(fd.get()).family(), 0}, fd.get(), error);

@@ -8,6 +8,24 @@
 
 namespace stele::net {
 
+// For a stream that is built on a socket's, and must choose the moment at which that is read.
+class SocketStream : public Stream {
+ public:
+  class Reader {
+   public:
+    // It may turn out that there is nothing to read.
+    virtual void on_readable() = 0;
+
+   protected:
+    ~Reader() = default;
+  };
+
+  // It stays the stream's, and does not block.
+  virtual int fd() const = 0;
+  // In place of a read(), and like it one at a time.
+  virtual void await_readable(Reader& reader) = 0;
+};
+
 // Every handle that it made must be destroyed before it is.
 class AsioLoop : public Loop {
  public:
@@ -16,7 +34,7 @@ class AsioLoop : public Loop {
   virtual void run() = 0;
   virtual void stop() = 0;
   // Takes over a connected socket. Null if the kernel will not watch it.
-  virtual std::unique_ptr<Stream> adopt(Fd socket) = 0;
+  virtual std::unique_ptr<SocketStream> adopt(Fd socket) = 0;
 };
 
 }  // namespace stele::net

@@ -54,11 +54,19 @@ Channel::Flush Channel::flush() {
     output.consume(written);
     budget_bytes = static_cast<size_t>(written) < offered_bytes ? 0 : budget_bytes - written;
   }
-  if (!output.empty()) {
-    awaiting_writable_ = true;
-    stream_->await_writable();
-  }
+  if (!output.empty()) await_writable();
   return Flush::kOk;
+}
+
+bool Channel::drained() {
+  if (!output.empty()) return false;
+  if (!stream_ || stream_->drain()) return true;
+  await_writable();
+  return false;
+}
+
+void Channel::await_writable() {
+  if (!std::exchange(awaiting_writable_, true)) stream_->await_writable();
 }
 
 void Channel::on_read(size_t bytes) {

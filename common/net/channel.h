@@ -36,7 +36,7 @@ class Channel final : Stream::Handler {
   // Drops the stream and all that is buffered. It may be opened again.
   void close();
   bool is_open() const { return stream_ != nullptr; }
-  Stream& stream() { return *stream_; }
+  Stream& stream() const { return *stream_; }
 
   // Both do nothing while a read is under way or after the input's end.
   void receive(size_t frame_bytes = 0, size_t max_bytes = SIZE_MAX);
@@ -47,11 +47,14 @@ class Channel final : Stream::Handler {
 
   // Sends what it can in one turn.
   [[nodiscard]] Flush flush();
+  // Whether closing now would lose no output. If it would, the owner hears when to flush again.
+  bool drained();
 
   resp::Input input;
   resp::Output output;
 
  private:
+  void await_writable();
   void on_read(size_t bytes) override;
   void on_writable() override;
   void on_read_end(std::string_view error) override;

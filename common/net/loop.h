@@ -47,13 +47,20 @@ class Stream {
   // Takes up to `bytes` that have arrived at `from`, which has no read under way, and returns how
   // many; zero is always allowed. They are written here, or else appended to `overflow`.
   virtual size_t relay(Stream& /*from*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }
+  // relay()'s other half, for a stream whose next bytes lie in a socket.
+  virtual size_t relay_to(int /*socket*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }
   virtual void await_writable() = 0;
+  // Whether all that was written would reach the peer if the stream were destroyed now. If not, ask
+  // again when it is writable.
+  virtual bool drain() { return true; }
   virtual void finish_writing() = 0;
 
   // Numeric; for a Unix socket, its path and port zero.
   virtual Address peer() const = 0;
   virtual Address local() const = 0;
   virtual bool peer_is_loopback() const = 0;
+  // Whether it has shared memory beside its socket.
+  virtual bool bypassed() const { return false; }
 };
 
 class Timer {

@@ -19,12 +19,14 @@ struct PagePipe {
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0) return false;
     out = Fd(ends[0]);
     in = Fd(ends[1]);
+    sink = Fd(::open("/dev/null", O_WRONLY | O_CLOEXEC));
     fcntl(ends[0], F_SETPIPE_SZ, kPipeBytes);
     return true;
   }
 
   Fd out;
   Fd in;
+  Fd sink;
 };
 
 thread_local PagePipe page_pipe;
@@ -41,7 +43,10 @@ std::optional<ssize_t> send_pages(int socket, std::span<const iovec> pieces) {
 
   // What the socket had no room for must not reach the next client.
   const int error = errno;
-  pipe = {};
+  const ssize_t left = queued - std::max<ssize_t>(sent, 0);
+  if (splice(pipe.out.get(), nullptr, pipe.sink.get(), nullptr, left, SPLICE_F_NONBLOCK) != left) {
+    pipe = {};
+  }
   errno = error;
   if (sent < 0 && error != EAGAIN) return std::nullopt;
   return sent;

@@ -39,6 +39,10 @@ struct Config {
   uint64_t near_cache_bytes = 256ULL << 20;
   bool zero_copy = true;
 
+  bool bypass = true;
+  uint64_t bypass_memory_bytes = 256ULL << 20;  // for the whole process
+  uint64_t bypass_spin_us = 100;
+
   int64_t server_timeout_ns() const {
     return static_cast<int64_t>(server_timeout_ms) * kMillisecond;
   }

@@ -63,6 +63,12 @@ settings::Table settings_of(Config& config) {
            "Memory for hot large values; 0 turns it off"},
           {"zero-copy", settings::yes_or_no(config.zero_copy), kAtStart,
            "Hand large values to sockets as pages"},
+          {"bypass", settings::yes_or_no(config.bypass), kAtStart,
+           "Share memory with programs under stele-run"},
+          {"bypass-memory", settings::size(config.bypass_memory_bytes, 0, 16ULL << 30), kAtStart,
+           "The most of it, at 580 KB a connection"},
+          {"bypass-spin-us", count(config.bypass_spin_us, 1, 1'000'000), kAtStart,
+           "How long to spin for such a program's next request"},
       });
 }
 

@@ -66,7 +66,12 @@ void Client::kill_if_idle(int64_t now_ns) {
 }
 
 connection::ClientReport Client::report() const {
-  return {identity_, pinning_.modes(), pinning_.blocking(), requests_.bytes(), output_bytes()};
+  return {.identity = identity_,
+          .modes = pinning_.modes(),
+          .blocked = pinning_.blocking(),
+          .input_bytes = requests_.bytes(),
+          .output_bytes = output_bytes(),
+          .bypassed = channel_.is_open() && channel_.stream().bypassed()};
 }
 
 void Client::on_received(size_t bytes) {
@@ -98,7 +103,7 @@ void Client::serve() {
   if (!delayed && !in_burst_) flush();
   check_limits();
   if (state_ != State::kOpen) {
-    const bool owes_nothing = replies_.empty() && channel_.output.empty() && !run_.active();
+    const bool owes_nothing = replies_.empty() && !run_.active() && channel_.drained();
     if (state_ == State::kKilled || owes_nothing) return close();
     // The peer may still be writing, and may not read until it is done.
     if (!run_.active()) requests_.clear();

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/base/version.h"
+#include "common/bypass/link.h"
 #include "common/resp/reply_parser.h"
 #include "proxy/frontend/info_text.h"
 #include "rdma/fabrics.h"
@@ -42,6 +43,15 @@ std::string describe_reads(const ReadStats& stats) {
   return fmt::format("one_sided_reads:{}\r\nserver_reads:{}\r\none_sided_share:{:.4f}\r\n{}",
                      all.one_sided(), all.at_server(),
                      static_cast<double>(all.one_sided()) / static_cast<double>(reads), lines);
+}
+
+std::string describe_bypass(const std::optional<BypassStats>& bypass) {
+  const BypassStats stats = bypass.value_or(BypassStats{});
+  return fmt::format(
+      "bypass:{}\r\nbypass_clients:{}\r\nbypass_memory_bytes:{}\r\nbypass_input_bytes:{}\r\n"
+      "bypass_output_bytes:{}\r\nbypass_refused:{}\r\n",
+      bypass ? "yes" : "no", stats.links, stats.links * sizeof(bypass::Link), stats.input_bytes,
+      stats.output_bytes, stats.refused);
 }
 
 void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
@@ -131,7 +141,7 @@ std::string ProxyReport::stele_section() const {
       "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
       "near_cache_bytes:{}\r\nsilent_connections:{}\r\n",
       reads.reads, reads.bytes, reads.doorbells, descriptors, near_cache_bytes, silent_connections);
-  return text + server_lines;
+  return text + describe_bypass(bypass) + server_lines;
 }
 
 void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply) {

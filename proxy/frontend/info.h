@@ -2,11 +2,13 @@
 // dashboard sees one Redis that ran everything the clients asked.
 #pragma once
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "common/resp/writer.h"
+#include "proxy/bypass/stats.h"
 #include "proxy/forward/errors.h"
 #include "proxy/forward/merges.h"
 #include "proxy/frontend/stats.h"
@@ -32,6 +34,7 @@ struct ProxyReport {
   Stats stats;
   ErrorCounts errors;
   rdma::ReadCounts reads;
+  std::optional<BypassStats> bypass;  // none if it is off
   uint64_t threads = 0;
   uint64_t clients = 0;
   uint64_t client_bytes = 0;

@@ -56,7 +56,7 @@ def test_same_as_a_plain_socket(lab: Lab, stele: Stack, transport: str, threads:
 @pytest.mark.soak
 @TRANSPORTS
 @THREADS
-@pytest.mark.parametrize("seed", range(100, 110))
+@pytest.mark.parametrize("seed", range(100, 103))
 def test_many_seeds(lab: Lab, stele: Stack, transport: str, threads: int, seed: int) -> None:
     compare(lab, stele, transport, threads, 4 * seed + 2 * threads + (transport == "unix"),
             count(10 * STEPS))

@@ -93,9 +93,11 @@ class Lab:
             first = listed[0]
             fabric = FABRICS.get(first.fabric_name, NONE) if isinstance(first, Server) else LOCAL
         ip, port = _LOOPBACK if host else self.bind_address, port or self.free_port()
-        # The deadlines are long so that a loaded machine causes no fallback and no error.
+        # The deadlines are long so that a loaded machine causes no fallback and no error. So is the
+        # spin, so that a slow test's requests still take the ring.
         words = _with_defaults(flags, {
             **self._listen_flags(ip, port, password), "--fabric": fabric.flag,
+            "--bypass-spin-us": 20_000 if Proxy.expects_links else None,
             "--read-timeout-ms": round(seconds(2000)),
             "--server-timeout-ms": round(seconds(20_000))})
         for server in listed:

@@ -103,6 +103,16 @@ class Server(Node):
 
 
 class Proxy(Node):
+    # Under stele-run, a connection's first request makes its link and the later ones can use it.
+    expects_links = False
+
+    def connect(self, protocol: int = 2, authenticate: bool = True,
+                origin: Host | None = None) -> Client:
+        client = super().connect(protocol, authenticate, origin)
+        if self.expects_links and authenticate:
+            client("CLIENT", "ID")
+        return client
+
     def counter(self, name: str) -> int:
         return self.info("stele").number(name)
 

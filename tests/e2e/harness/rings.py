@@ -39,6 +39,7 @@ class RingTally:
     def __init__(self) -> None:
         if str((BUILD_DIR / PRELOAD_LIBRARY).resolve()) not in Path("/proc/self/maps").read_text():
             raise pytest.UsageError(f"--under-stele-run: start pytest by {BUILD_DIR}/bin/stele-run")
+        Proxy.expects_links = True
         self._last_seen: WeakKeyDictionary[Proxy, dict[str, int]] = WeakKeyDictionary()
         self._by_file: dict[str, dict[str, int]] = {}
 
@@ -80,9 +81,5 @@ class RingTally:
         return grown
 
     def _failures(self) -> list[str]:
-        """A request takes the ring only while the proxy polls, which no one file can be sure of."""
-        files = self._by_file
-        return [*(f"the rings carried nothing for {file}"
-                  for file, totals in sorted(files.items()) if not any(totals.values())),
-                *(f"{name} never grew"
-                  for name in COUNTERS if not any(totals[name] for totals in files.values()))]
+        return [f"{name} never grew in {file}" for file, totals in sorted(self._by_file.items())
+                for name, total in totals.items() if total == 0]

@@ -1,0 +1,1 @@
+stele_library(stele_proxy_bypass stele_bypass stele_proxy_config)
