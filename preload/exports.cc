@@ -1,6 +1,7 @@
 // The calls that the library intercepts, and so all that it exports. Each puts its arguments into
 // the common form. Whatever is unusual about them is left to the kernel.
 #include <cstdarg>
+#include <cstdlib>
 
 #include "preload/transfers.h"
 #include "preload/wait_sets.h"
@@ -35,8 +36,6 @@ constexpr int kUnusual = MSG_OOB;
 
 #pragma GCC visibility push(default)
 extern "C" {
-
-[[noreturn]] void __chk_fail();
 
 int socket(int domain, int type, int protocol) noexcept {
   const int fd = libc::socket(domain, type, protocol);
@@ -216,29 +215,29 @@ int epoll_pwait2(int epoll_fd, epoll_event* events, int max_events, const timesp
 // What programs built with _FORTIFY_SOURCE call. `room` is the size of the buffer.
 
 ssize_t __read_chk(int fd, void* into, size_t bytes, size_t room) {
-  if (bytes > room) __chk_fail();
+  if (bytes > room) abort();
   return read(fd, into, bytes);
 }
 
 ssize_t __recv_chk(int fd, void* into, size_t bytes, size_t room, int flags) {
-  if (bytes > room) __chk_fail();
+  if (bytes > room) abort();
   return recv(fd, into, bytes, flags);
 }
 
 ssize_t __recvfrom_chk(int fd, void* into, size_t bytes, size_t room, int flags, sockaddr* name,
                        socklen_t* length) {
-  if (bytes > room) __chk_fail();
+  if (bytes > room) abort();
   return recvfrom(fd, into, bytes, flags, name, length);
 }
 
 int __poll_chk(pollfd* entries, nfds_t count, int timeout_ms, size_t room) {
-  if (count > room / sizeof *entries) __chk_fail();
+  if (count > room / sizeof *entries) abort();
   return poll(entries, count, timeout_ms);
 }
 
 int __ppoll_chk(pollfd* entries, nfds_t count, const timespec* timeout, const sigset_t* mask,
                 size_t room) {
-  if (count > room / sizeof *entries) __chk_fail();
+  if (count > room / sizeof *entries) abort();
   return ppoll(entries, count, timeout, mask);
 }
 

@@ -11,6 +11,7 @@ namespace {
 // Each holds a descriptor, out of those that the proxy keeps beyond maxclients.
 constexpr size_t kMaxCallers = 8;
 constexpr long kMaxRequests = 16;
+constexpr int kPassRights = 83;  // SO_PASSRIGHTS
 
 }  // namespace
 
@@ -41,6 +42,9 @@ std::unique_ptr<net::Stream> Bypass::adopt(size_t thread,
 void Bypass::listen(const Fd& served) {
   const bypass::Rendezvous rendezvous(bypass::own_address(served.get()));
   Fd socket(::socket(AF_UNIX, bypass::kRendezvousType, 0));
+  // Closing a descriptor that a stranger has sent could block. Linux 6.16 can refuse them.
+  const int no = 0;
+  setsockopt(socket.get(), SOL_SOCKET, kPassRights, &no, sizeof no);
   if (socket && bind(socket.get(), rendezvous.get(), rendezvous.length) == 0 &&
       ::listen(socket.get(), SOMAXCONN) == 0) {
     return sockets_.push_back(std::move(socket));

@@ -70,8 +70,7 @@ void LinkedStream::on_readable() {
 
 void LinkedStream::on_socket_read(size_t bytes) {
   plain_read_ = false;
-  owes_socket_reply_ = true;
-  end_->count_received(bytes);
+  count_socket_request(bytes);
   handler_.on_read(bytes);
 }
 
@@ -83,6 +82,7 @@ void LinkedStream::continue_read() {
   into_ = {};
   if (!bytes) return handler_.on_read_end("its shared memory is damaged");
   stats_.input_bytes += *bytes;
+  owes_reply_ = true;
   if (std::exchange(invited_, false)) spin_credit_.win();
   handler_.on_read(*bytes);
 }
@@ -95,18 +95,21 @@ void LinkedStream::read_socket() {
   if (bytes <= 0) {
     return handler_.on_read_end(bytes == 0 ? "" : std::generic_category().message(errno));
   }
+  count_socket_request(bytes);
+  handler_.on_read(bytes);
+}
+
+void LinkedStream::count_socket_request(size_t bytes) {
   end_->count_received(bytes);
-  owes_socket_reply_ = true;
+  owes_reply_ = owes_socket_reply_ = true;
   if (std::exchange(invited_, false)) spin_credit_.lose();
   if (!handler_awaits_writable_) poller_.set_deadline(*this, 0);
-  handler_.on_read(bytes);
 }
 
 size_t LinkedStream::relay_to(int socket, size_t bytes, std::string& overflow) {
   if (!end_->turn_to_socket()) return 0;
   const size_t taken = socket_.relay_to(socket, bytes, overflow);
-  end_->count_received(taken);
-  owes_socket_reply_ |= taken > 0;
+  if (taken > 0) count_socket_request(taken);
   return taken;
 }
 
@@ -133,7 +136,10 @@ ptrdiff_t LinkedStream::write(std::span<const std::string_view> pieces, bool as_
 }
 
 void LinkedStream::invite_request(size_t reply_bytes) {
-  if (plain_read_ || (!invited_ && !spin_credit_.allows())) return;
+  // Messages to a subscriber are not followed by requests.
+  const bool replies =
+      std::exchange(owes_reply_, false) || reply_by_ring_ || reply_bytes >= kLongReplyBytes;
+  if (!replies || plain_read_ || (!invited_ && !spin_credit_.allows())) return;
   invited_ = poller_.poll_until(*this, spin_deadline(reply_bytes));
   if (invited_) end_->set_gate(true);
 }

@@ -68,6 +68,7 @@ class LinkedStream final : Poller::Member, net::SocketStream::Reader {
   void continue_read();
   void read_socket();
 
+  void count_socket_request(size_t bytes);
   void invite_request(size_t reply_bytes);
   int64_t spin_deadline(size_t reply_bytes) const;
   ptrdiff_t write_ring(std::span<const std::string_view> pieces);
@@ -101,6 +102,8 @@ class LinkedStream final : Poller::Member, net::SocketStream::Reader {
   bool handler_awaits_writable_;
   bool awaiting_writable_;
   bool reply_by_ring_ = false;  // the last bytes
+  // Whether anything has been read since the last write, and whether from the socket.
+  bool owes_reply_ = false;
   bool owes_socket_reply_ = false;
   bool broken_ = false;
   size_t uncounted_bytes_ = 0;  // offered, and not yet known to be claimed or taken back

@@ -12,10 +12,13 @@
 namespace stele::socket_calls {
 namespace {
 
-// Differs between connections, processes and runs. No reply contains it.
+// Differs between connections, processes and runs. No reply contains it, but its length decides
+// where requests are cut, so that is fixed.
 std::string unused_key() {
   const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return "socket-calls:" + std::to_string(getpid()) + ':' + std::to_string(now.count());
+  std::string key = "socket-calls:" + std::to_string(getpid()) + ':' + std::to_string(now.count());
+  key.resize(48, '.');
+  return key;
 }
 
 template <typename Address>

@@ -1,5 +1,4 @@
-# stele-run is copied into other images, so it may need no library but libc. Of stele_base it takes
-# only headers.
+# stele-run is copied into other images, so it is static. Of stele_base it takes only headers.
 stele_library(stele_run)
 target_include_directories(stele_run
                            PUBLIC $<TARGET_PROPERTY:stele_base,INTERFACE_INCLUDE_DIRECTORIES>)
@@ -7,5 +6,4 @@ target_compile_definitions(stele_run PUBLIC STELE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stele-run main.cc)
 target_link_libraries(stele-run PRIVATE stele_run)
-target_link_options(stele-run PRIVATE -static-libstdc++ -static-libgcc
-                    LINKER:--as-needed,--gc-sections)
+target_link_options(stele-run PRIVATE LINKER:--gc-sections $<$<NOT:$<BOOL:${STELE_SANITIZE}>>:-static>)

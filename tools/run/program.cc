@@ -127,7 +127,7 @@ Words obstacles_in(int fd) {
   if (elf.loader.empty()) {
     obstacles.emplace_back("is linked statically, so it loads no library");
   } else if (elf.loader.find("ld-musl") != std::string::npos) {
-    obstacles.emplace_back("is linked with musl, and the library needs glibc");
+    obstacles.emplace_back("is linked with musl, and the library is built for glibc");
   }
   if (const char* privilege = privilege_gained(fd)) {
     obstacles.push_back(std::string(privilege) + ", so the loader ignores LD_PRELOAD");

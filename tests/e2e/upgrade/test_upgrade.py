@@ -16,7 +16,7 @@ from uuid import uuid4
 import pytest
 
 from harness import (BUILD_DIR, KIB, LARGE, MIB, SOURCE_DIR, Client, Error, Fabric, Lab, Proxy,
-                     Server, Shared, eventually, numbered, same, value_of)
+                     Server, Shared, eventually, numbered, program, same, value_of)
 from like_redis import wait_for_blocked
 
 pytestmark = pytest.mark.upgrade
@@ -290,3 +290,11 @@ def test_eval_reaches_the_shards_of_a_release(lab: Lab, commit: str) -> None:
     proxy.wait_attached()
     assert proxy.ask("EVAL", "return 7", 1, "b") == 7
     assert proxy.ask("EVALSHA", hashlib.sha1(b"return 7").hexdigest(), 1, "a") == 7
+
+
+def test_a_program_under_stele_run_works_with_either_proxy(lab: Lab, builds: Builds) -> None:
+    proxy = lab.proxy(lab.server(build=builds.server), build=builds.proxy)
+    assert proxy.ask("SET", "k", "v") == "OK"
+    done = lab.run(program("stele-run"), "redis-cli", "-h", proxy.ip, "-p", proxy.port, "-r", 100,
+                   "GET", "k")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "v\n" * 100, "")
