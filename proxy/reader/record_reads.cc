@@ -94,7 +94,7 @@ void RecordReads::find_large_space(KeyRead& key) {
       value_offset(key.descriptor) + key.descriptor.value_bytes + kValueMarginAfter;
   key.for_near_cache = near_cache_.wants(large, bytes, loop_.now_ns());
   ValueBuffer buffer =
-      key.for_near_cache ? memory_.for_near_cache(bytes) : memory_.for_one_use(bytes);
+      key.for_near_cache ? memory_.for_near_cache(bytes) : ValueMemory::for_one_use(bytes);
   key.value = buffer.bytes + value_offset(key.descriptor);
   key.owner = std::move(buffer.owner);
 }

@@ -1,22 +1,18 @@
 #include "proxy/reader/value_memory.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <atomic>
 #include <cstdint>
-#include <string_view>
+#include <utility>
 
 #include "common/base/block.h"
-#include "common/base/fd.h"
 #include "common/resp/output.h"
 
 namespace stele::proxy {
 namespace {
 
 constexpr size_t kHugePageBytes = size_t{2} << 20;
-// Faulting in this much as small pages costs about as much as clearing a huge one.
-constexpr size_t kMaxSmallPageBytes = size_t{128} << 10;
 // Well below the kernel's limit for a process, which the allocator needs too.
 constexpr size_t kMaxMappings = 16384;
 
@@ -52,35 +48,17 @@ class Pages final : public Shared {
   size_t bytes_;
 };
 
-bool has_transparent_huge_pages() {
-  const Fd file(open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC));
-  char modes[64] = {};
-  // Where base pages are larger, so are huge ones: far too large for this.
-  return file && read(file.get(), modes, sizeof modes - 1) > 0 && sysconf(_SC_PAGESIZE) == 4096 &&
-         std::string_view(modes).find("[never]") == std::string_view::npos;
-}
+}  // namespace
 
-ValueBuffer or_block(ValueBuffer pages, size_t bytes) {
-  if (pages.bytes != nullptr) return pages;
+ValueBuffer ValueMemory::for_one_use(size_t bytes) {
   const Ref<Block> block = Block::make(bytes);
   return {Ref<Shared>(block.get()), block->data()};
 }
 
-}  // namespace
-
-ValueMemory::ValueMemory(bool zero_copy) : zero_copy_(zero_copy && has_transparent_huge_pages()) {}
-
-ValueBuffer ValueMemory::for_one_use(size_t bytes) const {
-  // For less, clearing a huge page costs more than the kernel's copy.
-  if (!zero_copy_ || bytes < kHugePageBytes) return or_block({}, bytes);
-  const size_t odd_bytes = bytes % kHugePageBytes;
-  const size_t padding = odd_bytes > kMaxSmallPageBytes ? kHugePageBytes - odd_bytes : 0;
-  return or_block(Pages::map(bytes + padding), bytes);
-}
-
 ValueBuffer ValueMemory::for_near_cache(size_t bytes) const {
   const bool worth_pages = zero_copy_ && bytes >= resp::Output::kLendBytes;
-  return or_block(worth_pages ? Pages::map(bytes) : ValueBuffer{}, bytes);
+  ValueBuffer pages = worth_pages ? Pages::map(bytes) : ValueBuffer{};
+  return pages.bytes != nullptr ? std::move(pages) : for_one_use(bytes);
 }
 
 }  // namespace stele::proxy

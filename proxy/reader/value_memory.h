@@ -1,10 +1,9 @@
 // Memory for the large records that reads bring, and that replies are then sent from.
 //
-// Sending normally has the kernel allocate pages and copy into them. A large value is instead read
-// into pages that are written once and then unmapped, never reused, so the socket can be given the
-// pages themselves: the kernel keeps them for as long as anyone has yet to read them. That pays
-// only with transparent huge pages, which are cheap to come by. Without them, pooled blocks are
-// used.
+// Sending normally has the kernel allocate pages and copy into them. The near cache's values are
+// instead read into pages that are written once and then unmapped, never reused, so the socket can
+// be given the pages themselves: the kernel keeps them for as long as anyone has yet to read them.
+// For a value that is sent once, clearing fresh pages costs more than that copy.
 #pragma once
 
 #include <cstddef>
@@ -24,9 +23,9 @@ struct ValueBuffer {
 
 class ValueMemory {
  public:
-  explicit ValueMemory(bool zero_copy);
+  explicit ValueMemory(bool zero_copy) : zero_copy_(zero_copy) {}
 
-  ValueBuffer for_one_use(size_t bytes) const;
+  static ValueBuffer for_one_use(size_t bytes);
   // For the near cache, which sends it many times and counts every byte.
   ValueBuffer for_near_cache(size_t bytes) const;
 
