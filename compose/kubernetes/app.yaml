@@ -84,7 +84,7 @@ spec:
             exec: *answers
             timeoutSeconds: 3
       containers:
-        # Put your application here. stele-run needs an image with glibc 2.35 or later; in any
+        # Put your application here. stele-run needs an image with glibc 2.34 or later; in any
         # other, such as Alpine, leave it out of the command.
         - name: app
           image: stele:local
