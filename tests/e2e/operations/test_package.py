@@ -49,9 +49,10 @@ def products() -> Iterator[Path]:
 
 def expect_bypass(lab: Lab, user: Sequence[str], prefix: Path, proxy: Node) -> None:
     # These two are copied into images that have none of the package's dependencies.
-    for file in (prefix / "bin/stele-run", prefix / PRELOAD_LIBRARY):
+    for file, libraries in ((prefix / "bin/stele-run", []),
+                            (prefix / PRELOAD_LIBRARY, ["libc.so.6"])):
         needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", file))
-        assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
+        assert [name for name in needed if not name.startswith("ld-linux")] == libraries
     done = lab.run(*user, prefix / "bin/stele-run", "redis-cli", "-h", proxy.ip, "-p", proxy.port,
                    "-r", 100, "CLIENT", "INFO")
     assert (done.returncode, done.stderr) == (0, "")
