@@ -6,4 +6,7 @@ target_compile_definitions(stele_run PUBLIC STELE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stele-run main.cc)
 target_link_libraries(stele-run PRIVATE stele_run)
-target_link_options(stele-run PRIVATE LINKER:--gc-sections $<$<NOT:$<BOOL:${STELE_SANITIZE}>>:-static>)
+target_link_options(stele-run PRIVATE LINKER:--gc-sections)
+if(NOT STELE_SANITIZE)
+  target_link_options(stele-run PRIVATE -static)
+endif()
