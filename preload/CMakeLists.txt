@@ -7,6 +7,8 @@ target_include_directories(stele-preload PRIVATE
                            $<TARGET_PROPERTY:stele_bypass,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(stele-preload PRIVATE -fno-exceptions -fno-rtti -fno-sanitize=all
                        -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS -ftls-model=initial-exec)
+# The table of descriptors is initialized at compile time, in more steps than clang allows unasked.
+target_compile_options(stele-preload PRIVATE $<$<CXX_COMPILER_ID:Clang>:-fconstexpr-steps=16777216>)
 target_link_options(stele-preload PRIVATE -nodefaultlibs -fno-sanitize=all LINKER:--no-undefined
                     LINKER:-z,now)
 target_link_libraries(stele-preload PRIVATE c gcc)
