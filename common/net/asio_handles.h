@@ -16,8 +16,8 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "common/base/shared.h"
-#include "common/net/asio_loop.h"
 #include "common/net/socket_address.h"
+#include "common/net/socket_stream.h"
 #include "common/net/splice.h"
 #include "common/net/time_slice.h"
 

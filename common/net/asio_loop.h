@@ -5,26 +5,9 @@
 
 #include "common/base/fd.h"
 #include "common/net/loop.h"
+#include "common/net/socket_stream.h"
 
 namespace stele::net {
-
-// For a stream that is built on a socket's, and must choose the moment at which that is read.
-class SocketStream : public Stream {
- public:
-  class Reader {
-   public:
-    // It may turn out that there is nothing to read.
-    virtual void on_readable() = 0;
-
-   protected:
-    ~Reader() = default;
-  };
-
-  // It stays the stream's, and does not block.
-  virtual int fd() const = 0;
-  // In place of a read(), and like it one at a time.
-  virtual void await_readable(Reader& reader) = 0;
-};
 
 // Every handle that it made must be destroyed before it is.
 class AsioLoop : public Loop {

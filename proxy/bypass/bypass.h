@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "common/net/asio_loop.h"
 #include "proxy/bypass/client_stream.h"
 #include "proxy/config/config.h"
 

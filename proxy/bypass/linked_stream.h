@@ -10,7 +10,7 @@
 
 #include "common/bypass/proxy_end.h"
 #include "common/bypass/spin.h"
-#include "common/net/asio_loop.h"
+#include "common/net/socket_stream.h"
 #include "proxy/bypass/link_memory.h"
 #include "proxy/bypass/poller.h"
 #include "proxy/bypass/stats.h"
