@@ -67,8 +67,9 @@ def rendezvous_of(ip: str, port: int) -> str:
 def request_for(proxy: Proxy, client: Client, version: int = 1) -> bytes:
     assert client("PING") == "PONG"
     ports = rf":{proxy.port:04X} \w+:{client.socket.getsockname()[1]:04X} 01 "
-    [line] = [row for row in Path("/proc/net/tcp").read_text().splitlines() if re.search(ports, row)]
-    return struct.pack("III", version, os.fstat(client.socket.fileno()).st_ino, int(line.split()[9]))
+    sockets = Path("/proc/net/tcp").read_text().splitlines()
+    [proxy_inode] = [int(row.split()[9]) for row in sockets if re.search(ports, row)]
+    return struct.pack("III", version, os.fstat(client.socket.fileno()).st_ino, proxy_inode)
 
 
 def ask(proxy: Proxy, request: bytes) -> tuple[Answer, list[int]]:
@@ -101,7 +102,8 @@ def test_the_library_needs_only_libc_and_exports_only_its_names(lab: Lab) -> Non
     assert libc
     exported = symbols(library, "--defined-only")
     assert {"read", "epoll_wait"} <= exported <= symbols(libc[1], "--defined-only")
-    assert not symbols(library, "--undefined-only") & {"pthread_create", "malloc", "pthread_mutex_lock"}
+    imported = symbols(library, "--undefined-only")
+    assert not imported & {"pthread_create", "malloc", "pthread_mutex_lock"}
 
 
 def test_another_server_gets_not_one_extra_byte(lab: Lab) -> None:
