@@ -33,6 +33,8 @@ class ApplicationEnd {
     // Loaded first: if it is the same at the commit, the proxy has not touched the socket since.
     Gate gate{link_.gate.load()};
     const uint32_t used = gate.tail() - static_cast<uint32_t>(link_.requests_taken.load());
+    link_.requests.prefetch_for_write(gate.tail(), /*cache_lines=*/2);
+    __builtin_prefetch(&link_.offer);
     bool written = gate.open() && used <= kRequestRingBytes && bytes <= kRequestRingBytes - used &&
                    socket_.caught_up(link_.socket_received.load());
     if (written) {
@@ -66,6 +68,8 @@ class ApplicationEnd {
     while (true) {
       const Offer seen = offer();
       if (seen.length() < min_bytes || socket_is_next()) return 0;
+      prefetch_to_write(&link_.offer);
+      __builtin_prefetch(&link_.gate);  // for the next request
       const size_t bytes = copy(seen, into);
       // The copy is good if the head has not moved. The proxy may have added to the length.
       std::atomic_thread_fence(std::memory_order_acquire);

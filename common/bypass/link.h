@@ -51,6 +51,17 @@ struct Offer {
 };
 static_assert(kReplyRingBytes < Offer::kHeadUnit / Offer::kLengthUnit);
 
+// A round trip moves about ten cache lines between cores. Each side asks early for those that it
+// will need, so that they cross while it does other work.
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+  // The builtin gives only a read here, unless the build is for particular processors.
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 template <size_t kBytes>
 struct Ring {
   static_assert((kBytes & (kBytes - 1)) == 0);
@@ -64,6 +75,10 @@ struct Ring {
     const size_t first = std::min(count, kBytes - position % kBytes);
     std::memcpy(to, bytes + position % kBytes, first);
     if (first < count) std::memcpy(to + first, bytes, count - first);
+  }
+  void prefetch_for_write(uint64_t position, size_t cache_lines) const {
+    for (size_t i = 0; i < cache_lines; ++i)
+      prefetch_to_write(bytes + (position + i * 64) % kBytes);
   }
 
   char bytes[kBytes];

@@ -45,6 +45,7 @@ class ProxyEnd {
     const size_t bytes = std::min<size_t>(waiting, into.size());
     link_.requests.read(taken_, into.data(), bytes);
     taken_ += bytes;
+    if (bytes > 0 && offered_ == 0) link_.replies.prefetch_for_write(tail_, /*cache_lines=*/7);
     // Each store takes the gate's cache line away from the application.
     if (taken_ - published_taken_ >= kRequestRingBytes / 8) {
       link_.requests_taken.store(published_taken_ = taken_, std::memory_order_release);
