@@ -245,7 +245,9 @@ Dispatch LocalCommands::ask_servers(const Request& request,
 Dispatch LocalCommands::visit_all(connection::ClientFilter filter,
                                   std::function<void(Thread&, Visit&)> each) {
   assert(!visit_);
-  visit_ = std::make_shared<Visit>(Visit{.waiter = &waiter_, .filter = std::move(filter)});
+  visit_ = std::make_shared<Visit>();
+  visit_->waiter = &waiter_;
+  visit_->filter = std::move(filter);
   thread_.visit_all(
       [visit = visit_, each = std::move(each)](Thread& thread) { each(thread, *visit); },
       [visit = visit_] {

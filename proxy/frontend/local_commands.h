@@ -38,7 +38,7 @@ class LocalCommands final : public Postponed::Runner {
  private:
   // What the threads leave for the request in hand. Only the client's own thread uses `waiter`.
   struct Visit {
-    Waiter* waiter;  // null once the visit is over, or the client has gone
+    Waiter* waiter = nullptr;  // null once the visit is over, or the client has gone
     connection::ClientFilter filter;
     std::string lines;
     size_t killed = 0;
