@@ -165,6 +165,7 @@ void Reader::complete(const Completion& completion, int64_t now_ns) {
       std::memcpy(operation.into, operation.landing, operation.bytes);
     } else {
       batch->failed.push_back(operation.read);
+      ++counts_.errors;
     }
     assert(batch->in_flight_ > 0);
     --batch->in_flight_;

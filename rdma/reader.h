@@ -52,12 +52,14 @@ struct ReadCounts {
     reads += other.reads;
     bytes += other.bytes;
     doorbells += other.doorbells;
+    errors += other.errors;
     return *this;
   }
 
   uint64_t reads = 0;
   uint64_t bytes = 0;
   uint64_t doorbells = 0;
+  uint64_t errors = 0;  // reads that failed while their batch still waited
 };
 
 class Reader {

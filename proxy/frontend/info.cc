@@ -138,9 +138,10 @@ std::string ProxyReport::stele_section() const {
   text += fmt::format("proxy_keyspace_hits:{}\r\nproxy_keyspace_misses:{}\r\n", stats.hits,
                       stats.misses);
   text += fmt::format(
-      "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\ndescriptors:{}\r\n"
-      "near_cache_bytes:{}\r\nsilent_connections:{}\r\n",
-      reads.reads, reads.bytes, reads.doorbells, descriptors, near_cache_bytes, silent_connections);
+      "fabric_reads:{}\r\nfabric_read_bytes:{}\r\nfabric_doorbells:{}\r\nfabric_read_errors:{}\r\n"
+      "descriptors:{}\r\nnear_cache_bytes:{}\r\nsilent_connections:{}\r\n",
+      reads.reads, reads.bytes, reads.doorbells, reads.errors, descriptors, near_cache_bytes,
+      silent_connections);
   return text + describe_bypass(bypass) + server_lines;
 }
 

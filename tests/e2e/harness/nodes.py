@@ -133,15 +133,17 @@ class Proxy(Node):
                 ) -> dict[str, int]:
         """How much each counter grows in `scenario`, for tests that expect exact figures.
 
-        A machine that stalls for a whole lease rightly causes fallbacks, and so does an injected
-        fault. Such a run is repeated from `prepare`.
+        A machine that stalls for a whole lease rightly causes fallbacks, and an injected fault
+        causes more reads. Such a run is repeated from `prepare`.
         """
         for _ in range(4):
             with self.counting() as overall:
                 prepare()
                 with self.counting() as grown:
                     scenario()
-            if not any(overall[f"fallback_{x}"] for x in ("lease", "read_timeout", "read_error")):
+            fell_back = any(overall[f"fallback_{why}"]
+                            for why in ("lease", "read_timeout", "read_error"))
+            if not fell_back and not overall.get("fabric_read_errors"):  # a released proxy lacks it
                 return grown
         raise AssertionError(f"four runs in a row were disturbed; the last: {overall}")
 

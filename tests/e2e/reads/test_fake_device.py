@@ -49,6 +49,20 @@ def test_the_device_counts_what_the_proxy_claims(lab: Lab, fabric: Fabric) -> No
         assert "fake" in node.log().replace("fake_efa0", "")
 
 
+def test_a_failed_read_is_counted_even_if_the_next_try_succeeds(lab: Lab) -> None:
+    proxy = lab.stack(fabric=device(SRD, lab.folder, FAIL_RATE=0.02), lease_ms=400,
+                      proxy_flags=["--read-timeout-ms", 5000]).proxy
+    client = proxy.connect()
+    assert client("SET", "k", "v") == "OK"
+    proxy.warm("k")
+    before = counters(proxy)["failed_reads"]
+    with proxy.counting() as grown:
+        for _ in range(1000):
+            assert client("GET", "k") == b"v"
+    assert grown["fabric_read_errors"] == counters(proxy)["failed_reads"] - before
+    assert grown["fabric_read_errors"] > grown["fallback_read_error"]
+
+
 @ON_EACH
 def test_reads_fit_a_small_device(lab: Lab, fabric: Fabric) -> None:
     limit, value = 4 * KIB, value_of("split", 1500 * KIB + 1)
