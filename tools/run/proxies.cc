@@ -32,6 +32,8 @@ std::vector<std::string> list_proxies() {
     }
   }
   std::sort(addresses.begin(), addresses.end());
+  // The table is read in pieces, and may repeat a row while sockets come and go.
+  addresses.erase(std::unique(addresses.begin(), addresses.end()), addresses.end());
   return addresses;
 }
 
