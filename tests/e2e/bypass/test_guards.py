@@ -6,6 +6,7 @@ import random
 import re
 import socket
 import struct
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator
@@ -66,9 +67,11 @@ def rendezvous_of(ip: str, port: int) -> str:
 
 def request_for(proxy: Proxy, client: Client, version: int = 1) -> bytes:
     assert client("PING") == "PONG"
-    ports = rf":{proxy.port:04X} \w+:{client.socket.getsockname()[1]:04X} 01 "
-    sockets = Path("/proc/net/tcp").read_text().splitlines()
-    [proxy_inode] = [int(row.split()[9]) for row in sockets if re.search(ports, row)]
+    # /proc/net/tcp comes in pieces, and repeats or skips rows while other tests open sockets.
+    ports = f"sport = :{proxy.port} and dport = :{client.socket.getsockname()[1]}"
+    row = subprocess.check_output(["ss", "-Hten", "state", "established", ports], text=True,
+                                  timeout=PATIENCE_SECONDS)
+    [proxy_inode] = map(int, re.findall(r" ino:(\d+)", row))
     return struct.pack("III", version, os.fstat(client.socket.fileno()).st_ino, proxy_inode)
 
 
@@ -228,7 +231,7 @@ def test_a_closed_connections_pages_are_freed_while_still_mapped(stele: Stack) -
     client = stele.proxy.connect()
     with link_by_hand(stele.proxy, client) as (file, memory):
         memory[4 * KIB:] = bytes(LINK_BYTES - 4 * KIB)
-        assert os.fstat(file).st_blocks * 512 >= LINK_BYTES
+        assert os.fstat(file).st_blocks * 512 >= LINK_BYTES - 4 * KIB
         client.close()
         eventually(lambda: os.fstat(file).st_blocks == 0, "the pages are freed")
 
