@@ -71,6 +71,8 @@ def test_unsent_replies_let_go_of_their_slabs(lab: Lab) -> None:
 def test_maxmemory_clients_closes_the_largest(lab: Lab, kind: str) -> None:
     node: Node = lab.server() if kind == "server" else lab.stack(proxy_flags=["--threads", 2]).proxy
     admin = node.connect()
+    # In the end `spared` alone is over the limit, and then a client with any bytes may go.
+    assert admin("CLIENT", "NO-EVICT", "on") == "OK"
     assert admin("SET", "k", b"x" * MIB) == "OK"
     assert admin("CONFIG", "SET", "maxmemory-clients", "100mb") == "OK"
     with stalled(node) as spared, stalled(node) as large, stalled(node) as small:
