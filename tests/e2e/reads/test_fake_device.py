@@ -50,8 +50,7 @@ def test_the_device_counts_what_the_proxy_claims(lab: Lab, fabric: Fabric) -> No
 
 
 def test_a_failed_read_is_counted_even_if_the_next_try_succeeds(lab: Lab) -> None:
-    proxy = lab.stack(fabric=device(SRD, lab.folder, FAIL_RATE=0.02), lease_ms=400,
-                      proxy_flags=["--read-timeout-ms", 5000]).proxy
+    proxy = lab.stack(fabric=device(SRD, lab.folder, FAIL_RATE=0.02), lease_ms=400).proxy
     client = proxy.connect()
     assert client("SET", "k", "v") == "OK"
     proxy.warm("k")
