@@ -33,8 +33,19 @@ class HashIndex {
   void prefetch_bucket(uint64_t hash) const {
     if (size_ > 0) __builtin_prefetch(&home(hash));
   }
-  void prefetch_node(uint64_t hash) const {
-    __builtin_prefetch(find(hash, [](const Node&) { return true; }));
+  // Returns the node that it fetches. That is only a guess, and so is null: find() is the judge.
+  Node* prefetch_node(uint64_t hash) const {
+    uint64_t guess = 0;
+    const Bucket* bucket = size_ > 0 ? &home(hash) : nullptr;
+    for (; bucket != nullptr && guess == 0; bucket = bucket->overflow) {
+      // No early exit, which would be mispredicted for most keys.
+      for (size_t i = Bucket::kSlots; i-- > 0;) {
+        const uint64_t slot = bucket->slots[i];
+        guess = ((slot ^ hash) & kTagBits) == 0 ? slot : guess;
+      }
+    }
+    __builtin_prefetch(node_in(guess));
+    return node_in(guess);
   }
 
   // No equal node may be present.

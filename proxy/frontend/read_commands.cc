@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <optional>
 
 #include "common/protocol/packed_hash.h"
 
@@ -63,19 +64,23 @@ Need need_of(const Request& request) {
   }
 }
 
-std::optional<Scope> scope_of(const Request& request) {
+bool has_faulty_arguments(const Request& request) {
+  return request.command->routing.read == Read::kGetRange &&
+         !(resp::parse_integer(request.args[2]) && resp::parse_integer(request.args[3]));
+}
+
+Scope scope_of(const Request& request) {
   const Read read = request.command->routing.read;
-  if (read == Read::kHmget) return Scope{.copies = static_cast<uint32_t>(request.args.size() - 2)};
-  if (read != Read::kGetRange) return Scope{};
-  const std::optional<int64_t> start = resp::parse_integer(request.args[2]);
-  const std::optional<int64_t> stop = resp::parse_integer(request.args[3]);
-  if (!start || !stop) return std::nullopt;
+  if (read == Read::kHmget) return {.copies = static_cast<uint32_t>(request.args.size() - 2)};
+  if (read != Read::kGetRange) return {};
+  const int64_t start = resp::parse_integer(request.args[2]).value();
+  const int64_t stop = resp::parse_integer(request.args[3]).value();
   // That is empty for any string, and might no longer be so once both are clamped.
-  if (*start < 0 && *start > *stop) return Scope{-1, -2};
+  if (start < 0 && start > stop) return {-1, -2};
   const auto clamped = [](int64_t position) {
     return static_cast<int32_t>(std::clamp<int64_t>(position, INT32_MIN, INT32_MAX));
   };
-  return Scope{clamped(*start), clamped(*stop)};
+  return {clamped(start), clamped(stop)};
 }
 
 void write_string_or_null(const ReadResult& result, resp::Writer reply) {

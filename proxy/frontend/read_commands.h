@@ -1,8 +1,6 @@
 // The commands that the proxy answers from records: what each needs of its keys, and its reply.
 #pragma once
 
-#include <optional>
-
 #include "common/resp/writer.h"
 #include "proxy/forward/request.h"
 #include "proxy/reader/read_batch.h"
@@ -18,8 +16,9 @@ inline resp::Args keys_of(const Request& request) {
   return request.args.subspan(1, request.command->keys.last < 0 ? std::dynamic_extent : 1);
 }
 Need need_of(const Request& request);
-// Nothing if its arguments are faulty, for which the server has the error.
-std::optional<Scope> scope_of(const Request& request);
+// The server has the error for such a request, and it has no scope.
+bool has_faulty_arguments(const Request& request);
+Scope scope_of(const Request& request);
 
 // As GET does, and MGET for each key.
 void write_string_or_null(const ReadResult& result, resp::Writer reply);

@@ -15,7 +15,7 @@ static_assert(kMaxRunKeys + kMaxTransactionKeys <= protocol::kMaxFetchKeys);
 Fallback ReadRun::obstacle(const Request& request, int64_t now_ns) const {
   if (request.fallback != Fallback::kNone) return request.fallback;
   if (keys_of(request).size() > protocol::kMaxFetchKeys) return Fallback::kOrder;
-  if (!scope_of(request)) return Fallback::kCommand;
+  if (has_faulty_arguments(request)) return Fallback::kCommand;
   return reader_.obstacle(request.args[1], need_of(request), now_ns);
 }
 
@@ -48,22 +48,21 @@ void ReadRun::start(int db, size_t max_reply_bytes, int64_t now_ns) {
     const Request* request = requests_.peek(at);
     if (request == nullptr || request->fallback != Fallback::kNone) break;
     if (request->is_read()) {
-      const std::optional<Scope> scope = scope_of(*request);
-      if (!scope || (at > 0 && keys_of(*request).size() > kMaxRunKeys)) break;
-      add(*request, *scope);
+      if (at > 0 && keys_of(*request).size() > kMaxRunKeys) break;
+      if (has_faulty_arguments(*request)) break;
+      add(*request);
     } else {
       const size_t exec_at = request->is("multi") ? scan_transaction(at, now_ns).exec_at : 0;
       if (exec_at == 0) break;
-      while (++at < exec_at)
-        add(*requests_.peek(at), scope_of(*requests_.peek(at)).value_or(Scope{}));
+      while (++at < exec_at) add(requests_[at]);
     }
     batch_->end_group();
   }
   batch_->start(now_ns, max_reply_bytes);
 }
 
-void ReadRun::add(const Request& request, Scope scope) {
-  batch_->add(keys_of(request), need_of(request), request.block.get(), scope);
+void ReadRun::add(const Request& request) {
+  batch_->add(keys_of(request), need_of(request), request.block.get(), scope_of(request));
 }
 
 const commands::Command* ReadRun::finish(resp::Writer reply) {
@@ -75,8 +74,8 @@ const commands::Command* ReadRun::finish(resp::Writer reply) {
       leave_to_server(*batch, group, key);
       break;
     }
-    if (requests_.peek()->is_read()) {
-      last = requests_.peek()->command;
+    if (requests_[0].is_read()) {
+      last = requests_[0].command;
       answer(*batch, key, reply);
     } else {
       answer_transaction(*batch, key, reply);
@@ -92,9 +91,9 @@ void ReadRun::leave_to_server(const ReadBatch& batch, size_t first_group, size_t
   for (size_t group = first_group; group < batch.groups(); ++group) {
     assert(batch.left_to_server(key));
     const Fallback reason = batch.result(key).fallback;
-    const bool transaction = !requests_.peek(at)->is_read();
+    const bool transaction = !requests_[at].is_read();
     for (bool ended = false; !ended; ++at) {
-      Request& request = *requests_.peek(at);
+      Request& request = requests_[at];
       request.fallback = reason;
       if (request.is_read()) key += keys_of(request).size();
       ended = !transaction || request.is("exec");
@@ -104,13 +103,13 @@ void ReadRun::leave_to_server(const ReadBatch& batch, size_t first_group, size_t
 
 void ReadRun::answer_transaction(const ReadBatch& batch, size_t& key, resp::Writer reply) {
   const auto count_and_pop = [this] {
-    ++stats_.calls[requests_.peek()->command->id];
+    ++stats_.calls[requests_[0].command->id];
     requests_.pop();
   };
   count_and_pop();
   reply.ok();
   size_t reads = 0;
-  for (; requests_.peek(reads)->is_read(); ++reads) reply.output().append("+QUEUED\r\n");
+  for (; requests_[reads].is_read(); ++reads) reply.output().append("+QUEUED\r\n");
   reply.array(reads);
   for (; reads > 0; --reads) answer(batch, key, reply);
   count_and_pop();
@@ -119,7 +118,7 @@ void ReadRun::answer_transaction(const ReadBatch& batch, size_t& key, resp::Writ
 void ReadRun::answer(const ReadBatch& batch, size_t& key, resp::Writer reply) {
   using commands::Read;
   using Kind = ReadResult::Kind;
-  const Request& request = *requests_.peek();
+  const Request& request = requests_[0];
   const commands::Command& command = *request.command;
   const Read read = command.routing.read;
   const size_t end_key = key + keys_of(request).size();

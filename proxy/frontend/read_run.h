@@ -49,7 +49,7 @@ class ReadRun final : ReadBatch::Owner {
   void on_done(ReadBatch& /*batch*/) override { waiter_.resume(); }
 
   Scan scan_transaction(size_t multi_at, int64_t now_ns);
-  void add(const Request& request, Scope scope);
+  void add(const Request& request);
   void leave_to_server(const ReadBatch& batch, size_t first_group, size_t first_key);
   // These answer and pop from the front of the queue, and move `key` past what they have used.
   void answer_transaction(const ReadBatch& batch, size_t& key, resp::Writer reply);

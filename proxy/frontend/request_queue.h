@@ -28,6 +28,11 @@ class RequestQueue {
     if (ahead == size() && !input_.empty() && !malformed_) parse_next();
     return ahead < size() ? &requests_[front_ + ahead] : nullptr;
   }
+  // The same for one that peek() has given before.
+  Request& operator[](size_t ahead) {
+    assert(ahead < size());
+    return requests_[front_ + ahead];
+  }
   void pop();
   // Throws away the requests and the input.
   void clear();

@@ -29,6 +29,9 @@ struct KeyRead {
     kOtherType,
   };
 
+  KeyRead(std::string_view name, uint64_t hash, Need needed, Scope within)
+      : descriptor{.key_hash = hash}, key(name), scope(within), need(needed) {}
+
   bool one_sided() const { return source >= Source::kRecord && source <= Source::kAbsence; }
   size_t bytes_to_read() const { return head_only ? 0 : descriptor.value_bytes; }
   size_t max_reply_bytes() const { return bytes_to_read() * scope.copies; }
@@ -38,23 +41,23 @@ struct KeyRead {
   // and `value_bytes` have a meaning.
   CachedDescriptor descriptor;
   std::string_view key;
-  char* value;        // where it lies, once that is known
-  Ref<Shared> owner;  // of a large value's memory; others lie in the batch's own
+  char* value = nullptr;  // where it lies, once that is known
+  Ref<Shared> owner;      // of a large value's memory; others lie in the batch's own
   // What came of reading: a stamp or a version alone, a large value's checksum, or the seconds
   // left.
-  uint64_t word;
+  uint64_t word = 0;
   Scope scope;
   // Of a fetched value, in the batch's own memory. If `narrowed`, of the range, in what was read.
-  uint32_t offset;
-  uint16_t shard;
+  uint32_t offset = 0;
+  uint16_t shard = 0;
   Need need;
-  Source source;
-  Fallback why_fetched;
-  Fallback refusal;     // why it has no answer; kNone if it has, or may yet
-  Fallback unreadable;  // why an earlier attempt found that it must be asked for
-  bool head_only : 1;
-  bool narrowed : 1;  // the descriptor's extents have been cut down to the range
-  bool for_near_cache : 1;
+  Source source = Source::kUnknown;
+  Fallback why_fetched = Fallback::kNone;
+  Fallback refusal = Fallback::kNone;     // why it has no answer; kNone if it has, or may yet
+  Fallback unreadable = Fallback::kNone;  // why an earlier attempt found that it must be asked for
+  bool head_only : 1 = false;
+  bool narrowed : 1 = false;  // the descriptor's extents have been cut down to the range
+  bool for_near_cache : 1 = false;
 };
 
 static_assert(sizeof(KeyRead) == 128);

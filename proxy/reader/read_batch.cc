@@ -52,13 +52,9 @@ void ReadBatch::add(std::span<const std::string_view> keys, Need need, Shared* o
   assert(stage_ == Stage::kFilling && !keys.empty());
   if (key_owners_.empty() || key_owners_.back().get() != owner) key_owners_.emplace_back(owner);
   for (const std::string_view key : keys) {
-    KeyRead& read = keys_.emplace_back();
-    read.key = key;
-    read.need = need;
-    read.scope = scope;
-    read.unreadable = Fallback::kNone;
-    read.descriptor.key_hash = DescriptorCache::hash(db_, key);
-    descriptors_.prefetch_bucket(read.descriptor.key_hash);
+    const uint64_t hash = DescriptorCache::hash(db_, key);
+    descriptors_.prefetch_bucket(hash);
+    keys_.emplace_back(key, hash, need, scope);
   }
 }
 
@@ -77,6 +73,7 @@ void ReadBatch::clear() {
   group_ends_.clear();
   key_owners_.clear();
   if (keys_.capacity() > kMaxIdleKeys) keys_.shrink_to_fit();
+  if (guesses_.capacity() > kMaxIdleKeys) guesses_ = std::vector<CachedDescriptor*>();
   if (fetched_values_.capacity() > kMaxIdleFetchedBytes) std::string().swap(fetched_values_);
   index_reads_.trim();
   record_reads_.trim();
@@ -96,17 +93,21 @@ void ReadBatch::attempt(int64_t now_ns) {
 }
 
 bool ReadBatch::plan(int64_t now_ns) {
-  for (const KeyRead& key : keys_) descriptors_.prefetch_descriptor(key.descriptor.key_hash);
+  guesses_.clear();
+  for (const KeyRead& key : keys_) {
+    guesses_.push_back(descriptors_.prefetch_descriptor(key.descriptor.key_hash));
+  }
   bool warm = true;
+  auto guess = guesses_.begin();
   for (KeyRead& key : keys_) {
-    plan_key(key, now_ns);
+    plan_key(key, *guess++, now_ns);
     warm &= key.source == KeyRead::Source::kRecord;
   }
   limit_groups();
   return warm;
 }
 
-void ReadBatch::plan_key(KeyRead& key, int64_t now_ns) {
+void ReadBatch::plan_key(KeyRead& key, CachedDescriptor* guess, int64_t now_ns) {
   using Source = KeyRead::Source;
   key.owner = {};
   key.descriptor.large = {};
@@ -121,7 +122,7 @@ void ReadBatch::plan_key(KeyRead& key, int64_t now_ns) {
   if (key.unreadable != Fallback::kNone) return;
 
   Session& session = sessions_[shard];
-  CachedDescriptor* cached = descriptors_.find(key.descriptor.key_hash);
+  CachedDescriptor* cached = descriptors_.find(key.descriptor.key_hash, guess);
   key.why_fetched = Fallback::kNoDescriptor;
   if (cached != nullptr && cached->db == db_ && cached->key_bytes == key.key.size()) {
     const RecordPart part = part_for(key.need, cached->kind);
@@ -382,7 +383,7 @@ Fallback ReadBatch::refusal_in(size_t group) const {
 void ReadBatch::keep_groups(size_t count) {
   assert(count > 0 && count <= groups());
   group_ends_.resize(count);
-  keys_.resize(group_ends_.back());
+  keys_.erase(keys_.begin() + static_cast<ptrdiff_t>(group_ends_.back()), keys_.end());
 }
 
 void ReadBatch::leave_to_server(size_t first_key, size_t end_key, Fallback reason) {

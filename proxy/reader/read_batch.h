@@ -101,7 +101,7 @@ class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
   void attempt(int64_t now_ns);
   // Returns whether every key has a descriptor.
   bool plan(int64_t now_ns);
-  void plan_key(KeyRead& key, int64_t now_ns);
+  void plan_key(KeyRead& key, CachedDescriptor* guess, int64_t now_ns);
   void on_pause_over();
   void look_up(int64_t now_ns);
   void on_looked_up() override;
@@ -143,6 +143,7 @@ class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
   size_t max_group_bytes_ = 0;
   size_t fetches_out_ = 0;
   std::vector<KeyRead> keys_;
+  std::vector<CachedDescriptor*> guesses_;  // by key, within plan()
   std::vector<size_t> group_ends_;
   std::vector<Ref<Shared>> key_owners_;
   std::string fetched_values_;

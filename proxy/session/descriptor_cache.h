@@ -84,9 +84,11 @@ class DescriptorCache {
                                      Asked asked);
 
   void prefetch_bucket(uint64_t hash) const { index_.prefetch_bucket(hash); }
-  void prefetch_descriptor(uint64_t hash) const { index_.prefetch_node(hash); }
-  // Valid until the next put() or erase().
-  CachedDescriptor* find(uint64_t hash) const {
+  // Returns a guess for find().
+  CachedDescriptor* prefetch_descriptor(uint64_t hash) const { return index_.prefetch_node(hash); }
+  // Valid until the next put() or erase(), as a guess is.
+  CachedDescriptor* find(uint64_t hash, CachedDescriptor* guess = nullptr) const {
+    if (guess != nullptr && guess->key_hash == hash) return guess;
     return index_.find(
         hash, [hash](const CachedDescriptor& descriptor) { return descriptor.key_hash == hash; });
   }

@@ -16,7 +16,7 @@ namespace {
 
 constexpr uint32_t kCacheLineBytes = 64;
 // The CPU's own prefetcher has picked up a longer read by then.
-constexpr uint32_t kPrefetchBytes = 4 * kCacheLineBytes;
+constexpr uint32_t kPrefetchBytes = 8 * kCacheLineBytes;
 
 class LocalPeer final : public Peer {
  public:

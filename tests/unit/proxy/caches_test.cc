@@ -48,6 +48,29 @@ TEST(DescriptorCacheTest, KeepsTheNewerOfTwoDescriptorsWhileItIsUsable) {
   EXPECT_EQ(cache.size(), 1);
 }
 
+TEST(DescriptorCacheTest, FindsTheRightDescriptorAfterAWrongGuess) {
+  DescriptorCache cache(10'000);
+  // One bucket and one tag for all, so that the guess is the same for all.
+  const auto colliding = [](uint64_t i) { return 0xABCD'0000'0000'0001 | i << 32; };
+  const auto find = [&](uint64_t i) {
+    return cache.find(colliding(i), cache.prefetch_descriptor(colliding(i)));
+  };
+  EXPECT_EQ(find(0), nullptr);
+
+  constexpr uint64_t kCount = 20;
+  for (uint64_t i = 0; i < kCount; ++i) {
+    CachedDescriptor descriptor = descriptor_of("k");
+    descriptor.key_hash = colliding(i);
+    cache.put(descriptor);
+  }
+  for (uint64_t i = 0; i < kCount; ++i) {
+    ASSERT_NE(find(i), nullptr) << i;
+    EXPECT_EQ(find(i)->key_hash, colliding(i));
+  }
+  EXPECT_NE(cache.prefetch_descriptor(colliding(kCount)), nullptr);
+  EXPECT_EQ(find(kCount), nullptr);
+}
+
 TEST(NearCacheTest, WantsAValueFromItsSecondReadAndDisplacesOnlyIdleOnes) {
   NearCache cache(5000);
   const ValueBuffer space = ValueMemory(false).for_near_cache(4096);
