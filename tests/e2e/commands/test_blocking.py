@@ -143,3 +143,13 @@ def test_a_queue_delivers_each_job_once(stele: Stack) -> None:
         for job in jobs + [-1] * len(nodes):
             producer("RPUSH", "jobs", job)
         assert sorted(job for share in taken for job in share) == jobs
+
+
+def test_blocking_pops_and_warm_reads_share_a_connection(stele: Stack) -> None:
+    producer, worker = stele.server.connect(), stele.proxy.connect()
+    for job in (b"%d" % i for i in range(50)):
+        worker.send("BLPOP", "jobs", 0)
+        assert producer("SET", "k", job) == "OK"
+        assert producer("RPUSH", "jobs", job) == 1
+        assert worker.read() == [b"jobs", job]
+        assert [worker("GET", "k") for _ in range(20)] == [job] * 20

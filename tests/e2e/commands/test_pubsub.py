@@ -45,6 +45,16 @@ def test_messages_reach_every_listener_in_order(stele: Stack, endpoint: Node) ->
     eventually(lambda: publisher("PUBLISH", "news.tech", "x") == 0, "the listeners are forgotten")
 
 
+def test_messages_and_warm_reads_share_a_connection(stele: Stack) -> None:
+    publisher, listener = stele.server.connect(), stele.proxy.connect(3)
+    listener("SUBSCRIBE", "changed")
+    for value in (b"%d" % i for i in range(50)):
+        assert publisher("SET", "k", value) == "OK"
+        assert publisher("PUBLISH", "changed", value) == 1
+        assert listener.read() == [b"message", b"changed", value]
+        assert [listener("GET", "k") for _ in range(20)] == [value] * 20
+
+
 def test_a_listener_that_does_not_read_is_closed(endpoint: Node) -> None:
     publisher, deaf = endpoint.connect(), endpoint.connect()
     deaf("SUBSCRIBE", "flood")

@@ -44,6 +44,7 @@ class Process:
     """
 
     _PRELOADED = True
+    cores: Sequence[int] = ()  # where it runs; by default, wherever the tests do
 
     def __init__(self, argv: Sequence[str], log_path: Path, env: Mapping[str, str],
                  prefix: Sequence[str] = ()) -> None:
@@ -74,9 +75,10 @@ class Process:
 
     def launch(self) -> None:
         assert self._child is None, f"{self.name} is running already"
+        pin = ["taskset", "--cpu-list", ",".join(map(str, self.cores))] if self.cores else []
         with self._log_path.open("ab") as log:
             self._child = subprocess.Popen(
-                command_line(self.argv, self.env, self._prefix),
+                command_line(self.argv, self.env, [*self._prefix, *pin]),
                 env=inherited_environment(self._PRELOADED), stdin=subprocess.DEVNULL, stdout=log,
                 stderr=log, cwd=self._log_path.parent)
 

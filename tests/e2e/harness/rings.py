@@ -1,5 +1,6 @@
 """--under-stele-run. The tests would pass over the socket too, so the rings' bytes are counted."""
 
+import os
 import subprocess
 from collections.abc import Generator
 from pathlib import Path
@@ -9,7 +10,7 @@ from weakref import WeakKeyDictionary
 import pytest
 
 from .lab import BUILD_DIR, PRELOAD_LIBRARY
-from .nodes import Proxy
+from .nodes import Proxy, Server
 from .pace import seconds
 from .process import inherited_environment
 from .resp import Info
@@ -33,6 +34,17 @@ def _counters(proxy: Proxy) -> dict[str, int]:
     return {name: info.number(name) for name in COUNTERS if name in info}
 
 
+def _keep_clients_off_the_proxies_cores() -> None:
+    """Two sides that share a core use the socket, and a busy machine tends to put them on one."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise pytest.UsageError("--under-stele-run: the rings need a second core")
+    half = len(cores) // 2
+    os.sched_setaffinity(0, cores[:half])
+    Proxy.cores = cores[half:]
+    Server.cores = cores
+
+
 class RingTally:
     """A plugin. A worker notes each test's bytes in its report; the controller adds them up."""
 
@@ -40,6 +52,7 @@ class RingTally:
         if str((BUILD_DIR / PRELOAD_LIBRARY).resolve()) not in Path("/proc/self/maps").read_text():
             raise pytest.UsageError(f"--under-stele-run: start pytest by {BUILD_DIR}/bin/stele-run")
         Proxy.expects_links = True
+        _keep_clients_off_the_proxies_cores()
         self._last_seen: WeakKeyDictionary[Proxy, dict[str, int]] = WeakKeyDictionary()
         self._by_file: dict[str, dict[str, int]] = {}
 
