@@ -28,7 +28,7 @@ def need(tool: str) -> None:
 def ring_bytes(lab: Lab, proxy: Proxy, *argv: str | int | Path, output: str = "done\n",
                env: Mapping[str, str] | None = None) -> list[int]:
     """Runs a client that must print `output`. Returns the rings' bytes in each direction."""
-    with proxy.counting() as grown:
+    with proxy.counting() as grown, proxy.on_another_core():
         done = lab.run(program("stele-run"), *argv, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     assert output in done.stdout

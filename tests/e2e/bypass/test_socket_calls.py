@@ -40,7 +40,7 @@ def compare(lab: Lab, stele: Stack, transport: str, threads: int, seed: int, ste
 
     # Connections move onto rings after the usual number of writes, and then at their first.
     for env in (None, {"STELE_RUN_AFTER": "1"}):
-        with proxy.counting() as grown:
+        with proxy.counting() as grown, proxy.on_another_core():
             assert transcript(program("stele-run"), env=env) == plain
         assert grown["bypass_input_bytes"] > 0
         assert grown["bypass_output_bytes"] > 0

@@ -6,7 +6,8 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from .pace import PATIENCE_SECONDS, eventually, seconds
@@ -94,6 +95,21 @@ class Process:
 
     def thaw(self) -> None:
         self.signal(signal.SIGCONT)
+
+    @contextmanager
+    def on_another_core(self) -> Iterator[None]:
+        """Keeps it off the cores of the calling thread and what that starts, given two cores."""
+        cores = sorted(os.sched_getaffinity(0))
+        half = len(cores) // 2
+        threads = [int(thread) for thread in os.listdir(f"/proc/{self.pid}/task")]
+        os.sched_setaffinity(0, cores[:half] or cores)
+        try:
+            for thread in threads:
+                os.sched_setaffinity(thread, cores[half:])
+            yield
+        finally:
+            for thread in 0, *threads:
+                os.sched_setaffinity(thread, cores)
 
     def kill(self) -> None:
         """SIGKILL. Removes the shared-memory files that libfabric names after the process."""
