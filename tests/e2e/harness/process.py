@@ -38,6 +38,13 @@ def inherited_environment(preloaded: bool = True) -> dict[str, str]:
     return env
 
 
+def split_cores() -> tuple[list[int], list[int]]:
+    """The calling thread's cores, in two halves. A lone core is in both."""
+    cores = sorted(os.sched_getaffinity(0))
+    half = len(cores) // 2
+    return cores[:half] or cores, cores[half:]
+
+
 class Process:
     """Standard output and error go to one log, which restarts append to.
 
@@ -99,17 +106,16 @@ class Process:
     @contextmanager
     def on_another_core(self) -> Iterator[None]:
         """Keeps it off the cores of the calling thread and what that starts, given two cores."""
-        cores = sorted(os.sched_getaffinity(0))
-        half = len(cores) // 2
+        ours, its = split_cores()
         threads = [int(thread) for thread in os.listdir(f"/proc/{self.pid}/task")]
-        os.sched_setaffinity(0, cores[:half] or cores)
+        os.sched_setaffinity(0, ours)
         try:
             for thread in threads:
-                os.sched_setaffinity(thread, cores[half:])
+                os.sched_setaffinity(thread, its)
             yield
         finally:
             for thread in 0, *threads:
-                os.sched_setaffinity(thread, cores)
+                os.sched_setaffinity(thread, ours + its)
 
     def kill(self) -> None:
         """SIGKILL. Removes the shared-memory files that libfabric names after the process."""

@@ -12,7 +12,7 @@ import pytest
 from .lab import BUILD_DIR, PRELOAD_LIBRARY
 from .nodes import Proxy, Server
 from .pace import seconds
-from .process import inherited_environment
+from .process import inherited_environment, split_cores
 from .resp import Info
 from .shared import LABS
 
@@ -36,13 +36,12 @@ def _counters(proxy: Proxy) -> dict[str, int]:
 
 def _keep_clients_off_the_proxies_cores() -> None:
     """Two sides that share a core use the socket, and a busy machine tends to put them on one."""
-    cores = sorted(os.sched_getaffinity(0))
-    if len(cores) < 2:
+    clients, proxies = split_cores()
+    if clients == proxies:
         raise pytest.UsageError("--under-stele-run: the rings need a second core")
-    half = len(cores) // 2
-    os.sched_setaffinity(0, cores[:half])
-    Proxy.cores = cores[half:]
-    Server.cores = cores
+    os.sched_setaffinity(0, clients)
+    Proxy.cores = proxies
+    Server.cores = clients + proxies
 
 
 class RingTally:
