@@ -19,6 +19,7 @@ import pytest
 from harness import (BUILD_DIR, KIB, MIB, PRELOAD_LIBRARY, Client, Closed, Lab, Node, Process,
                      Proxy, Stack, eventually, program, seconds)
 from harness.pace import PATIENCE_SECONDS
+from harness.rings import PATIENT_SPIN
 
 PINGER = Path(__file__).with_name("pinger.py")
 ROUNDS = 300  # enough for several tries at a link
@@ -201,7 +202,7 @@ def test_callers_cannot_send_descriptors(stele: Stack) -> None:
 
 
 def test_damaged_memory_harms_only_its_own_connection(lab: Lab, stele: Stack) -> None:
-    proxy = lab.proxy(stele.server, "--bypass-spin-us", 20_000)
+    proxy = lab.proxy(stele.server, *PATIENT_SPIN)
     bystander = proxy.connect()
     assert bystander("SET", "k", b"v" * (100 * KIB)) == "OK"
     chance = random.Random(1)

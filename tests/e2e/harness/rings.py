@@ -17,6 +17,8 @@ from .resp import Info
 from .shared import LABS
 
 COUNTERS = "bypass_input_bytes", "bypass_output_bytes"
+# On a loaded machine a client takes longer between requests than the proxy waits by default.
+PATIENT_SPIN = "--bypass-spin-us", 20_000
 
 
 def _counters(proxy: Proxy) -> dict[str, int]:
