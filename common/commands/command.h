@@ -26,14 +26,29 @@ enum CommandFlag : uint32_t {
   kNoMandatoryKeys = 1U << 14,
   kNoMulti = 1U << 15,
   kAllowBusy = 1U << 16,
+  kAsking = 1U << 17,
+  kNoAsyncLoading = 1U << 18,
 };
 
-// Where a command's keys are: a fixed range, then as many as an argument counts.
+// Keys that are found only by going through a command's options.
+enum class KeyWord : uint8_t {
+  kNone,
+  kStreams,       // the first half of what follows STREAMS
+  kSortStore,     // after STORE
+  kSortPatterns,  // BY and GET name keys, but which ones depends on the data
+  kGeoStore,      // after STORE or STOREDIST
+};
+
+// Where a command's keys are: a fixed range, then those that an argument counts or introduces.
 struct KeySpec {
   int first = 0;  // zero: no fixed range
   int last = 0;   // negative: counted from the end
   int step = 0;
   int count_at = 0;  // the position of a "numkeys" argument that the keys follow; zero: none
+  KeyWord keyword = KeyWord::kNone;
+
+  bool movable() const { return count_at != 0 || keyword != KeyWord::kNone; }
+  bool any() const { return first != 0 || movable(); }
 };
 
 // How the proxy deals with a command.

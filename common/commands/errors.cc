@@ -8,18 +8,8 @@ namespace {
 
 // What Redis 7.0 has and the table lacks, each between spaces.
 constexpr std::string_view kLeftOutCommands =
-    " acl asking bgrewriteaof bgsave bitfield bitfield_ro cluster debug dump failover fcall"
-    " fcall_ro geoadd geodist geohash geopos georadius georadius_ro georadiusbymember"
-    " georadiusbymember_ro geosearch geosearchstore lastsave lcs lolwut migrate module monitor"
-    " pfadd pfcount pfdebug pfmerge pfselftest psync readonly readwrite replconf replicaof restore"
-    " restore-asking role save shutdown slaveof sort sort_ro spublish ssubscribe sunsubscribe sync"
-    " wait xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread xreadgroup"
-    " xrevrange xsetid xtrim"
-    " client|caching client|getredir client|pause client|tracking client|trackinginfo"
-    " client|unpause command|getkeysandflags function|delete function|dump function|kill"
-    " function|list function|load function|restore function|stats latency|doctor latency|graph"
-    " latency|history memory|doctor memory|malloc-stats memory|purge memory|stats"
-    " pubsub|shardchannels pubsub|shardnumsub script|debug ";
+    " acl bgrewriteaof bgsave debug failover lastsave migrate module pfdebug pfselftest psync"
+    " replconf replicaof save slaveof sync script|debug ";
 
 constexpr size_t kMaxQuotedBytes = 128;
 

@@ -2,8 +2,11 @@
 
 #include <array>
 
+#include "common/commands/cluster_rows.h"
 #include "common/commands/data_rows.h"
+#include "common/commands/scripting_rows.h"
 #include "common/commands/server_rows.h"
+#include "common/commands/stream_rows.h"
 
 namespace stele::commands {
 namespace {
@@ -22,11 +25,15 @@ constexpr CommandGroup kCommandGroups[] = {
     {"set", kSetRows},
     {"sorted-set", kSortedSetRows},
     {"bitmap", kBitmapRows},
+    {"stream", kStreamRows},
+    {"hyperloglog", kHyperLogLogRows},
+    {"geo", kGeoRows},
     {"connection", kConnectionRows},
     {"transactions", kTransactionRows},
     {"scripting", kScriptingRows},
     {"pubsub", kPubSubRows},
     {"server", kServerRows},
+    {"cluster", kClusterRows},
 };
 
 constexpr size_t kCommandCount = [] {
@@ -144,26 +151,6 @@ Resolution resolve(resp::Args args, const Command* likely) {
   const bool same =
       likely != nullptr && likely->keys.first == 1 && resp::is_word(args[0], likely->name);
   return same ? Resolution{likely, fits_arity(*likely, args)} : resolve(args);
-}
-
-bool find_keys(const Command& command, resp::Args args, std::vector<size_t>& positions) {
-  positions.clear();
-  const KeySpec& spec = command.keys;
-  const auto size = static_cast<int64_t>(args.size());
-  if (spec.first != 0) {
-    const int64_t last = spec.last < 0 ? size + spec.last : spec.last;
-    for (int64_t i = spec.first; i <= last && i < size; i += spec.step) positions.push_back(i);
-  }
-  if (spec.count_at == 0) return true;
-
-  const auto count = spec.count_at < size ? resp::parse_integer(args[spec.count_at]) : std::nullopt;
-  const int64_t fewest = command.has(kNoMandatoryKeys) ? 0 : 1;
-  if (!count || *count < fewest || *count >= size - spec.count_at) {
-    positions.clear();
-    return false;
-  }
-  for (int64_t i = 1; i <= *count; ++i) positions.push_back(spec.count_at + i);
-  return true;
 }
 
 }  // namespace stele::commands

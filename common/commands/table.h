@@ -36,7 +36,7 @@ Resolution resolve(resp::Args args, const Command* likely);
 // it says so.
 std::string resolution_error(resp::Args args);
 
-// Replaces `positions` with those of the request's keys. False if its key count is malformed.
+// Replaces `positions` with those of the request's keys. False if they are malformed.
 bool find_keys(const Command& command, resp::Args args, std::vector<size_t>& positions);
 
 }  // namespace stele::commands

@@ -38,11 +38,12 @@ inline constexpr size_t kLargeValueBytes = size_t{32} << 10;
 
 constexpr size_t padded(size_t bytes) { return (bytes + 7) & ~size_t{7}; }
 
-enum class ValueType : uint8_t { kString, kHash, kList, kSet, kSortedSet };
+enum class ValueType : uint8_t { kString, kHash, kList, kSet, kSortedSet, kStream };
 
 // As TYPE gives it.
 constexpr std::string_view type_name(ValueType type) {
-  constexpr std::array<std::string_view, 5> kNames = {"string", "hash", "list", "set", "zset"};
+  constexpr std::array<std::string_view, 6> kNames = {"string", "hash", "list",
+                                                      "set",    "zset", "stream"};
   return kNames[static_cast<size_t>(type)];
 }
 
@@ -55,6 +56,7 @@ enum class RecordKind : uint8_t {
   kList,
   kSet,
   kSortedSet,
+  kStream,
   // These three have their payload's length in `sizes`, and its checksum behind it.
   kInline = 8,  // the string itself
   kPackedHash,  // packed_hash.h
@@ -70,7 +72,7 @@ constexpr bool has_readable_payload(RecordKind kind) {
 
 // Nothing for a kind that this build does not know.
 constexpr std::optional<ValueType> type_of(RecordKind kind) {
-  if (kind <= RecordKind::kSortedSet) return static_cast<ValueType>(kind);
+  if (kind <= RecordKind::kStream) return static_cast<ValueType>(kind);
   if (kind < RecordKind::kInline || kind > RecordKind::kBlob) return std::nullopt;
   return kind == RecordKind::kPackedHash ? ValueType::kHash : ValueType::kString;
 }

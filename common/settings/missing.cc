@@ -27,7 +27,6 @@ constexpr MissingFeature kMissingFeatures[] = {
     // show that its author counts on them.
     {"save", "", false, kNoPersistence},
     {"loadmodule", std::nullopt, false, "Stele has no modules"},
-    {"notify-keyspace-events", "", false, "Stele sends no keyspace notifications"},
     {"databases", "16", false, "Stele always has 16 databases"},
     {"daemonize", "no", false, "Stele stays in the foreground and logs to standard error"},
 };

@@ -22,7 +22,7 @@ void ReadStats::add(const ReadStats& other) {
 void ReadStats::count_forwarded_read(const Request& request, Fallback reason) {
   assert(reason != Fallback::kNone);
   const commands::Command& command = *request.command;
-  if (command.keys.first == 0 && command.keys.count_at == 0) return;
+  if (!command.keys.any() || command.has(commands::kPubSub)) return;
   ++by_command[command.id][request.is_read() ? reason : Fallback::kCommand];
   if (is_get(command)) get_keys[reason] += request.args.size() - 1;
 }

@@ -1,4 +1,4 @@
-stele_library(stele_server_commands stele_server_engine stele_server_types)
+stele_library(stele_server_commands stele_server_engine stele_server_codec)
 
-file(GLOB collections CONFIGURE_DEPENDS collections/*.cc)
-target_sources(stele_server_commands PRIVATE ${collections})
+file(GLOB families CONFIGURE_DEPENDS */*.cc)
+target_sources(stele_server_commands PRIVATE ${families})

@@ -24,9 +24,11 @@ constexpr std::pair<uint32_t, std::string_view> kFlagNames[] = {
     {commands::kStale, "stale"},
     {commands::kSkipMonitor, "skip_monitor"},
     {commands::kSkipSlowlog, "skip_slowlog"},
+    {commands::kAsking, "asking"},
     {commands::kFast, "fast"},
     {commands::kNoAuth, "no_auth"},
     {commands::kNoMandatoryKeys, "no_mandatory_keys"},
+    {commands::kNoAsyncLoading, "no_async_loading"},
     {commands::kNoMulti, "no_multi"},
     {commands::kAllowBusy, "allow_busy"},
 };
@@ -121,7 +123,7 @@ void write_command_info(resp::Writer reply, const commands::Command& command) {
   for (const auto& [flag, name] : kFlagNames) {
     if (command.has(flag)) flags.push_back(name);
   }
-  if (command.keys.count_at != 0) flags.emplace_back("movablekeys");
+  if (command.keys.movable()) flags.emplace_back("movablekeys");
 
   reply.array(10);
   reply.bulk(command.name);
@@ -193,7 +195,7 @@ void command_getkeys(Call& call) {
   const resp::Args request = call.args.subspan(2);
   const auto [command, runnable] = commands::resolve(request);
   if (command == nullptr) return call.reply.error("ERR Invalid command specified");
-  if (command->keys.first == 0 && command->keys.count_at == 0) {
+  if (!command->keys.any()) {
     return call.reply.error("ERR The command has no key arguments");
   }
   if (!runnable) return call.reply.error("ERR Invalid number of arguments specified for command");

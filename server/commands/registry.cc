@@ -28,13 +28,19 @@ Registry make_registry() {
     registry.add(command.name,
                  command.name.ends_with("|help") ? list_subcommands : refuse_unsupported);
   }
+  add_bitfield_commands(registry);
   add_bitmap_commands(registry);
   add_config_commands(registry);
   add_connection_commands(registry);
+  add_dump_commands(registry);
   add_expiry_commands(registry);
+  add_function_commands(registry);
+  add_geo_commands(registry);
   add_hash_commands(registry);
+  add_hyperloglog_commands(registry);
   add_introspection_commands(registry);
   add_key_commands(registry);
+  add_lcs_commands(registry);
   add_list_commands(registry);
   add_list_pop_commands(registry);
   add_monitoring_commands(registry);
@@ -43,9 +49,11 @@ Registry make_registry() {
   add_scan_commands(registry);
   add_scripting_commands(registry);
   add_set_commands(registry);
+  add_sort_commands(registry);
   add_sorted_algebra_commands(registry);
   add_sorted_range_commands(registry);
   add_sorted_set_commands(registry);
+  add_stream_commands(registry);
   add_string_commands(registry);
   add_string_edit_commands(registry);
   add_transaction_commands(registry);

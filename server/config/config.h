@@ -8,6 +8,7 @@
 #include "common/protocol/bucket.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/slots.h"
+#include "server/config/events.h"
 #include "server/store/eviction_policy.h"
 
 namespace stele::server {
@@ -22,6 +23,7 @@ struct InertConfig {
   int64_t list_max_listpack_size = -2;
   uint64_t list_compress_depth = 0;
   bool replica_read_only = true;
+  std::string sanitize_dump_payload = "no";  // a payload is always checked in full
 };
 
 struct Config {
@@ -46,6 +48,13 @@ struct Config {
   uint64_t slowlog_max_len = 128;
   uint64_t busy_reply_threshold_ms = 5000;
   uint64_t script_max_memory = 256ULL << 20;
+
+  uint64_t stream_node_max_bytes = 4096;  // zero: no bound, here and in the next
+  uint64_t stream_node_max_entries = 100;
+  uint64_t hll_sparse_max_bytes = 3000;
+  EventSet notify_keyspace_events;
+  uint64_t tracking_table_max_keys = 1'000'000;  // zero: no bound
+  bool latency_tracking = true;
 
   InertConfig inert;
 };

@@ -33,6 +33,15 @@ settings::Value slot_ranges_value(protocol::SlotSet& field) {
   return {.form = "RANGES", .set = set, .get = get, .several_words = true};
 }
 
+settings::Value events_value(EventSet& field) {
+  const auto set = [&field](std::string_view given) {
+    const auto events = EventSet::parse(given);
+    if (!events) throw settings::Error("Invalid event class character. Use 'Ag$lshzxeKEtmdn'.");
+    field = *events;
+  };
+  return {"LETTERS", set, [&field] { return field.letters(); }};
+}
+
 // Reads as "off", and refuses to be turned on.
 settings::Setting feature_that_is_off(std::string_view name, settings::Change change) {
   const settings::MissingFeature& feature = *settings::find_missing_feature(name);
@@ -42,10 +51,10 @@ settings::Setting feature_that_is_off(std::string_view name, settings::Change ch
 settings::Table inert_settings(InertConfig& inert) {
   using settings::count;
   using settings::size;
+  static constexpr std::string_view kSanitizeChoices[] = {"no", "yes", "clients"};
   return {
       feature_that_is_off("save", kLive),
       feature_that_is_off("appendonly", kLive),
-      feature_that_is_off("notify-keyspace-events", kLive),
       feature_that_is_off("cluster-enabled", kAtStart),
       feature_that_is_off("databases", kAtStart),
       {"replica-read-only", settings::yes_or_no(inert.replica_read_only), kLive, "",
@@ -63,6 +72,8 @@ settings::Table inert_settings(InertConfig& inert) {
        settings::integer(inert.list_max_listpack_size, INT32_MIN, INT32_MAX), kLive, "",
        "list-max-ziplist-size"},
       {"list-compress-depth", count(inert.list_compress_depth, 0, INT32_MAX), kLive},
+      {"sanitize-dump-payload", settings::choice(inert.sanitize_dump_payload, kSanitizeChoices),
+       kLive},
   };
 }
 
@@ -104,6 +115,18 @@ settings::Table settings_of(Config& config) {
            "Milliseconds of a script before others get BUSY", "lua-time-limit"},
           {"script-max-memory", size(config.script_max_memory, 1ULL << 20, kUnbounded), kLive,
            "Bound on Lua's memory"},
+          {"stream-node-max-bytes", size(config.stream_node_max_bytes, 0, kUnbounded), kLive,
+           "Size of a stream's blocks; 0 for no bound"},
+          {"stream-node-max-entries", count(config.stream_node_max_entries, 0, kUnbounded), kLive,
+           "Entries in each; 0 for no bound"},
+          {"hll-sparse-max-bytes", size(config.hll_sparse_max_bytes, 0, kUnbounded), kLive,
+           "Size at which a HyperLogLog becomes dense"},
+          {"notify-keyspace-events", events_value(config.notify_keyspace_events), kLive,
+           "Redis's letters for the events to publish"},
+          {"tracking-table-max-keys", count(config.tracking_table_max_keys, 0, kUnbounded), kLive,
+           "Keys remembered for CLIENT TRACKING; 0 for no bound"},
+          {"latency-tracking", settings::yes_or_no(config.latency_tracking), kLive,
+           "Keep LATENCY HISTOGRAM's counts"},
       });
   const settings::Table inert = inert_settings(config.inert);
   table.insert(table.end(), inert.begin(), inert.end());

@@ -8,6 +8,7 @@
 #include "common/commands/table.h"
 #include "common/resp/writer.h"
 #include "server/engine/client.h"
+#include "server/engine/notifications.h"
 #include "server/engine/statistics.h"
 #include "server/store/store.h"
 
@@ -34,6 +35,7 @@ class Reply : public resp::Writer {
 struct Call {
   Engine& engine;
   Store& store;
+  Notifications& notifications;
   Client& client;
   const commands::Command& command;
   resp::Args args;
@@ -42,6 +44,17 @@ struct Call {
 
   int db() const { return client.identity.db; }
   Key key(size_t position) const { return {db(), args[position]}; }
+
+  // A keyspace notification. It uses neither the store nor the reply.
+  void notify(Event kind, std::string_view event, Key key) const {
+    notifications.send(kind, event, key);
+  }
+  // For a command that has taken elements, once its Edit has ended: "del" follows if none is left.
+  void notify_taken(Event kind, std::string_view event, Key key) const {
+    notify(kind, event, key);
+    if (notifications.wanted(Event::kGeneric) && !store.holds(key))
+      notify(Event::kGeneric, "del", key);
+  }
 };
 
 using Handler = void (*)(Call&);

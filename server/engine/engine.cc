@@ -57,6 +57,7 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
       registry_(std::move(registry)),
       watches_(store),
       blocking_(store),
+      notifications_(config.notify_keyspace_events, channels_),
       gate_(config, host),
       scripts_(config.script_max_memory),
       owns_all_slots_(config.slots.all()),
@@ -238,7 +239,7 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
     if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
   }
   if (in_script() && !command.has(commands::kAllowBusy)) [[unlikely]] {
-    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    return std::string(gate_.busy_error());
   }
   return {};
 }
@@ -283,7 +284,7 @@ void Engine::enqueue(Client& client, const commands::Command& command, resp::Arg
 void Engine::run(Client& client, const commands::Command& command, resp::Args args, bool nested) {
   assert(store_.updating());
   const int64_t start_ns = now_ns_;
-  Call call{*this, store_, client, command, args, reply_to(client), nested};
+  Call call{*this, store_, notifications_, client, command, args, reply_to(client), nested};
   registry_.find(command)(call);
   if (command.routing.route == commands::Route::kRead) settle_keys(call);
   const int64_t duration_ns = read_clock() - start_ns;
@@ -291,6 +292,7 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   CommandStats& counted = stats_.commands[command.id];
   ++counted.calls;
   counted.duration_ns += duration_ns;
+  if (config_.latency_tracking) counted.latency.add(duration_ns);
   ++stats_.total_commands;
   note_failure(command);
 
@@ -344,7 +346,8 @@ void Engine::resume(Client& client) {
 // The call was counted when it blocked.
 void Engine::retry(Client& client, const commands::Command& command, resp::Args args) {
   client.blocked = false;
-  Call call{*this, store_, client, command, args, reply_to(client), /*nested=*/false};
+  Call call{*this,   store_, notifications_,   client,
+            command, args,   reply_to(client), /*nested=*/false};
   registry_.find(command)(call);
   note_failure(command);
   if (!client.blocked) resume(client);

@@ -147,6 +147,7 @@ class Engine final : private Blocking::Runner {
   Watches watches_;
   Blocking blocking_;
   Channels channels_;
+  Notifications notifications_;
   ScriptGate gate_;
   Scripts scripts_;
 

@@ -30,6 +30,11 @@ class ScriptGate {
   // From now on every script must stop at once, whatever it has written.
   void shut_down() { shutting_down_ = true; }
 
+  std::string_view busy_error() const {
+    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+  }
+  // Null if no script is running.
+  Client* caller() const { return caller_; }
   bool running() const { return caller_ != nullptr; }
   // While a script is running. A client that is not admitted is woken when it may try again.
   bool admits(Client& client);

@@ -1,7 +1,9 @@
 // The counters behind INFO that are not the store's.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -20,11 +22,23 @@ struct TrafficStats {
   uint64_t output_bytes = 0;
 };
 
+// Counts durations by the power of two that they stay under.
+struct Histogram {
+  void add(int64_t duration_ns) {
+    const auto steps = static_cast<uint64_t>(duration_ns) / kFirstBoundNs;
+    ++counts[std::min<size_t>(std::bit_width(steps), counts.size() - 1)];
+  }
+
+  static constexpr uint64_t kFirstBoundNs = 1024;
+  std::array<uint64_t, 21> counts{};
+};
+
 struct CommandStats {
   uint64_t calls = 0;
   uint64_t duration_ns = 0;
   uint64_t rejected = 0;  // refused before it ran
   uint64_t failed = 0;    // ran, and replied with an error
+  Histogram latency;
 };
 
 // How fast a counter has grown over the last second or two.

@@ -1,0 +1,1 @@
+stele_library(stele_server_codec stele_server_types)
