@@ -1,0 +1,58 @@
+// The constants of RDB, the format of Redis's snapshots and of what DUMP gives.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace stele::server::rdb {
+
+// Numbers are copied to and from the format as they lie in memory.
+static_assert(std::endian::native == std::endian::little);
+
+// Redis 7.0's.
+inline constexpr uint16_t kVersion = 10;
+// That of Redis 7.2, and of Valkey 7.2 and 8.
+inline constexpr uint16_t kNewestReadableVersion = 11;
+
+// The byte before a value, which tells its type and layout.
+enum class Form : uint8_t {
+  kString = 0,
+  kList = 1,
+  kSet = 2,
+  kSortedSetWithTextScores = 3,
+  kHash = 4,
+  kSortedSet = 5,
+  kHashZipmap = 9,
+  kListZiplist = 10,
+  kSetIntset = 11,
+  kSortedSetZiplist = 12,
+  kHashZiplist = 13,
+  kListOfZiplists = 14,
+  kStream1 = 15,
+  kHashListpack = 16,
+  kSortedSetListpack = 17,
+  kListOfListpacks = 18,
+  kStream2 = 19,
+  kSetListpack = 20,  // since version 11
+  kStream3 = 21,      // likewise
+};
+
+// In place of a Form: the source of a library of functions follows, as a string.
+inline constexpr uint8_t kFunctionLibrary = 245;
+// The same, in the layout of Redis 7.0's release candidates.
+inline constexpr uint8_t kEarlyFunctionLibrary = 246;
+
+// The first byte of a length, or of a string. One below kLength14 is the length itself.
+namespace prefix {
+
+inline constexpr uint8_t kLength14 = 0x40;  // with the high six bits
+inline constexpr uint8_t kLength32 = 0x80;
+inline constexpr uint8_t kLength64 = 0x81;
+inline constexpr uint8_t kInteger8 = 0xc0;
+inline constexpr uint8_t kInteger16 = 0xc1;
+inline constexpr uint8_t kInteger32 = 0xc2;
+inline constexpr uint8_t kCompressed = 0xc3;
+
+}  // namespace prefix
+
+}  // namespace stele::server::rdb
