@@ -4,13 +4,15 @@
 
 namespace stele::server {
 
-ScriptClient::ScriptClient(const Call& call, const ScriptFlags& flags)
+ScriptClient::ScriptClient(const Call& call, const Script& script)
     : engine_(call.engine),
-      read_only_(call.command.has(commands::kReadOnly) || flags.no_writes),
-      allow_oom_(flags.allow_oom) {
+      read_only_(call.command.has(commands::kReadOnly) || script.flags.no_writes),
+      allow_oom_(script.flags.allow_oom) {
   identity.db = call.db();
   identity.address = "?:0";
-  engine_.gate().begin(call.client, engine_.now_ns());
+  using Task = ScriptGate::Task;
+  const Task::Kind kind = script.kind == ScriptKind::kScript ? Task::kScript : Task::kFunction;
+  engine_.gate().begin(call.client, {kind, script.name, call.args, engine_.now_ns()});
 }
 
 std::string_view ScriptClient::call(resp::Args request, resp::Protocol protocol) {

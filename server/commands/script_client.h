@@ -12,7 +12,7 @@ namespace stele::server {
 class ScriptClient final : public ScriptHost, private Client {
  public:
   // `call` is the EVAL or its like.
-  ScriptClient(const Call& call, const ScriptFlags& flags);
+  ScriptClient(const Call& call, const Script& script);
   ~ScriptClient() { engine_.gate().end(); }
 
   std::string_view call(resp::Args request, resp::Protocol protocol) override;

@@ -16,22 +16,23 @@ constexpr uint64_t kNeverBusyMs = 365ULL * 24 * 3600 * 1000;
 
 }  // namespace
 
-void ScriptGate::begin(Client& caller, int64_t now_ns) {
+void ScriptGate::begin(Client& caller, const Task& task) {
   assert(!running());
-  const uint64_t threshold_ms = config_.busy_reply_threshold_ms;
+  const uint64_t threshold_ms = task.kind == Task::kLoading ? 0 : config_.busy_reply_threshold_ms;
   const uint64_t wait_ms = threshold_ms == 0 ? kNeverBusyMs : std::min(threshold_ms, kNeverBusyMs);
   caller_ = &caller;
-  busy_at_ns_ = now_ns + static_cast<int64_t>(wait_ms) * kMillisecond;
-  pause_at_ns_ = std::min(busy_at_ns_, now_ns + config_.script_first_pause_ns);
+  task_ = task;
+  busy_at_ns_ = task.started_ns + static_cast<int64_t>(wait_ms) * kMillisecond;
+  pause_at_ns_ = std::min(busy_at_ns_, task.started_ns + config_.script_first_pause_ns);
 }
 
 void ScriptGate::pause_if_due(int64_t now_ns) {
   if (now_ns < pause_at_ns_) return;
   if (!busy_ && now_ns >= busy_at_ns_) {
     busy_ = true;
-    log::warning(
-        "A script has run for {} ms; clients get BUSY until it ends or SCRIPT KILL ends it",
-        config_.busy_reply_threshold_ms);
+    log::warning("A script has run for {} ms; clients get BUSY until it ends or {} KILL ends it",
+                 config_.busy_reply_threshold_ms,
+                 task_.kind == Task::kFunction ? "FUNCTION" : "SCRIPT");
     wake_waiting();
   }
   host_.serve_others();
@@ -42,6 +43,14 @@ void ScriptGate::end() {
   caller_ = nullptr;
   busy_ = has_written_ = killed_ = false;
   wake_waiting();
+}
+
+std::string_view ScriptGate::busy_error() const {
+  if (task_.kind == Task::kFunction) {
+    return "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN "
+           "NOSAVE.";
+  }
+  return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
 }
 
 bool ScriptGate::admits(Client& client) {

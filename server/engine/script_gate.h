@@ -5,8 +5,10 @@
 // run past the busy threshold, are let through to be answered BUSY.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
+#include "common/resp/text.h"
 #include "server/config/config.h"
 #include "server/engine/client.h"
 #include "server/engine/host.h"
@@ -15,14 +17,25 @@ namespace stele::server {
 
 class ScriptGate {
  public:
+  // What is running. Its views are valid until end().
+  struct Task {
+    // Loading libraries has a time limit instead, so nobody gets BUSY.
+    enum Kind { kScript, kFunction, kLoading };
+    Kind kind = kScript;
+    std::string_view name;
+    resp::Args request;
+    int64_t started_ns = 0;
+  };
+
   ScriptGate(const Config& config, Host& host) : config_(config), host_(host) {}
 
-  void begin(Client& caller, int64_t now_ns);
+  void begin(Client& caller, const Task& task);
   // The script calls this often, at points where other connections can be served.
   void pause_if_due(int64_t now_ns);
   void end();
 
   // Of the script that is running.
+  const Task& task() const { return task_; }
   void note_write() { has_written_ = true; }
   bool has_written() const { return has_written_; }
   void kill() { killed_ = true; }
@@ -30,9 +43,7 @@ class ScriptGate {
   // From now on every script must stop at once, whatever it has written.
   void shut_down() { shutting_down_ = true; }
 
-  std::string_view busy_error() const {
-    return "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
-  }
+  std::string_view busy_error() const;
   // Null if no script is running.
   Client* caller() const { return caller_; }
   bool running() const { return caller_ != nullptr; }
@@ -48,6 +59,7 @@ class ScriptGate {
   const Config& config_;
   Host& host_;
   Client* caller_ = nullptr;
+  Task task_;
   int64_t busy_at_ns_ = 0;
   int64_t pause_at_ns_ = 0;
   bool busy_ = false;

@@ -31,11 +31,6 @@ void push_elements(lua_State* lua, const resp::Token& token, resp::ReplyReader& 
   if (!is_array) wrap_in_table(lua, token.type == '~' ? "set" : "map");
 }
 
-// What a cast gives on x86-64, where Redis is mostly run, but without the undefined behaviour.
-int64_t truncate_number(double number) {
-  return number >= -0x1p63 && number < 0x1p63 ? static_cast<int64_t>(number) : INT64_MIN;
-}
-
 class ResultWriter {
  public:
   ResultWriter(lua_State* lua, resp::Writer reply) : lua_(lua), reply_(reply) {}
@@ -46,7 +41,7 @@ class ResultWriter {
       raise_error(lua_, "ERR reached lua stack limit");
     }
     // A table or string that occurs many times is written each time.
-    if (reply_.output().size() > LuaState::of(lua_).max_bytes()) {
+    if (reply_.output().size() > LuaState::of(lua_).memory().max_bytes) {
       raise_error(lua_, "ERR the script's result is larger than script-max-memory");
     }
     if (++values_ % kValuesPerCheckpoint == 0) checkpoint(lua_);

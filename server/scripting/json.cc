@@ -18,9 +18,11 @@ constexpr size_t kDecodedValueBytes = 64;
 
 constexpr int kJsonFunction = lua_upvalueindex(1);
 constexpr int kSparseSetting = lua_upvalueindex(2);
+constexpr int kIsSharedJson = lua_upvalueindex(3);
+constexpr int kClaimsToKeepBuffer = lua_upvalueindex(4);
 
 size_t json_budget(lua_State* lua) {
-  return std::min(LuaState::of(lua).free_bytes(), kMaxJsonBytes);
+  return std::min(LuaState::of(lua).memory().free_bytes(), kMaxJsonBytes);
 }
 
 void spend_on_json(lua_State* lua, size_t& budget, double bytes) {
@@ -94,14 +96,44 @@ int decode_json(lua_State* lua) {
   return call_json_function(lua);
 }
 
+void note_json_setting(lua_State* lua) {
+  if (lua_toboolean(lua, kIsSharedJson) != 0) LuaState::of(lua).json_settings_changed = true;
+}
+
 int change_json_setting(lua_State* lua) {
-  LuaState::of(lua).json_settings_changed = true;
+  note_json_setting(lua);
   return call_json_function(lua);
+}
+
+// A kept buffer would be outside the bound, so this setting is only remembered.
+int pretend_to_keep_buffer(lua_State* lua) {
+  luaL_argcheck(lua, lua_gettop(lua) <= 1, 2, "found too many arguments");
+  if (!lua_isnoneornil(lua, 1)) {
+    constexpr const char* kWords[] = {"off", "on", nullptr};
+    lua_pushboolean(lua, lua_isboolean(lua, 1) ? lua_toboolean(lua, 1)
+                                               : luaL_checkoption(lua, 1, nullptr, kWords));
+    lua_replace(lua, kClaimsToKeepBuffer);
+    note_json_setting(lua);
+  }
+  lua_pushvalue(lua, kClaimsToKeepBuffer);
+  return 1;
+}
+
+int new_json_library(lua_State* lua) {
+  push_json_library(lua, /*shared=*/false);
+  return 1;
+}
+
+lua_CFunction json_guard(std::string_view name) {
+  if (name == "encode") return encode_json;
+  if (name == "decode") return decode_json;
+  if (name == "new") return new_json_library;
+  return name == "encode_keep_buffer" ? pretend_to_keep_buffer : change_json_setting;
 }
 
 }  // namespace
 
-void push_json_library(lua_State* lua) {
+void push_json_library(lua_State* lua, bool shared) {
   lua_pushcfunction(lua, luaopen_cjson);
   lua_call(lua, 0, 1);
   const int stock = lua_gettop(lua);
@@ -112,20 +144,15 @@ void push_json_library(lua_State* lua) {
   lua_newtable(lua);
   for (lua_pushnil(lua); lua_next(lua, stock) != 0;) {
     const std::string_view name = to_text(lua, -2);
-    if (name == "new") {
-      // It would give an unguarded library.
-      lua_pop(lua, 1);
-      continue;
-    }
     if (lua_isfunction(lua, -1)) {
-      const lua_CFunction other = name == "decode" ? decode_json : change_json_setting;
       lua_getfield(lua, stock, "encode_sparse_array");
-      lua_pushcclosure(lua, name == "encode" ? encode_json : other, 2);
+      lua_pushboolean(lua, shared ? 1 : 0);
+      lua_pushboolean(lua, 1);
+      lua_pushcclosure(lua, json_guard(name), 4);
     }
     lua_setfield(lua, -3, name.data());
   }
   lua_replace(lua, stock);
-  LuaState::of(lua).json_settings_changed = false;
 }
 
 }  // namespace stele::server

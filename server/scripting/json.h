@@ -8,7 +8,8 @@
 
 namespace stele::server {
 
-// Pushes the library with its default settings. Changing one sets LuaState::json_settings_changed.
-void push_json_library(lua_State* lua);
+// Pushes the library with its default settings. If it is `shared` between scripts, changing one
+// sets LuaState::json_settings_changed.
+void push_json_library(lua_State* lua, bool shared);
 
 }  // namespace stele::server

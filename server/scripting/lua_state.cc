@@ -45,14 +45,27 @@ void push_error_message(lua_State* lua) {
 bool find_failing_frame(lua_State* lua, lua_Debug& frame) {
   for (const int level : {1, 2}) {
     if (lua_getstack(lua, level, &frame) == 0 || lua_getinfo(lua, "Sl", &frame) == 0) return false;
-    if (std::string_view(frame.what) != "C") break;
+    if (std::string_view(frame.what) != "C") return true;
   }
-  return true;
+  // The outermost frame is protect()'s own.
+  lua_Debug outer{};
+  return lua_getstack(lua, 3, &outer) != 0;
 }
 
 }  // namespace
 
-LuaState::LuaState(const uint64_t& max_bytes) : max_bytes_(max_bytes) {
+// Half of the room that the last collection left is gone. The least step keeps a script that is
+// near its bound from collecting all the time.
+bool LuaMemory::low() const {
+  const uint64_t room = max_bytes - std::min<uint64_t>(max_bytes, collected_bytes);
+  return used_bytes() > collected_bytes + std::max(room / 2, max_bytes / 32);
+}
+
+std::string LuaMemory::error() const {
+  return fmt::format("ERR the script needs more than script-max-memory ({} bytes)", max_bytes);
+}
+
+LuaState::LuaState(LuaMemory& memory) : memory_(memory) {
   bounded = false;
   lua_ = lua_newstate(allocate, this);
   if (lua_ == nullptr) throw std::bad_alloc();
@@ -64,6 +77,13 @@ LuaState::LuaState(const uint64_t& max_bytes) : max_bytes_(max_bytes) {
     return 0;
   });
   bounded = true;
+  memory_.interpreters.push_back(this);
+}
+
+LuaState::~LuaState() {
+  lua_close(lua_);
+  std::erase(memory_.interpreters, this);
+  memory_.expect_garbage();
 }
 
 LuaState& LuaState::of(lua_State* lua) {
@@ -73,37 +93,42 @@ LuaState& LuaState::of(lua_State* lua) {
 }
 
 void LuaState::collect_if_low(lua_State* lua) {
-  if (low_on_memory()) collect(lua);
+  if (memory_.low()) collect(lua);
 }
 
 void LuaState::collect_between_scripts() {
   // What a collection found alive during a script is garbage now.
-  collected_bytes_ = idle_bytes_;
-  const bool over = used_bytes_ > max_bytes_;
-  if (!over && !low_on_memory() && used_bytes_ <= 2 * idle_bytes_ + kIdleGarbageBytes) return;
+  memory_.collected_bytes = memory_.idle_bytes;
+  const size_t used = memory_.used_bytes();
+  const bool over = used > memory_.max_bytes;
+  if (!over && !memory_.low() && used <= 2 * memory_.idle_bytes + kIdleGarbageBytes) return;
   maintain([this](lua_State* lua) { collect(lua); });
-  idle_bytes_ = used_bytes_;
+  memory_.idle_bytes = memory_.used_bytes();
 }
 
 void* LuaState::allocate(void* self, void* block, size_t old_bytes, size_t new_bytes) {
   LuaState& state = *static_cast<LuaState*>(self);
+  LuaMemory& memory = state.memory_;
   if (new_bytes == 0) {
     std::free(block);
     state.used_bytes_ -= old_bytes;
+    memory.interpreter_bytes -= old_bytes;
     return nullptr;
   }
   const size_t growth = new_bytes > old_bytes ? new_bytes - old_bytes : 0;
-  const bool allowed = !state.bounded || growth <= state.free_bytes();
+  const bool allowed = !state.bounded || growth <= memory.free_bytes();
   void* moved = allowed ? std::realloc(block, new_bytes) : nullptr;
   if (moved != nullptr) {
     state.used_bytes_ += new_bytes - old_bytes;
+    memory.interpreter_bytes += new_bytes - old_bytes;
     state.allocated_bytes_ += growth;
   } else {
     // If the script catches the error, what it was building is garbage.
-    state.collected_bytes_ = 0;
+    memory.collected_bytes = 0;
+    memory.expect_garbage();
   }
   // Nothing can be collected from in here, but the next instruction can be made to do it.
-  if (state.run != nullptr && state.low_on_memory()) checkpoint_at_next_instruction(state.lua_);
+  if (state.run != nullptr && memory.low()) checkpoint_at_next_instruction(state.lua_);
   return moved;
 }
 
@@ -113,9 +138,9 @@ int LuaState::describe_error(lua_State* lua) {
   state.error_counted_ = lua_istable(lua, -1) && is_counted_error(lua);
   push_error_message(lua);
   lua_Debug frame{};
-  if (state.run != nullptr && find_failing_frame(lua, frame)) {
+  if (state.run != nullptr && state.run->script != nullptr && find_failing_frame(lua, frame)) {
     lua_pushfstring(lua, "%s script: %s, on %s:%d.", lua_tostring(lua, -1),
-                    state.run->script.sha.c_str(), frame.source, frame.currentline);
+                    state.run->script->name.c_str(), frame.source, frame.currentline);
   }
   return 1;
 }
@@ -127,24 +152,17 @@ std::optional<LuaState::Failure> LuaState::protect(Task task) {
   if (status == 0) return std::nullopt;
   Failure failure{"ERR the script failed while its error was being handled"};
   if (status == LUA_ERRRUN) failure = {std::string(to_text(lua_, -1)), error_counted_};
-  if (status == LUA_ERRMEM) {
-    failure.reply =
-        fmt::format("ERR the script needs more than script-max-memory ({} bytes)", max_bytes_);
-  }
+  if (status == LUA_ERRMEM) failure.reply = memory_.error();
   lua_settop(lua_, kTrampolineIndex);
   return failure;
 }
 
-// Half of the room that the last collection left is gone. The least step keeps a script that is
-// near its bound from collecting all the time.
-bool LuaState::low_on_memory() const {
-  const uint64_t room = max_bytes_ - std::min<uint64_t>(max_bytes_, collected_bytes_);
-  return used_bytes_ > collected_bytes_ + std::max(room / 2, max_bytes_ / 32);
-}
-
 void LuaState::collect(lua_State* lua) {
   lua_gc(lua, LUA_GCCOLLECT, 0);
-  collected_bytes_ = used_bytes_;
+  for (LuaState* other : memory_.interpreters) {
+    if (other != this) other->maintain([](lua_State* idle) { lua_gc(idle, LUA_GCCOLLECT, 0); });
+  }
+  memory_.collected_bytes = memory_.used_bytes();
 }
 
 void start_checkpoints(lua_State* lua) {

@@ -1,4 +1,4 @@
-// A Lua interpreter with a bound on its memory.
+// Lua interpreters with one bound on their memory.
 //
 // Lua reports errors with longjmp, which runs no destructor. So throughout this folder, a function
 // that calls into Lua keeps nothing on its own stack that has one: strings and vectors are members
@@ -10,10 +10,32 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/scripting/script_run.h"
 
 namespace stele::server {
+
+class LuaState;
+
+// What the interpreters share. Only one of them runs at a time, and when it is short of memory the
+// garbage of all is collected.
+struct LuaMemory {
+  size_t used_bytes() const { return interpreter_bytes + library_bytes; }
+  size_t free_bytes() const { return max_bytes > used_bytes() ? max_bytes - used_bytes() : 0; }
+  bool low() const;
+  // Says that much of what was alive between scripts may no longer be.
+  void expect_garbage() { idle_bytes = 0; }
+  // The reply to what does not fit.
+  std::string error() const;
+
+  const uint64_t& max_bytes;  // read at every allocation, so it can be changed at any time
+  size_t interpreter_bytes = 0;
+  size_t library_bytes = 0;    // kept outside the interpreters
+  size_t collected_bytes = 0;  // in use after the last full collection
+  size_t idle_bytes = 0;       // and after the last one between scripts
+  std::vector<LuaState*> interpreters;
+};
 
 class LuaState {
  public:
@@ -22,11 +44,11 @@ class LuaState {
     bool counted = false;  // it is a command's error, which is in the statistics already
   };
 
-  // `max_bytes` is read at every allocation, so it can be changed at any time.
-  explicit LuaState(const uint64_t& max_bytes);
+  // `memory` must outlive it.
+  explicit LuaState(LuaMemory& memory);
   LuaState(const LuaState&) = delete;
   LuaState& operator=(const LuaState&) = delete;
-  ~LuaState() { lua_close(lua_); }
+  ~LuaState();
 
   static LuaState& of(lua_State* lua);
 
@@ -45,8 +67,7 @@ class LuaState {
   }
 
   size_t used_bytes() const { return used_bytes_; }
-  size_t free_bytes() const { return max_bytes_ > used_bytes_ ? max_bytes_ - used_bytes_ : 0; }
-  uint64_t max_bytes() const { return max_bytes_; }
+  LuaMemory& memory() const { return memory_; }
   // All that was ever allocated.
   uint64_t allocated_bytes() const { return allocated_bytes_; }
   // Lua 5.1 fails an allocation without collecting first, so garbage has to go ahead of need.
@@ -67,13 +88,10 @@ class LuaState {
   static void* allocate(void* self, void* block, size_t old_bytes, size_t new_bytes);
   static int describe_error(lua_State* lua);
   std::optional<Failure> protect(Task task);
-  bool low_on_memory() const;
   void collect(lua_State* lua);
 
-  const uint64_t& max_bytes_;
+  LuaMemory& memory_;
   size_t used_bytes_ = 0;
-  size_t collected_bytes_ = 0;  // in use after the last full collection
-  size_t idle_bytes_ = 0;       // and after the last one between scripts
   uint64_t allocated_bytes_ = 0;
   bool error_counted_ = false;
   lua_State* lua_ = nullptr;
@@ -93,6 +111,11 @@ inline std::string_view to_text(lua_State* lua, int index) {
 
 inline void push_text(lua_State* lua, std::string_view text) {
   lua_pushlstring(lua, text.data(), text.size());
+}
+
+// What a cast gives on x86-64, where Redis is mostly run, but without the undefined behaviour.
+inline int64_t truncate_number(double number) {
+  return number >= -0x1p63 && number < 0x1p63 ? static_cast<int64_t>(number) : INT64_MIN;
 }
 
 // Pushes a field of the table on top, with no metamethod, and returns its type.

@@ -1,22 +1,26 @@
 #include "server/scripting/redis_library.h"
 
 #include <charconv>
+#include <span>
 
 #include "common/base/log.h"
 #include "common/base/version.h"
 #include "common/commands/table.h"
 #include "common/connection/words.h"
 #include "server/scripting/conversion.h"
+#include "server/scripting/registration.h"
 
 namespace stele::server {
 namespace {
 
-constexpr std::pair<const char*, int> kRedisConstants[] = {
-    {"LOG_DEBUG", 0},  {"LOG_VERBOSE", 1},
-    {"LOG_NOTICE", 2}, {"LOG_WARNING", 3},
-    {"REPL_NONE", 0},  {"REPL_AOF", 1},
-    {"REPL_SLAVE", 2}, {"REPL_REPLICA", 2},
-    {"REPL_ALL", 3},   {"REDIS_VERSION_NUM", 0x07'00'0F}};
+using RedisConstant = std::pair<const char*, int>;
+constexpr RedisConstant kReplicationConstants[] = {
+    {"REPL_NONE", 0}, {"REPL_AOF", 1}, {"REPL_SLAVE", 2}, {"REPL_REPLICA", 2}, {"REPL_ALL", 3}};
+constexpr RedisConstant kCommonRedisConstants[] = {{"LOG_DEBUG", 0},
+                                                   {"LOG_VERBOSE", 1},
+                                                   {"LOG_NOTICE", 2},
+                                                   {"LOG_WARNING", 3},
+                                                   {"REDIS_VERSION_NUM", 0x07'00'0F}};
 static_assert(kRedisVersion == "7.0.15", "REDIS_VERSION_NUM goes with it");
 
 // Fills the run's request from the arguments. Returns the error, or an empty string.
@@ -155,29 +159,57 @@ int redis_set_repl(lua_State* lua) {
       lua, "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.");
 }
 
+// These two do what Redis's do outside its debugger.
+int redis_debug(lua_State* /*lua*/) { return 0; }
+
+int redis_breakpoint(lua_State* lua) {
+  lua_pushboolean(lua, 0);
+  return 1;
+}
+
 constexpr luaL_Reg kRedisFunctions[] = {{"call", redis_call},
                                         {"pcall", redis_pcall},
                                         {"acl_check_cmd", redis_acl_check_cmd},
                                         {"sha1hex", redis_sha1hex},
                                         {"error_reply", redis_error_reply},
                                         {"status_reply", redis_status_reply},
-                                        {"log", redis_log},
                                         {"setresp", redis_setresp},
-                                        {"replicate_commands", redis_replicate_commands},
                                         {"set_repl", redis_set_repl},
                                         {nullptr, nullptr}};
+constexpr luaL_Reg kEvalOnlyFunctions[] = {{"replicate_commands", redis_replicate_commands},
+                                           {"debug", redis_debug},
+                                           {"breakpoint", redis_breakpoint},
+                                           {nullptr, nullptr}};
 
-}  // namespace
-
-void push_redis_library(lua_State* lua) {
-  lua_newtable(lua);
-  luaL_register(lua, nullptr, kRedisFunctions);
-  for (const auto& [name, value] : kRedisConstants) {
+void set_redis_constants(lua_State* lua, std::span<const RedisConstant> constants) {
+  for (const auto& [name, value] : constants) {
     lua_pushinteger(lua, value);
     lua_setfield(lua, -2, name);
   }
+}
+
+void push_common_redis_library(lua_State* lua) {
+  lua_newtable(lua);
+  lua_pushcfunction(lua, redis_log);
+  lua_setfield(lua, -2, "log");
+  set_redis_constants(lua, kCommonRedisConstants);
   push_text(lua, kRedisVersion);
   lua_setfield(lua, -2, "REDIS_VERSION");
+}
+
+}  // namespace
+
+void push_redis_library(lua_State* lua, ScriptKind kind) {
+  push_common_redis_library(lua);
+  luaL_register(lua, nullptr, kRedisFunctions);
+  if (kind == ScriptKind::kScript) luaL_register(lua, nullptr, kEvalOnlyFunctions);
+  set_redis_constants(lua, kReplicationConstants);
+}
+
+void push_loading_redis_library(lua_State* lua) {
+  push_common_redis_library(lua);
+  lua_pushcfunction(lua, register_function);
+  lua_setfield(lua, -2, "register_function");
 }
 
 }  // namespace stele::server

@@ -4,7 +4,9 @@
 
 namespace stele::server {
 
-// Pushes the table that scripts know as `redis`. Its functions act on LuaState::run.
-void push_redis_library(lua_State* lua);
+// These push the table that is known as `redis`: to what is running, and to the code of a library
+// that is being loaded. Its functions act on LuaState::run.
+void push_redis_library(lua_State* lua, ScriptKind kind);
+void push_loading_redis_library(lua_State* lua);
 
 }  // namespace stele::server

@@ -22,10 +22,11 @@ class ScriptCache {
   // A script stays where it is until evict() returns it.
   const Script* find(std::string_view sha, bool wanted);
   const Script& add(Script script, size_t bytes, bool wanted);
-  bool contains(std::string_view sha) const { return by_sha_.contains(sha); }
+  // As find(), but it does not count as a use.
+  const Script* peek(std::string_view sha) const;
 
-  // Removes a script if there are too many or they are too large. It spares `in_use`, which is null
-  // or the one last found or added.
+  // Removes a script if there are too many or they are too large. It spares `in_use`, which is the
+  // one last found or added, or is not in the cache.
   std::optional<Script> evict(size_t max_bytes, const Script* in_use);
 
   size_t size() const { return by_sha_.size(); }

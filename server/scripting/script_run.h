@@ -10,6 +10,8 @@
 
 namespace stele::server {
 
+class Library;
+
 // These are called from inside Lua, so they may not throw.
 class ScriptHost {
  public:
@@ -28,7 +30,9 @@ class ScriptHost {
 // It lives outside LuaState::protect(), so it also owns what functions called from Lua may not.
 struct ScriptRun {
   ScriptHost& host;
-  const Script& script;
+  // One of these is set: what is being run, or the library whose code is registering functions.
+  const Script* script = nullptr;
+  Library* loading = nullptr;
   resp::Protocol protocol = resp::Protocol::kResp2;  // of its commands' replies
   std::vector<std::string_view> request;
   std::array<unsigned short, 3> random_state{};  // for nrand48()

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "server/scripting/conversion.h"
+#include "server/scripting/libraries.h"
 #include "server/scripting/lua_state.h"
 #include "server/scripting/sandbox.h"
 
@@ -26,7 +27,8 @@ std::string_view lower_case_sha(std::string_view sha, ShaDigits& digits) {
 
 }  // namespace
 
-Scripts::Scripts(const uint64_t& max_bytes) : max_bytes_(max_bytes) {}
+Scripts::Scripts(const uint64_t& max_bytes)
+    : memory_(new LuaMemory{max_bytes}), libraries_(std::make_unique<Libraries>(*memory_)) {}
 Scripts::~Scripts() = default;
 
 Scripts::Loaded Scripts::load(std::string_view source, bool wanted) {
@@ -34,13 +36,13 @@ Scripts::Loaded Scripts::load(std::string_view source, bool wanted) {
   sha1_hex(source, sha);
   if (const Script* known = cache_.find(sha, wanted)) return {known};
 
-  Script script{.sha = sha};
+  Script script{.name = sha};
   if (std::string error = take_shebang(source, script.flags); !error.empty()) {
     return {nullptr, std::move(error)};
   }
   if (!lua_) {
-    lua_ = std::make_unique<LuaState>(max_bytes_);
-    lua_->maintain(open_sandbox);
+    lua_ = std::make_unique<LuaState>(*memory_);
+    lua_->maintain([](lua_State* lua) { open_sandbox(lua, ScriptKind::kScript); });
   }
   make_room(nullptr);
 
@@ -65,7 +67,7 @@ const Script* Scripts::find(std::string_view sha) {
 
 bool Scripts::contains(std::string_view sha) const {
   ShaDigits digits;
-  return cache_.contains(lower_case_sha(sha, digits));
+  return cache_.peek(lower_case_sha(sha, digits)) != nullptr;
 }
 
 void Scripts::flush() {
@@ -75,8 +77,9 @@ void Scripts::flush() {
 
 Scripts::Outcome Scripts::run(ScriptHost& host, const Script& script, resp::Args keys,
                               resp::Args arguments, uint64_t seed, resp::Writer reply) {
-  assert(lua_ && lua_->run == nullptr);
-  ScriptRun run{host, script};
+  LuaState* state = script.kind == ScriptKind::kScript ? lua_.get() : libraries_->lua();
+  assert(state != nullptr && state->run == nullptr);
+  ScriptRun run{host, &script};
   std::memcpy(run.random_state.data(), &seed, sizeof run.random_state);
   // Kept apart until it is whole, since writing it can fail.
   resp::Output result;
@@ -84,18 +87,18 @@ Scripts::Outcome Scripts::run(ScriptHost& host, const Script& script, resp::Args
 
   // The bound may have been lowered since the last script.
   make_room(&script);
-  lua_->run = &run;
-  const auto failure = lua_->protect([&](lua_State* lua) {
+  state->run = &run;
+  const auto failure = state->protect([&](lua_State* lua) {
     lua_rawgeti(lua, LUA_REGISTRYINDEX, script.function);
-    enter_sandbox(lua, keys, arguments);
+    const int pushed = enter_sandbox(lua, script.kind, keys, arguments);
     start_checkpoints(lua);
-    lua_call(lua, 0, 1);
+    lua_call(lua, pushed, 1);
     result_is_counted_error = lua_istable(lua, -1) && is_counted_error(lua);
     write_result(lua, {result, reply.protocol()});
   });
-  lua_->run = nullptr;
-  lua_->maintain(leave_sandbox);
-  lua_->collect_between_scripts();
+  state->run = nullptr;
+  state->maintain(leave_sandbox);
+  state->collect_between_scripts();
 
   if (failure) {
     if (!failure->counted) host.count_error(failure->reply);
@@ -107,10 +110,35 @@ Scripts::Outcome Scripts::run(ScriptHost& host, const Script& script, resp::Args
   return command_failed ? Outcome::kCommandFailed : Outcome::kAnswered;
 }
 
+bool Scripts::may_write(const commands::Command& command, resp::Args args) const {
+  assert(command.routing.has(commands::kRunsScript));
+  const ScriptFlags flags = flags_of(command, args[1]);
+  return flags.declared ? !flags.no_writes : !command.has(commands::kReadOnly);
+}
+
+size_t Scripts::function_count() const { return libraries_->loaded().function_count(); }
+size_t Scripts::library_count() const { return libraries_->loaded().by_name().size(); }
 size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }
+size_t Scripts::function_vm_bytes() const { return memory_->interpreter_bytes - used_bytes(); }
+size_t Scripts::library_bytes() const { return memory_->library_bytes; }
+
+// `script` is the command's first argument: code, a SHA-1 or a function's name.
+ScriptFlags Scripts::flags_of(const commands::Command& command, std::string_view script) const {
+  if (command.routing.has(commands::kSendsScript)) {
+    ScriptFlags flags;
+    return take_shebang(script, flags).empty() ? flags : ScriptFlags{};
+  }
+  ShaDigits digits;
+  const Script* known = command.name.starts_with("fcall")
+                            ? libraries_->loaded().find_function(script)
+                            : cache_.peek(lower_case_sha(script, digits));
+  return known != nullptr ? known->flags : ScriptFlags{};
+}
 
 void Scripts::make_room(const Script* in_use) {
-  while (const std::optional<Script> old = cache_.evict(max_bytes_ / kCacheShareDivisor, in_use)) {
+  if (!lua_) return;
+  const size_t max_bytes = memory_->max_bytes / kCacheShareDivisor;
+  while (const std::optional<Script> old = cache_.evict(max_bytes, in_use)) {
     lua_->maintain([&](lua_State* lua) { luaL_unref(lua, LUA_REGISTRYINDEX, old->function); });
   }
   lua_->collect_between_scripts();

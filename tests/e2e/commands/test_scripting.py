@@ -83,6 +83,10 @@ return cjson.decode('{')
 return cjson.encode({[1000]=1})
 local t = {} t[1] = t return cjson.encode(t)
 cjson.encode_sparse_array(true) return {cjson.encode({[99]=1}), cjson.encode_sparse_array(false)}
+local j = cjson.new() j.encode_number_precision(2) return {j.encode(1.234), cjson.encode(1.234)}
+local j = cjson.new().new() j.mine = 1 return {j.mine, j.decode('[4]'), j.null == cjson.null}
+local keep = cjson.new().encode_keep_buffer return {keep(), keep('off'), keep(), keep(true)}
+return {select('#', redis.debug('a', 1)), type(redis.breakpoint()), redis.breakpoint()}
 """.strip().splitlines()
 
 SHA_OF_RETURN_1 = hashlib.sha1(b"return 1").hexdigest()
@@ -121,6 +125,7 @@ table.foreach(_G, function(_, library) library.leak = 1 end)
 setfenv(0, {leak=1})
 getmetatable(redis).leak = 1
 KEYS.leak = 1
+server.leak = 1
 cjson.encode_number_precision(2)
 cjson.new().encode_number_precision(2)
 getmetatable(newproxy(true)).__gc = function() redis.call('set', 'leak', 1) end
@@ -134,7 +139,7 @@ return {('x'):rep(2), string.rep('y', 2), cjson.encode(1.2345), type(rawget(_G, 
 
 # Each would crash the process, or take all its memory, in a plain Lua 5.1. With the error's text.
 EXCESSES = {
-    "return string.dump(function() end)": "attempt to call field 'dump'",
+    "loadstring(string.dump(function() end))()": "attempt to call a nil value",
     r"assert(loadstring('\27LuaQ'))": "unexpected symbol",
     r"local s = '\27LuaQ' assert(load(function() local r = s s = nil return r end))": "unexpected",
     "local t = {} while true do t[#t + 1] = {} end": "script-max-memory",
@@ -144,6 +149,12 @@ EXCESSES = {
     "redis.call('mget', unpack(t))": "the reply is larger",
     "local t = {} for i = 1, 60 do t = {t, t} end cjson.encode(t)": "not enough memory",
     "cjson.encode_sparse_array(false, 0) cjson.encode({[2^30]=1})": "not enough memory",
+    "local t = {} for i = 1, 60 do t = {t, t} end cjson.new().encode(t)": "not enough memory",
+    "local t = {} while true do t[#t + 1] = cjson.new() end": "memory",
+    "local t = {('x'):rep(999)} for i = 1, 15 do t = {t, t, t, t} end cmsgpack.pack(t)": "memory",
+    r"cmsgpack.unpack(('\145'):rep(300000))": "nested too deeply",
+    r"cmsgpack.unpack(('\129'):rep(300000))": "nested too deeply",
+    r"cmsgpack.unpack('\221\255\255\255\255' .. ('\144'):rep(300000))": "script-max-memory",
     "cjson.decode('[' .. ('{},'):rep(400000) .. '1]')": "not enough memory",
     "cjson.decode_max_depth(1e9) cjson.decode(('['):rep(50000))": "too many nested",
     "local t = {} t[1] = t t[2] = t return t": "reached lua stack limit",
@@ -161,6 +172,7 @@ ENDLESS = [
     "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
     "local function f(n) if n > 0 then coroutine.wrap(f)(n - 1) coroutine.wrap(f)(n - 1) end end "
     "f(60)",
+    "local t = {} for i = 1, 15 do t = {t, t, t, t, t, t} end cmsgpack.pack(t)",
     "pcall(function() while true do redis.call('ping') end end) redis.call('set', 'late', 1)",
 ]
 
@@ -186,6 +198,10 @@ def test_scripts_reply_as_in_redis(endpoint: Node, redis: Node, protocol: int) -
         "SET s text; HSET h field value",
         *([("EVAL", script, 3, "s", "h", "none", "arg")] for script in SCRIPTS),
         *SESSIONS], protocol)
+
+
+def test_server_is_valkeys_name_for_redis(endpoint: Node) -> None:
+    assert endpoint.ask("EVAL", "return {server == redis, server.call('ping')}", 0) == [1, "PONG"]
 
 
 def test_a_script_leaves_nothing_for_the_next(stele: Stack) -> None:
