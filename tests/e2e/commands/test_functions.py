@@ -1,12 +1,12 @@
 """Libraries of functions: loading, calling, stopping, dumping and their bounds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pytest
 
 from harness import Client, Error, Lab, Node, Proxy, Shared, Stack, Word, eventually
-from like_redis import assert_like_redis, require_redis_7_0
+from like_redis import Command, assert_like_redis, require_redis_7_0
 
 Request = tuple[Word, ...]
 LOW, HIGH = "{b}", "{a}"  # on the first shard and on the second
@@ -89,7 +89,7 @@ x = 1
 string.rep = nil
 """.strip().splitlines()
 
-SESSIONS: list[str | list[str | Request]] = [
+SESSIONS: list[str | Sequence[Command]] = [
     *([("FUNCTION", "LOAD", f"{line}\n{ONE}"), "FUNCTION FLUSH"]
       for line in ("", "#!", "#!lua", "#!LUA NAME=a", "#!lua name=", "#!lua name=a-b", "#!lua '",
                    "#!lua name=a name=b", "#!lua name=a x", "#!js name=a", "#!js name=-",
@@ -221,10 +221,10 @@ def test_restore_is_all_or_nothing(endpoint: Node, redis: Node) -> None:
     # With two clashes, which one is named depends on Redis's hash seed.
     assert_like_redis(endpoint, redis, [
         ["FUNCTION FLUSH", load(COUNTER), load(ONE, "one"), "FCALL count 0",
-         ("FUNCTION", "RESTORE", payload, *policy), "FCALL count 0", "FCALL f 0", "FCALL g 0",
+         ("FUNCTION", "RESTORE", payload, policy), "FCALL count 0", "FCALL f 0", "FCALL g 0",
          "FUNCTION STATS"]
-        for payload in payloads for policy in ([], ["append"], ["REPLACE"], ["FLUSH"])
-        if payload != sealed(bodies[5]) or policy in (["REPLACE"], ["FLUSH"])])
+        for payload in payloads for policy in ("append", "REPLACE", "FLUSH")
+        if (payload, policy) != (sealed(bodies[5]), "append")])
 
 
 def test_a_payload_cannot_claim_unbounded_memory(server: Client) -> None:
@@ -252,7 +252,7 @@ def test_each_kill_ends_only_its_own_kind(endpoint: Node, server: Client, run: R
     runner.send(*run)
     busy = busy_error(other)
     assert busy.text.endswith(f"You can only call {kill} KILL or SHUTDOWN NOSAVE.")
-    assert other.batch([(other_kill, "KILL"), "FUNCTION FLUSH", "FUNCTION DELETE lib"]) == [busy] * 3
+    assert other.batch([(other_kill, "KILL"), "FUNCTION FLUSH", load(ONE)]) == [busy] * 3
     stats = other("FUNCTION", "STATS")
     if kill == "SCRIPT":
         assert stats == busy

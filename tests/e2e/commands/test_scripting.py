@@ -172,7 +172,8 @@ ENDLESS = [
     "while true do coroutine.resume(coroutine.create(function() while true do end end)) end",
     "local function f(n) if n > 0 then coroutine.wrap(f)(n - 1) coroutine.wrap(f)(n - 1) end end "
     "f(60)",
-    "local t = {} for i = 1, 15 do t = {t, t, t, t, t, t} end cmsgpack.pack(t)",
+    "local t = {} for i = 1, 15 do t = {t, t, t, t, t, t} end "
+    "while true do pcall(cmsgpack.pack, t) end",
     "pcall(function() while true do redis.call('ping') end end) redis.call('set', 'late', 1)",
 ]
 
