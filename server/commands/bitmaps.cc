@@ -100,12 +100,14 @@ void setbit_command(Call& call) {
   if (!find_string(call, 1, Lookup::kWrite, entry)) return;
   const bool within = entry != nullptr && bit / 8 < call.store.string(*entry).size();
   const bool was = within && bit_of_string(call.store.string(*entry), bit);
-  if (!within || was != wanted) {
+  call.reply.integer(was ? 1 : 0);
+  if (within && was == wanted) return;
+  {
     const auto text = call.store.edit<Text>(call.key(1));
     extend_text(*text, bit / 8 + 1);
     if (was != wanted) text->bytes[bit / 8] ^= static_cast<char>(bit_mask_at(bit));
   }
-  call.reply.integer(was ? 1 : 0);
+  call.notify(Event::kString, "setbit", call.key(1));
 }
 
 void bitcount_command(Call& call) {
@@ -193,9 +195,10 @@ void bitop_command(Call& call) {
                                : combine_bitmaps<std::bit_xor<>>;
   for (const auto& source : sources) combine(result, source ? &*source : nullptr);
   if (result.empty()) {
-    call.store.erase(call.key(2));
+    delete_key(call, call.key(2));
   } else {
     call.store.set(call.key(2), result);
+    call.notify(Event::kString, "set", call.key(2));
   }
   write_count(call, bytes);
 }

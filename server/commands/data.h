@@ -1,6 +1,7 @@
 // What the commands on keys and their values share.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -15,11 +16,31 @@ inline void write_count(Call& call, size_t count) {
   call.reply.integer(static_cast<int64_t>(count));
 }
 
-// Puts a command's result at its first key, or deletes that if there is none, and gives its size.
+// Deletes the key if it exists, with the notification "del".
+inline bool delete_key(Call& call, Key key) {
+  const bool existed = call.store.erase(key);
+  if (existed) call.notify(Event::kGeneric, "del", key);
+  return existed;
+}
+
+// Answers with the size of a command's result, and puts that at `target`. An empty result deletes
+// the target, and is not notified as `event`.
 template <typename T>
-void store_result(Call& call, std::unique_ptr<T> result) {
+void store_result(Call& call, Key target, std::unique_ptr<T> result, Event kind,
+                  std::string_view event) {
   write_count(call, result->size());
-  call.store.set(call.key(1), T::kType, std::move(result));
+  if (result->empty()) {
+    delete_key(call, target);
+  } else {
+    call.store.set(target, T::kType, std::move(result));
+    call.notify(kind, event, target);
+  }
+}
+
+// For a command whose target is its first key, and whose event has its own name.
+template <typename T>
+void store_result(Call& call, std::unique_ptr<T> result, Event kind) {
+  store_result(call, call.key(1), std::move(result), kind, call.command.name);
 }
 
 // A list of members with their scores or values is flat in RESP2, and a list of pairs in RESP3.

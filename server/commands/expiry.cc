@@ -62,9 +62,10 @@ void expire_command(Call& call) {
   const Entry* entry = call.store.find(call.key(1), Lookup::kWrite);
   if (entry == nullptr || !conditions.allow(*entry, at_ms)) return call.reply.integer(0);
   if (at_ms <= now_ms) {
-    call.store.erase(call.key(1));
+    delete_key(call, call.key(1));
   } else {
     call.store.set_expiry(call.key(1), at_ms);
+    call.notify(Event::kGeneric, "expire", call.key(1));
   }
   call.reply.integer(1);
 }
@@ -81,9 +82,10 @@ void ttl_command(Call& call) {
 
 void persist_command(Call& call) {
   const Entry* entry = call.store.find(call.key(1), Lookup::kWrite);
-  const bool expires = entry != nullptr && entry->expires();
-  if (expires) call.store.set_expiry(call.key(1), kNoExpiry);
-  call.reply.integer(expires ? 1 : 0);
+  if (entry == nullptr || !entry->expires()) return call.reply.integer(0);
+  call.store.set_expiry(call.key(1), kNoExpiry);
+  call.notify(Event::kGeneric, "persist", call.key(1));
+  call.reply.integer(1);
 }
 
 }  // namespace

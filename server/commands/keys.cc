@@ -27,7 +27,7 @@ bool read_target_database(Call& call, size_t position, int& db) {
 
 void del_command(Call& call) {
   size_t erased = 0;
-  for (size_t i = 1; i < call.args.size(); ++i) erased += call.store.erase(call.key(i)) ? 1 : 0;
+  for (size_t i = 1; i < call.args.size(); ++i) erased += delete_key(call, call.key(i)) ? 1 : 0;
   write_count(call, erased);
 }
 
@@ -57,8 +57,14 @@ bool copy_unpacked(Call& call, Key target) {
 }
 
 void rename_to(Call& call, Key target) {
-  if (!copy_unpacked(call, target)) return call.store.rename(call.key(1), target);
-  call.store.erase(call.key(1));
+  if (copy_unpacked(call, target)) {
+    call.store.erase(call.key(1));
+  } else {
+    call.store.rename(call.key(1), target);
+  }
+  const bool moved = target.db != call.db();
+  call.notify(Event::kGeneric, moved ? "move_from" : "rename_from", call.key(1));
+  call.notify(Event::kGeneric, moved ? "move_to" : "rename_to", target);
 }
 
 void rename_command(Call& call) {
@@ -103,8 +109,10 @@ void copy_command(Call& call) {
   if (target.db == call.db() && target.name == call.args[1]) return call.reply.error(kSameKeyError);
   const bool copies = call.store.find(call.key(1), Lookup::kRead) != nullptr &&
                       (replace || call.store.find(target, Lookup::kWrite) == nullptr);
-  if (copies && !copy_unpacked(call, target)) call.store.copy(call.key(1), target);
-  call.reply.integer(copies ? 1 : 0);
+  if (!copies) return call.reply.integer(0);
+  if (!copy_unpacked(call, target)) call.store.copy(call.key(1), target);
+  call.notify(Event::kGeneric, "copy_to", target);
+  call.reply.integer(1);
 }
 
 void randomkey_command(Call& call) {

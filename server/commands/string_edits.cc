@@ -15,10 +15,13 @@ void write_into_text(Call& call, size_t offset, std::string_view bytes) {
   if (offset + bytes.size() > max_string_bytes(call)) {
     return call.reply.error("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
-  const auto text = call.store.edit<Text>(call.key(1));
-  extend_text(*text, offset + bytes.size());
-  bytes.copy(text->bytes.data() + offset, bytes.size());
-  write_count(call, text->bytes.size());
+  {
+    const auto text = call.store.edit<Text>(call.key(1));
+    extend_text(*text, offset + bytes.size());
+    bytes.copy(text->bytes.data() + offset, bytes.size());
+    write_count(call, text->bytes.size());
+  }
+  call.notify(Event::kString, call.command.name, call.key(1));
 }
 
 void append_command(Call& call) {
@@ -54,6 +57,7 @@ void add_to_string(Call& call, int64_t increment) {
   const auto sum = checked_sum(*value, increment);
   if (!sum) return call.reply.error(errors::kOverflow);
   call.store.edit<Text>(call.key(1))->bytes = Digits(*sum).view();
+  call.notify(Event::kString, "incrby", call.key(1));
   call.reply.integer(*sum);
 }
 
@@ -79,6 +83,7 @@ void incrbyfloat_command(Call& call) {
   if (!std::isfinite(*value + *increment)) return call.reply.error(errors::kNotFinite);
   const std::string sum = format_long_real(*value + *increment);
   call.store.edit<Text>(call.key(1))->bytes = sum;
+  call.notify(Event::kString, "incrbyfloat", call.key(1));
   call.reply.bulk(sum);
 }
 

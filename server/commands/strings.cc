@@ -68,6 +68,10 @@ void store_argument(Call& call, size_t position, int64_t expires_at_ms) {
   } else {
     call.store.set(call.key(1), call.args[position], expires_at_ms);
   }
+  call.notify(Event::kString, "set", call.key(1));
+  if (expires_at_ms != kNoExpiry && expires_at_ms != kKeepExpiry) {
+    call.notify(Event::kGeneric, "expire", call.key(1));
+  }
 }
 
 // Answers as GET does.
@@ -110,12 +114,12 @@ void set_expiring(Call& call, ExpiryOption option) {
 
 void getset_command(Call& call) {
   const Entry* entry = nullptr;
-  if (write_held_string(call, entry)) call.store.set(call.key(1), call.args[2]);
+  if (write_held_string(call, entry)) store_argument(call, 2, kNoExpiry);
 }
 
 void getdel_command(Call& call) {
   const Entry* entry = nullptr;
-  if (write_held_string(call, entry) && entry != nullptr) call.store.erase(call.key(1));
+  if (write_held_string(call, entry) && entry != nullptr) delete_key(call, call.key(1));
 }
 
 void getex_command(Call& call) {
@@ -131,9 +135,10 @@ void getex_command(Call& call) {
 
   call.store.string(*entry).write(call.reply);
   if (at_ms != kNoExpiry && at_ms <= call.store.now_ms()) {
-    call.store.erase(call.key(1));
+    delete_key(call, call.key(1));
   } else if (at_ms != kNoExpiry || (options.expiry == ExpiryOption::kPersist && entry->expires())) {
     call.store.set_expiry(call.key(1), at_ms);
+    call.notify(Event::kGeneric, at_ms != kNoExpiry ? "expire" : "persist", call.key(1));
   }
 }
 
@@ -150,7 +155,10 @@ void mget_command(Call& call) {
 }
 
 void store_argument_pairs(Call& call) {
-  for (size_t i = 1; i < call.args.size(); i += 2) call.store.set(call.key(i), call.args[i + 1]);
+  for (size_t i = 1; i < call.args.size(); i += 2) {
+    call.store.set(call.key(i), call.args[i + 1]);
+    call.notify(Event::kString, "set", call.key(i));
+  }
 }
 
 void mset_command(Call& call) {

@@ -19,13 +19,16 @@ std::optional<size_t> store_hash_fields(Call& call) {
     return std::nullopt;
   }
   if (!find_to_write<Hash>(call)) return std::nullopt;
-  auto hash = call.store.edit<Hash>(call.key(1));
-  const size_t before = hash->size();
-  for (size_t i = 2; i < call.args.size(); i += 2) {
-    hash->set(call.args[i], call.args[i + 1]);
-    hash.supplied(call.args[i].size() + call.args[i + 1].size());
+  size_t added = 0;
+  {
+    auto hash = call.store.edit<Hash>(call.key(1));
+    for (size_t i = 2; i < call.args.size(); i += 2) {
+      added += hash->set(call.args[i], call.args[i + 1]) ? 1 : 0;
+      hash.supplied(call.args[i].size() + call.args[i + 1].size());
+    }
   }
-  return hash->size() - before;
+  call.notify(Event::kHash, "hset", call.key(1));
+  return added;
 }
 
 void hset_command(Call& call) {
@@ -39,9 +42,10 @@ void hmset_command(Call& call) {
 void hsetnx_command(Call& call) {
   const auto hash = find_to_write<Hash>(call);
   if (!hash) return;
-  const bool is_new = !hash->find(call.args[2]);
-  if (is_new) call.store.edit<Hash>(call.key(1))->set(call.args[2], call.args[3]);
-  call.reply.integer(is_new ? 1 : 0);
+  if (hash->find(call.args[2])) return call.reply.integer(0);
+  call.store.edit<Hash>(call.key(1))->set(call.args[2], call.args[3]);
+  call.notify(Event::kHash, "hset", call.key(1));
+  call.reply.integer(1);
 }
 
 void hdel_command(Call& call) {
@@ -50,9 +54,12 @@ void hdel_command(Call& call) {
   const resp::Args names = call.args.subspan(2);
   const auto is_held = [&](std::string_view name) { return held->find(name).has_value(); };
   if (std::ranges::none_of(names, is_held)) return call.reply.integer(0);
-  const auto hash = call.store.edit<Hash>(call.key(1));
   size_t erased = 0;
-  for (const std::string_view name : names) erased += hash->erase(name) ? 1 : 0;
+  {
+    const auto hash = call.store.edit<Hash>(call.key(1));
+    for (const std::string_view name : names) erased += hash->erase(name) ? 1 : 0;
+  }
+  call.notify_taken(Event::kHash, "hdel", call.key(1));
   write_count(call, erased);
 }
 
@@ -66,6 +73,7 @@ void hincrby_command(Call& call) {
   const auto sum = checked_sum(*value, increment);
   if (!sum) return call.reply.error(errors::kOverflow);
   call.store.edit<Hash>(call.key(1))->set(call.args[2], Digits(*sum).view());
+  call.notify(Event::kHash, "hincrby", call.key(1));
   call.reply.integer(*sum);
 }
 
@@ -80,6 +88,7 @@ void hincrbyfloat_command(Call& call) {
   if (!std::isfinite(*value + *increment)) return call.reply.error(errors::kNotFinite);
   const std::string sum = format_long_real(*value + *increment);
   call.store.edit<Hash>(call.key(1))->set(call.args[2], sum);
+  call.notify(Event::kHash, "hincrbyfloat", call.key(1));
   call.reply.bulk(sum);
 }
 

@@ -11,22 +11,32 @@
 namespace stele::server {
 namespace {
 
+void notify_list_pop(Call& call, Key key, List::End end) {
+  call.notify_taken(Event::kList, end == List::End::kHead ? "lpop" : "rpop", key);
+}
+
 void pop_element(Call& call, Key key, List::End end) {
-  const auto list = call.store.edit<List>(key);
-  call.reply.bulk(list->at(end, 0));
-  list->drop(end, 1);
+  {
+    const auto list = call.store.edit<List>(key);
+    call.reply.bulk(list->at(end, 0));
+    list->drop(end, 1);
+  }
+  notify_list_pop(call, key, end);
 }
 
 // `limit` is not zero.
 void pop_elements(Call& call, Key key, List::End end, size_t limit) {
-  const auto list = call.store.edit<List>(key);
-  const size_t count = std::min(limit, list->size());
-  call.reply.array(count);
-  list->walk(end, 0, [&, left = count](std::string_view element) mutable {
-    call.reply.bulk(element);
-    return --left > 0;
-  });
-  list->drop(end, count);
+  {
+    const auto list = call.store.edit<List>(key);
+    const size_t count = std::min(limit, list->size());
+    call.reply.array(count);
+    list->walk(end, 0, [&, left = count](std::string_view element) mutable {
+      call.reply.bulk(element);
+      return --left > 0;
+    });
+    list->drop(end, count);
+  }
+  notify_list_pop(call, key, end);
 }
 
 template <List::End kEnd>
@@ -83,7 +93,9 @@ void move_element(Call& call, List::End from, List::End to) {
   const std::string element(source->at(from, 0));
   // Pushing first keeps a list that turns on itself alive, and so keeps its expiry.
   call.store.edit<List>(call.key(2))->push(to, element);
+  call.notify(Event::kList, to == List::End::kHead ? "lpush" : "rpush", call.key(2));
   call.store.edit<List>(call.key(1))->drop(from, 1);
+  notify_list_pop(call, call.key(1), from);
   call.reply.bulk(element);
 }
 

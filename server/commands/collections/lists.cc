@@ -25,9 +25,12 @@ void push_command(Call& call) {
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
   if (kOnlyExisting && held->empty()) return call.reply.integer(0);
-  const auto list = call.store.edit<List>(call.key(1));
-  for (const std::string_view element : call.args.subspan(2)) list->push(kEnd, element);
-  write_count(call, list->size());
+  {
+    const auto list = call.store.edit<List>(call.key(1));
+    for (const std::string_view element : call.args.subspan(2)) list->push(kEnd, element);
+    write_count(call, list->size());
+  }
+  call.notify(Event::kList, kEnd == List::End::kHead ? "lpush" : "rpush", call.key(1));
 }
 
 void llen_command(Call& call) {
@@ -57,6 +60,7 @@ void lset_command(Call& call) {
   if (!read_list_index(call, *list, index)) return;
   if (index >= list->size()) return call.reply.error("ERR index out of range");
   call.store.edit<List>(call.key(1))->replace(index, call.args[3]);
+  call.notify(Event::kList, "lset", call.key(1));
   call.reply.ok();
 }
 
@@ -81,12 +85,14 @@ void ltrim_command(Call& call) {
   if (!read_integer(call, 2, start) || !read_integer(call, 3, stop)) return;
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
-  if (!held->empty()) {
+  if (held->empty()) return call.reply.ok();
+  {
     const auto list = call.store.edit<List>(call.key(1));
     const Ranks kept = Ranks::of_elements(start, stop, list->size());
     list->drop(List::End::kTail, list->size() - kept.end());
     list->drop(List::End::kHead, kept.first);
   }
+  call.notify_taken(Event::kList, "ltrim", call.key(1));
   call.reply.ok();
 }
 
@@ -103,9 +109,9 @@ void linsert_command(Call& call) {
     return true;
   });
   if (pivot == held->size()) return call.reply.integer(-1);
-  const auto list = call.store.edit<List>(call.key(1));
-  list->insert(after ? pivot + 1 : pivot, call.args[4]);
-  write_count(call, list->size());
+  write_count(call, held->size() + 1);
+  call.store.edit<List>(call.key(1))->insert(after ? pivot + 1 : pivot, call.args[4]);
+  call.notify(Event::kList, "linsert", call.key(1));
 }
 
 void lrem_command(Call& call) {
@@ -114,10 +120,14 @@ void lrem_command(Call& call) {
   const List* held = find_to_write<List>(call);
   if (held == nullptr) return;
   if (held->empty()) return call.reply.integer(0);
-  auto list = call.store.edit<List>(call.key(1));
-  const size_t limit = count == 0 ? list->size() : list_distance(count);
-  const size_t removed = list->remove(list_end_by_sign(count), call.args[3], limit);
-  if (removed == 0) list.unchanged();
+  size_t removed = 0;
+  {
+    auto list = call.store.edit<List>(call.key(1));
+    const size_t limit = count == 0 ? list->size() : list_distance(count);
+    removed = list->remove(list_end_by_sign(count), call.args[3], limit);
+    if (removed == 0) list.unchanged();
+  }
+  if (removed > 0) call.notify_taken(Event::kList, "lrem", call.key(1));
   write_count(call, removed);
 }
 

@@ -23,13 +23,18 @@ void change_set_members(Call& call) {
   const Set* held = find_to_write<Set>(call);
   if (held == nullptr) return;
   if (held->empty() && kChange == &Set::erase) return call.reply.integer(0);
-  auto set = call.store.edit<Set>(call.key(1));
   size_t changed = 0;
-  for (const std::string_view member : call.args.subspan(2)) {
-    if (((*set).*kChange)(member)) ++changed;
+  {
+    auto set = call.store.edit<Set>(call.key(1));
+    for (const std::string_view member : call.args.subspan(2)) {
+      if (((*set).*kChange)(member)) ++changed;
+    }
+    if (changed == 0) set.unchanged();
   }
-  if (changed == 0) set.unchanged();
   write_count(call, changed);
+  if (changed == 0) return;
+  kChange == &Set::erase ? call.notify_taken(Event::kSet, "srem", call.key(1))
+                         : call.notify(Event::kSet, "sadd", call.key(1));
 }
 
 void smove_command(Call& call) {
@@ -42,7 +47,11 @@ void smove_command(Call& call) {
   if (!source->contains(member)) return call.reply.integer(0);
   if (source != target) {
     call.store.edit<Set>(call.key(1))->erase(member);
-    if (!target->contains(member)) call.store.edit<Set>(call.key(2))->insert(member);
+    call.notify_taken(Event::kSet, "srem", call.key(1));
+    if (!target->contains(member)) {
+      call.store.edit<Set>(call.key(2))->insert(member);
+      call.notify(Event::kSet, "sadd", call.key(2));
+    }
   }
   call.reply.integer(1);
 }
@@ -59,15 +68,16 @@ void spop_command(Call& call) {
     ++call.store.stats().hits;  // Redis counts this case as a read too
     write_whole_set(call, *held);
     call.store.erase(call.key(1));
-    return;
+  } else {
+    if (counted) call.reply.set(count);
+    const auto set = call.store.edit<Set>(call.key(1));
+    for (; count > 0; --count) {
+      const std::string member = set->random(call.store.random());
+      set->erase(member);
+      call.reply.bulk(member);
+    }
   }
-  if (counted) call.reply.set(count);
-  const auto set = call.store.edit<Set>(call.key(1));
-  for (; count > 0; --count) {
-    const std::string member = set->random(call.store.random());
-    set->erase(member);
-    call.reply.bulk(member);
-  }
+  call.notify_taken(Event::kSet, "spop", call.key(1));
 }
 
 void scard_command(Call& call) {
@@ -142,7 +152,7 @@ void combine_sets(Call& call) {
   if (!find_set_operands(call, stores ? 2 : 1, call.args.size(), sets)) return;
   auto result = std::make_unique<Set>();
   kCombine(sets, *result);
-  stores ? store_result(call, std::move(result)) : write_whole_set(call, *result);
+  stores ? store_result(call, std::move(result), Event::kSet) : write_whole_set(call, *result);
 }
 
 void sinter_command(Call& call) {

@@ -187,7 +187,7 @@ void combine_sorted(Call& call, SortedOperation operation) {
   }
   if (stores) {
     result->become_small_if_it_fits();
-    return store_result(call, std::move(result));
+    return store_result(call, std::move(result), Event::kSortedSet);
   }
   write_sorted_members(call.reply, *result, {0, result->size()}, false, query.with_scores);
 }

@@ -134,7 +134,7 @@ void select_sorted_range(Call& call, RangeOptions options) {
   auto result = std::make_unique<SortedSet>(/*small=*/options.by.has_value() ||
                                             ranks.count <= SortedSet::kMaxSmallMembers);
   set->order().visit(ranks, downwards, [&](Scored member) { result->set(member); });
-  store_result(call, std::move(result));
+  store_result(call, std::move(result), Event::kSortedSet);
 }
 
 void zrange_command(Call& call) { select_sorted_range(call, {}); }
@@ -160,7 +160,10 @@ void zremrange_command(Call& call) {
   const SortedSet* set = find_to_write<SortedSet>(call);
   if (set == nullptr) return;
   const Ranks ranks = range.ranks_in(*set);
-  if (ranks.count > 0) call.store.edit<SortedSet>(call.key(1))->erase(ranks);
+  if (ranks.count > 0) {
+    call.store.edit<SortedSet>(call.key(1))->erase(ranks);
+    call.notify_taken(Event::kSortedSet, call.command.name, call.key(1));
+  }
   write_count(call, ranks.count);
 }
 

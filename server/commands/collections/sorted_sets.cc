@@ -1,4 +1,6 @@
 // Commands on single members of sorted sets, and those that pop.
+#include "server/commands/collections/sorted_sets.h"
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -11,32 +13,6 @@
 
 namespace stele::server {
 namespace {
-
-struct ZaddOptions {
-  bool only_new = false;       // NX
-  bool only_existing = false;  // XX
-  bool only_higher = false;    // GT
-  bool only_lower = false;     // LT
-  bool count_changes = false;  // CH
-  bool increment = false;      // INCR
-
-  bool take(std::string_view word) {
-    bool* flag = resp::is_word(word, "nx")     ? &only_new
-                 : resp::is_word(word, "xx")   ? &only_existing
-                 : resp::is_word(word, "gt")   ? &only_higher
-                 : resp::is_word(word, "lt")   ? &only_lower
-                 : resp::is_word(word, "ch")   ? &count_changes
-                 : resp::is_word(word, "incr") ? &increment
-                                               : nullptr;
-    if (flag != nullptr) *flag = true;
-    return flag != nullptr;
-  }
-
-  bool allow(std::optional<double> old, double score) const {
-    if (!old) return !only_existing;
-    return !only_new && (!only_higher || score > *old) && (!only_lower || score < *old);
-  }
-};
 
 bool read_zadd(Call& call, ZaddOptions& options, std::vector<Scored>& members) {
   resp::Args rest = call.args.subspan(2);
@@ -66,7 +42,10 @@ void increment_score(Call& call, const SortedSet& held, const ZaddOptions& optio
   if (std::isnan(member.score))
     return call.reply.error("ERR resulting score is not a number (NaN)");
   if (!options.allow(old, member.score)) return call.reply.null();
-  if (old != member.score) call.store.edit<SortedSet>(call.key(1))->set(member);
+  if (old != member.score) {
+    call.store.edit<SortedSet>(call.key(1))->set(member);
+    call.notify(Event::kSortedSet, "zincr", call.key(1));
+  }
   call.reply.real(member.score);
 }
 
@@ -74,33 +53,20 @@ template <bool kIncrement>
 void zadd_command(Call& call) {
   ZaddOptions options{.increment = kIncrement};
   std::vector<Scored> members;
-  if (!read_zadd(call, options, members)) return;
-  const SortedSet* held = find_to_write<SortedSet>(call);
-  if (held == nullptr) return;
-  if (options.increment) return increment_score(call, *held, options, members[0]);
-  if (held->empty() && options.only_existing) return call.reply.integer(0);
-
-  auto set = call.store.edit<SortedSet>(call.key(1));
-  const size_t before = set->size();
-  size_t changed = 0;
-  for (const Scored member : members) {
-    const auto old = set->score(member.name);
-    if (old == member.score || !options.allow(old, member.score)) continue;
-    set->set(member);
-    ++changed;
-  }
-  if (changed == 0) set.unchanged();
-  write_count(call, options.count_changes ? changed : set->size() - before);
+  if (read_zadd(call, options, members)) add_scored_members(call, options, members);
 }
 
 void zrem_command(Call& call) {
   const SortedSet* held = find_to_write<SortedSet>(call);
   if (held == nullptr) return;
   if (held->empty()) return call.reply.integer(0);
-  auto set = call.store.edit<SortedSet>(call.key(1));
   size_t erased = 0;
-  for (const std::string_view name : call.args.subspan(2)) erased += set->erase(name) ? 1 : 0;
-  if (erased == 0) set.unchanged();
+  {
+    auto set = call.store.edit<SortedSet>(call.key(1));
+    for (const std::string_view name : call.args.subspan(2)) erased += set->erase(name) ? 1 : 0;
+    if (erased == 0) set.unchanged();
+  }
+  if (erased > 0) call.notify_taken(Event::kSortedSet, "zrem", call.key(1));
   write_count(call, erased);
 }
 
@@ -132,17 +98,20 @@ void zrank_command(Call& call) {
 enum class PoppedLayout : uint8_t { kFlat, kPairs, kBare };
 
 void pop_sorted_members(Call& call, Key key, bool highest, size_t limit, PoppedLayout layout) {
-  const auto set = call.store.edit<SortedSet>(key);
-  const size_t count = std::min(limit, set->size());
-  const Ranks ranks{highest ? set->size() - count : 0, count};
-  if (layout == PoppedLayout::kFlat) call.reply.array(2 * count);
-  if (layout == PoppedLayout::kPairs) call.reply.array(count);
-  set->order().visit(ranks, highest, [&](Scored member) {
-    if (layout == PoppedLayout::kPairs) call.reply.array(2);
-    call.reply.bulk(member.name);
-    call.reply.real(member.score);
-  });
-  set->erase(ranks);
+  {
+    const auto set = call.store.edit<SortedSet>(key);
+    const size_t count = std::min(limit, set->size());
+    const Ranks ranks{highest ? set->size() - count : 0, count};
+    if (layout == PoppedLayout::kFlat) call.reply.array(2 * count);
+    if (layout == PoppedLayout::kPairs) call.reply.array(count);
+    set->order().visit(ranks, highest, [&](Scored member) {
+      if (layout == PoppedLayout::kPairs) call.reply.array(2);
+      call.reply.bulk(member.name);
+      call.reply.real(member.score);
+    });
+    set->erase(ranks);
+  }
+  call.notify_taken(Event::kSortedSet, highest ? "zpopmax" : "zpopmin", key);
 }
 
 template <bool kHighest>
@@ -184,6 +153,28 @@ void zmpop_command(Call& call) {
 }
 
 }  // namespace
+
+void add_scored_members(Call& call, const ZaddOptions& options, std::span<const Scored> members) {
+  const SortedSet* held = find_to_write<SortedSet>(call);
+  if (held == nullptr) return;
+  if (options.increment) return increment_score(call, *held, options, members[0]);
+  if (held->empty() && options.only_existing) return call.reply.integer(0);
+
+  size_t changed = 0;
+  {
+    auto set = call.store.edit<SortedSet>(call.key(1));
+    const size_t before = set->size();
+    for (const Scored member : members) {
+      const auto old = set->score(member.name);
+      if (old == member.score || !options.allow(old, member.score)) continue;
+      set->set(member);
+      ++changed;
+    }
+    if (changed == 0) set.unchanged();
+    write_count(call, options.count_changes ? changed : set->size() - before);
+  }
+  if (changed > 0) call.notify(Event::kSortedSet, "zadd", call.key(1));
+}
 
 void add_sorted_set_commands(Registry& registry) {
   registry.add("zadd", zadd_command<false>);
