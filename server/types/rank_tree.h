@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 
 #include "common/base/hash.h"
@@ -65,6 +66,14 @@ class RankTree {
     visit_below(root_.top, first, first + ranks.count, downwards ? 1 : 0, visit);
   }
 
+  // Calls `visit(Scored)` upwards until it returns false, and then returns false too. It leaves out
+  // any part of the tree with scores from `low` to `high` for which `may_hold(low, high)` is false.
+  template <typename MayHold, typename Visit>
+  bool search(MayHold&& may_hold, Visit&& visit) const {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    return search_below(root_.top, -kInfinity, kInfinity, may_hold, visit);
+  }
+
   void insert(RankNode* node);
   // Returns the nodes taken out, chained through their first child.
   RankNode* extract(Ranks ranks);
@@ -82,6 +91,18 @@ class RankTree {
       end -= own + 1;
       node = node->children[1 - near];
     }
+  }
+
+  template <typename MayHold, typename Visit>
+  static bool search_below(const RankNode* node, double low, double high, MayHold& may_hold,
+                           Visit& visit) {
+    for (; node != nullptr && may_hold(low, high); node = node->children[1]) {
+      __builtin_prefetch(node->children[1]);
+      if (!search_below(node->children[0], low, node->score, may_hold, visit)) return false;
+      if (!visit(node->scored())) return false;
+      low = node->score;
+    }
+    return true;
   }
 
   Subtree root_;

@@ -31,6 +31,7 @@ class SortedSet final : public Object {
   // is scanned whole, and turns a score of minus zero into zero.
   bool small() const { return small_; }
   void become_small_if_it_fits();
+  void become_large() { small_ = false; }
   const RankTree& order() const { return order_; }
 
   std::optional<double> score(std::string_view name) const;
