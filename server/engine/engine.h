@@ -115,7 +115,7 @@ class Engine final : private Blocking::Runner {
   Statistics& stats() { return stats_; }
   Slowlog& slowlog() { return slowlog_; }
   Watches& watches() { return watches_; }
-  const Blocking& blocking() const { return blocking_; }
+  Blocking& blocking() { return blocking_; }
   Channels& channels() { return channels_; }
   ScriptGate& gate() { return gate_; }
   Scripts& scripts() { return scripts_; }
