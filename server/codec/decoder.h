@@ -48,9 +48,15 @@ class Decoder {
   // `input` must outlive the decoder.
   Decoder(std::string_view input, Limits limits) : rest_(input), limits_(limits) {}
 
+  // For the inside of a container, which is malformed if it ends too soon.
+  static Decoder within(std::string_view container) {
+    Decoder decoder(container, {});
+    decoder.shortage_ = DecodeError::Kind::kMalformed;
+    return decoder;
+  }
+
   bool done() const { return rest_.empty(); }
   std::string_view rest() const { return rest_; }
-  const Limits& limits() const { return limits_; }
 
   uint8_t byte() { return little_endian<uint8_t>(); }
   std::string_view raw(uint64_t bytes);
@@ -62,18 +68,29 @@ class Decoder {
     return value;
   }
   uint64_t big_endian(size_t bytes);
+  // Little-endian, of 1 to 8 bytes.
+  int64_t signed_integer(size_t bytes);
 
   uint64_t length() { return length_after(byte()); }
   // A view of the input or, if the string had to be expanded, of `scratch`.
-  std::string_view string(std::string& scratch);
+  std::string_view string(std::string& scratch) { return text(scratch, &Decoder::admit_string); }
+  // Likewise, a string that holds others, such as a listpack. It may be as large as a value.
+  std::string_view container(std::string& scratch) { return text(scratch, &Decoder::admit_value); }
+
+  // These two apply the limits.
+  void admit_string(uint64_t bytes) const;
+  void admit_value(uint64_t bytes) const;
 
  private:
+  using Admit = void (Decoder::*)(uint64_t bytes) const;
+
   uint64_t length_after(uint8_t first);
-  void admit_string(uint64_t bytes) const;
-  std::string_view decompress(std::string& scratch);
+  std::string_view text(std::string& scratch, Admit admit);
+  std::string_view decompress(std::string& scratch, Admit admit);
 
   std::string_view rest_;
   Limits limits_;
+  DecodeError::Kind shortage_ = DecodeError::Kind::kTruncated;
 };
 
 }  // namespace stele::server::rdb

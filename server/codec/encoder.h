@@ -22,6 +22,10 @@ class Encoder {
     raw({reinterpret_cast<const char*>(&value), sizeof value});
   }
   void big_endian(uint64_t value, size_t bytes);
+  // Little-endian, in 1 to 8 bytes.
+  void signed_integer(int64_t value, size_t bytes) {
+    raw({reinterpret_cast<const char*>(&value), bytes});
+  }
 
   // Any unsigned number, in 1 to 9 bytes.
   void length(uint64_t value);

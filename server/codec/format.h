@@ -42,6 +42,10 @@ inline constexpr uint8_t kFunctionLibrary = 245;
 // The same, in the layout of Redis 7.0's release candidates.
 inline constexpr uint8_t kEarlyFunctionLibrary = 246;
 
+// What each node of a kListOfListpacks is.
+inline constexpr uint64_t kPlainNode = 1;  // one huge element
+inline constexpr uint64_t kPackedNode = 2;
+
 // The first byte of a length, or of a string. One below kLength14 is the length itself.
 namespace prefix {
 

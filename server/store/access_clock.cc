@@ -8,6 +8,8 @@ namespace {
 // The field wraps after 49 days.
 constexpr int64_t kAccessTickMs = 16;
 constexpr uint32_t kAccessMask = (1U << protocol::kAccessBits) - 1;
+// Far enough from that for the oldest keys not to seem new soon.
+constexpr uint64_t kMaxRestoredIdleSeconds = uint64_t{40} * 24 * 3600;
 
 // Under LFU the low byte is the count, and the rest is the minute of the last use.
 constexpr uint32_t kMaxFrequency = 255;
@@ -32,6 +34,16 @@ void AccessClock::touch(Entry& entry, int64_t unix_ms) {
     ++count;
   }
   entry.set_access(access_minute(unix_ms) << 8 | count);
+}
+
+void AccessClock::restore(Entry& entry, Usage usage, int64_t unix_ms) const {
+  if (is_lfu(config_.policy)) {
+    if (usage.frequency) entry.set_access(access_minute(unix_ms) << 8 | *usage.frequency);
+  } else if (usage.idle_seconds) {
+    const auto seconds =
+        static_cast<int64_t>(std::min(*usage.idle_seconds, kMaxRestoredIdleSeconds));
+    entry.set_access(access_tick(unix_ms - 1000 * seconds));
+  }
 }
 
 int64_t AccessClock::used_at_ms(const Entry& entry, int64_t unix_ms) {

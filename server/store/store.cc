@@ -68,6 +68,9 @@ void Store::set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms) {
 void Store::set(Key key, Type type, std::unique_ptr<Object> value, int64_t expires_at_ms) {
   if (value->empty()) {
     erase(key);
+  } else if (type == Type::kHash && records_.can_pack(key.name, static_cast<Editable&>(*value))) {
+    put(key, records_.make_packed(key.name, static_cast<Editable&>(*value), Claim::kWrite),
+        expires_at_ms);
   } else {
     put(key, records_.make(key.name, type, std::move(value)), expires_at_ms);
   }
@@ -87,6 +90,11 @@ void Store::set_expiry(Key key, int64_t at_ms) {
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
   record_write(key.db, *entry);
+}
+
+void Store::set_usage(Key key, Usage usage) {
+  assert(holds(key));
+  access_.restore(*slot(key, hash_bytes(key.name)), usage, now_ms_);
 }
 
 void Store::rename(Key from, Key to) {

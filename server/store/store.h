@@ -76,7 +76,7 @@ class Store {
   // These replace whatever the key held. `expires_at_ms` may be kNoExpiry or kKeepExpiry.
   void set(Key key, std::string_view value, int64_t expires_at_ms = kNoExpiry);
   void set(Key key, std::unique_ptr<Blob> value, int64_t expires_at_ms = kNoExpiry);
-  // An empty object deletes the key.
+  // An empty object deletes the key, and a hash is packed if it can be.
   void set(Key key, Type type, std::unique_ptr<Object> value, int64_t expires_at_ms = kNoExpiry);
 
   // Opens a value for change, making an empty one if the key is missing. The caller has checked
@@ -91,9 +91,10 @@ class Store {
   }
 
   bool erase(Key key);
-  // In these three the key or source must exist. A target is replaced, and must not be the source.
+  // In these four the key or source must exist. A target is replaced, and must not be the source.
   // A packed hash must still fit a record under its new name.
   void set_expiry(Key key, int64_t at_ms);
+  void set_usage(Key key, Usage usage);
   void rename(Key from, Key to);
   void copy(Key from, Key to);
 

@@ -1,0 +1,34 @@
+// A stream in RDB: its nodes, its counters, and its groups with their pending entries.
+//
+// A node is an id and a listpack. The listpack has the numbers of live and of deleted entries, the
+// field names that entries may share, and a zero. Each entry is then its flags, its id as two
+// differences from the node's, its values (with a count and their names, unless it shares those),
+// and the number of elements that all this took.
+//
+// Nodes and blocks correspond, so a trim with `~` takes the same entries after a round trip.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "server/codec/decoder.h"
+#include "server/codec/encoder.h"
+#include "server/codec/format.h"
+#include "server/types/stream.h"
+
+namespace stele::server::rdb {
+
+// An entry's flags.
+inline constexpr int64_t kEntryDeleted = 1;
+inline constexpr int64_t kEntrySharesNames = 2;
+
+constexpr int64_t elements_of_entry(size_t fields, bool shares_names) {
+  return static_cast<int64_t>(shares_names ? 3 + fields : 4 + 2 * fields);
+}
+
+// As read_value(), for one of the three forms of a stream.
+std::unique_ptr<Stream> read_stream(Form form, Decoder& input);
+// In the form kStream2.
+void write_stream(const Stream& stream, Encoder output);
+
+}  // namespace stele::server::rdb
