@@ -27,19 +27,35 @@ void visit_entry_fields(const StreamBlock::Item& entry, auto&& on_name, auto&& o
   });
 }
 
-// Writes the live entries of blocks as nodes. The first lends the node its id and its names.
+void ignore_entry_text(std::string_view /*text*/) {}
+
+void visit_live_entries(const StreamBlock& block, auto&& visit) {
+  for (size_t position = block.front(); position < block.end();) {
+    const StreamBlock::Item entry = block.at(position);
+    if (!entry.deleted()) visit(entry);
+    position = entry.next_position();
+  }
+}
+
+// The entry whose names the node is to share. That is the first, unless one has names far longer
+// than itself. Those are the block's, and repeating them could make the node any size.
+StreamBlock::Item model_entry(const StreamBlock& block) {
+  StreamBlock::Item model = block.at(block.front());
+  visit_live_entries(block, [&](const StreamBlock::Item& entry) {
+    size_t bytes = 0;
+    visit_entry_fields(
+        entry, [&](std::string_view name) { bytes += name.size(); }, ignore_entry_text);
+    if (bytes > 2 * (entry.next_position() - entry.position())) model = entry;
+  });
+  return model;
+}
+
+// Writes the live entries of blocks as nodes.
 class StreamNodeWriter {
  public:
   void write(const StreamBlock& block, Encoder output) {
-    node_.clear();
-    names_.clear();
-    for (size_t position = block.front(); position < block.end();) {
-      const StreamBlock::Item entry = block.at(position);
-      position = entry.next_position();
-      if (entry.deleted()) continue;
-      if (names_.empty()) begin(entry, block.size());
-      add(entry);
-    }
+    begin(block);
+    visit_live_entries(block, [&](const StreamBlock::Item& entry) { add(entry); });
     std::string id;
     write_id_bytes(id_, Encoder(id));
     output.string(id);
@@ -47,13 +63,14 @@ class StreamNodeWriter {
   }
 
  private:
-  static void ignore(std::string_view /*text*/) {}
-
-  void begin(const StreamBlock::Item& first, size_t entries) {
-    id_ = first.id();
+  void begin(const StreamBlock& block) {
+    id_ = block.at(block.front()).id();
+    names_.clear();
     visit_entry_fields(
-        first, [&](std::string_view name) { names_.emplace_back(name); }, ignore);
-    node_.add(static_cast<int64_t>(entries));
+        model_entry(block), [&](std::string_view name) { names_.emplace_back(name); },
+        ignore_entry_text);
+    node_.clear();
+    node_.add(static_cast<int64_t>(block.size()));
     node_.add(int64_t{0});
     node_.add(std::ssize(names_));
     for (const std::string& name : names_) node_.add(name);
@@ -65,7 +82,7 @@ class StreamNodeWriter {
     bool same = true;
     auto shared = names_.begin();
     visit_entry_fields(
-        entry, [&](std::string_view name) { same &= name == *shared++; }, ignore);
+        entry, [&](std::string_view name) { same &= name == *shared++; }, ignore_entry_text);
     return same;
   }
 
@@ -76,7 +93,7 @@ class StreamNodeWriter {
     node_.add(static_cast<int64_t>(entry.id().sequence - id_.sequence));
     const auto add_text = [&](std::string_view text) { node_.add(text); };
     if (shares) {
-      visit_entry_fields(entry, ignore, add_text);
+      visit_entry_fields(entry, ignore_entry_text, add_text);
     } else {
       node_.add(static_cast<int64_t>(entry.field_count()));
       entry.for_each_text(add_text);
