@@ -12,9 +12,15 @@ add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc ${common}/bas
 target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
 target_link_libraries(stele_fuzzed PUBLIC fmt::fmt PkgConfig::xxhash)
 
-foreach(name request reply session)
+file(GLOB codec CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/server/codec/*.cc)
+add_library(stele_fuzzed_codec STATIC ${codec})
+target_compile_options(stele_fuzzed_codec PUBLIC -fsanitize=fuzzer-no-link)
+target_link_libraries(stele_fuzzed_codec PUBLIC stele_server_types PkgConfig::codec)
+
+foreach(name reply request session value)
   add_executable(fuzz_${name} ${name}.cc)
-  target_link_libraries(fuzz_${name} PRIVATE stele_fuzzed -fsanitize=fuzzer)
+  target_link_libraries(fuzz_${name} PRIVATE -fsanitize=fuzzer
+                        $<IF:$<STREQUAL:${name},value>,stele_fuzzed_codec,stele_fuzzed>)
   set_target_properties(fuzz_${name} PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:fuzz_${name}>
