@@ -1,8 +1,12 @@
-// INFO, TIME, MEMORY USAGE, SLOWLOG and LATENCY.
+// INFO, TIME, LOLWUT and SLOWLOG.
+#include <fmt/core.h>
+
 #include <string>
 
+#include "common/base/version.h"
 #include "server/commands/arguments.h"
 #include "server/commands/info.h"
+#include "server/commands/introspection.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
 
@@ -16,19 +20,11 @@ void time_command(Call& call) {
   call.reply.words({std::to_string(unix_us / 1'000'000), std::to_string(unix_us % 1'000'000)});
 }
 
-// Sizes are kept exactly, so SAMPLES is checked and has no effect.
-void memory_usage(Call& call) {
-  for (size_t i = 3; i < call.args.size(); i += 2) {
-    if (!resp::is_word(call.args[i], "samples") || i + 1 == call.args.size()) {
-      return call.reply.error("ERR syntax error");
-    }
-    const auto samples = resp::parse_integer(call.args[i + 1]);
-    if (!samples) return call.reply.error("ERR value is not an integer or out of range");
-    if (*samples < 0) return call.reply.error("ERR syntax error");
-  }
-  const Entry* entry = call.store.find(call.key(2), Lookup::kPeek);
-  if (entry == nullptr) return call.reply.null();
-  call.reply.integer(static_cast<int64_t>(Records::memory_bytes(*entry)));
+// Redis draws a picture first for some versions.
+void lolwut_command(Call& call) {
+  int64_t version = 0;
+  if (is_option(call, 1, "version", 1) && !read_integer(call, 2, version)) return;
+  call.reply.verbatim(fmt::format("Redis ver. {}\n", kRedisVersion));
 }
 
 // slowlog-max-len may have been lowered since the last entry.
@@ -59,15 +55,13 @@ void add_monitoring_commands(Registry& registry) {
     call.reply.verbatim(info_text(call.engine, call.args.subspan(1)));
   });
   registry.add("time", time_command);
-  registry.add("memory|usage", memory_usage);
+  registry.add("lolwut", lolwut_command);
   registry.add("slowlog|get", slowlog_get);
   registry.add("slowlog|len",
                [](Call& call) { call.reply.integer(std::ssize(trimmed_slowlog(call))); });
   registry.add("slowlog|reset", slowlog_reset);
-  // As in Redis with its latency monitor and tracking off, nothing is ever recorded.
-  registry.add("latency|histogram", [](Call& call) { call.reply.map(0); });
-  registry.add("latency|latest", [](Call& call) { call.reply.array(0); });
-  registry.add("latency|reset", [](Call& call) { call.reply.integer(0); });
+  add_latency_commands(registry);
+  add_memory_commands(registry);
 }
 
 }  // namespace stele::server

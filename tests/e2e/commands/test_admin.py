@@ -1,4 +1,4 @@
-"""The handshake, CLIENT, COMMAND, INFO and SLOWLOG."""
+"""The handshake, CLIENT, INFO and SLOWLOG."""
 
 import time
 from typing import Any
@@ -26,12 +26,6 @@ SESSIONS = [
     "CLIENT REPLY SKIP; CLIENT REPLY SKIP; ECHO 1; ECHO 2; CLIENT REPLY SKIP; CLIENT REPLY ON",
     "CLIENT REPLY OFF; RESET; ECHO 1",
     "CLIENT REPLY SKIP; BLPOP none 0.01; ECHO 1",
-    "COMMAND GETKEYS MSET a 1 b 2; COMMAND GETKEYS EVAL s 2 a b c; COMMAND GETKEYS EVAL s 0; "
-    "COMMAND GETKEYS ZUNIONSTORE d 2 a b; COMMAND GETKEYS ZUNION 9 a; COMMAND GETKEYS PING x; "
-    "COMMAND GETKEYS NOSUCH x; COMMAND GETKEYS GET a b; COMMAND GETKEYS OBJECT ENCODING k",
-    "COMMAND INFO nosuch; COMMAND DOCS nosuch; COMMAND LIST x; COMMAND LIST FILTERBY MODULE x; "
-    "COMMAND LIST FILTERBY PATTERN getd*; COMMAND LIST FILTERBY x y",
-    "MEMORY USAGE none; MEMORY USAGE k x; MEMORY USAGE k SAMPLES -1; MEMORY USAGE k SAMPLES x",
     "SLOWLOG GET -2; SLOWLOG GET x; SLOWLOG GET 1 2; SLOWLOG GET 0; LATENCY LATEST; INFO nosuch",
     "FUNCTION FLUSH; FUNCTION FLUSH ASYNC; FUNCTION FLUSH x; FUNCTION FLUSH a b",
 ]
@@ -109,28 +103,6 @@ def test_a_killed_waiter_takes_nothing_and_proxies_are_spared(stele: Stack) -> N
     assert proxied("GET", "k") == b"v"
 
 
-def test_command_describes_commands_as_redis_does(endpoint: Node, redis: Node) -> None:
-    require_redis_7_0(redis)
-    client = endpoint.connect(3)
-    commands = client("COMMAND")
-    assert len(commands) == client("COMMAND", "COUNT") == len(client("COMMAND", "DOCS"))
-    commands += [subcommand for command in commands for subcommand in command[9]]
-    names = [command[0] for command in commands]
-    assert sorted(names) == sorted(client("COMMAND", "LIST"))
-
-    def key_specs(command: list[Any]) -> list[Any]:
-        return [(spec[b"begin_search"], spec[b"find_keys"]) for spec in command[8]]
-
-    theirs = dict(zip(names, redis.connect(3)("COMMAND", "INFO", *names)))
-    assert {name for name in names if theirs[name] is None} <= {b"client|setinfo"}
-    assert [(ours[:6], theirs[ours[0]][:6]) for ours in commands
-            if theirs[ours[0]] and ours[:6] != theirs[ours[0]][:6]] == []
-    for ours in client("COMMAND", "INFO", "GET", "mset", "blpop", "eval", "zunionstore"):
-        assert (ours[6], key_specs(ours)) == (theirs[ours[0]][6], key_specs(theirs[ours[0]]))
-    assert b"slowlog|get" in client("COMMAND", "DOCS", "slowlog")[b"slowlog"][b"subcommands"]
-    assert "NUMPAT" in client("PUBSUB", "HELP")
-
-
 def test_statistics_count_as_in_redis(stele: Stack, redis: Node) -> None:
     def counted(node: Node) -> dict[str, Any]:
         client = node.connect()
@@ -167,15 +139,6 @@ def test_info_sections(endpoint: Node) -> None:
     assert info["db0"].startswith("keys=2,expires=1,")
     assert 0 < info.number("used_memory") <= info.number("used_memory_peak")
     assert abs(int(client("TIME")[0]) - time.time()) < 60
-
-
-def test_memory_usage_is_what_maxmemory_counts(endpoint: Node) -> None:
-    client = endpoint.connect()
-    client.batch(["SET other x", ("SET", "s", "x" * 5000), ("RPUSH", "l", *["x" * 100] * 50)])
-    for key in ("s", "l"):
-        usage, before = client("MEMORY", "USAGE", key), client.info("memory")
-        client("DEL", key)
-        assert -client.info("memory").since(before)["used_memory"] == usage >= 5000
 
 
 def test_slowlog_shortens_commands_and_hides_passwords(lab: Lab, redis: Node) -> None:
