@@ -93,6 +93,8 @@ enum class Merge : uint8_t {
   kAllTrue,      // arrays of 0 and 1, element by element
   kAnySuccess,   // an error only if all are
   kAnyKey,       // one that is not null
+  kMemoryStats,  // the sums of the figures, and the ratios of those
+  kHistograms,   // of LATENCY HISTOGRAM, bucket by bucket
 };
 
 enum RoutingFlag : uint16_t {

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cassert>
+#include <map>
+#include <set>
 #include <vector>
 
+#include "common/protocol/memory_stats.h"
 #include "common/resp/reply_parser.h"
 #include "common/resp/writer.h"
 
@@ -18,7 +21,7 @@ bool passed_on_error(Parts parts, resp::Output& output) {
   return error != parts.end();
 }
 
-// What the merges write themselves is the same in both versions of RESP.
+// What most merges write themselves is the same in both versions of RESP.
 resp::Writer merged(resp::Output& output) { return {output, resp::Protocol::kResp2}; }
 
 // Readers placed at each array's first element. Returns the number of elements in all.
@@ -68,6 +71,71 @@ void merge_any_key(Parts parts, resp::Output& output) {
   }
   thread_local uint64_t turn = 0;
   output.append(keys.empty() ? parts.front() : keys[++turn % keys.size()]);
+}
+
+// For replies that are maps, whose first byte tells the version of RESP.
+resp::Writer merged_map(Parts parts, resp::Output& output) {
+  return {output, parts.front().starts_with('%') ? resp::Protocol::kResp3 : resp::Protocol::kResp2};
+}
+
+void merge_memory_stats(Parts parts, resp::Output& output) {
+  if (passed_on_error(parts, output)) return;
+  protocol::MemoryStats sum;
+  for (const std::string& part : parts) sum.add(part);
+  sum.write(merged_map(parts, output));
+}
+
+// The calls in each bucket, by its bound. A reply gives running totals instead, and leaves out
+// empty buckets, so two replies cannot be added as they are.
+using LatencyBuckets = std::map<int64_t, int64_t>;
+
+LatencyBuckets read_latency_buckets(std::string_view histogram) {
+  resp::ReplyReader reader(histogram);
+  for (auto token = reader.next(); token && token->text != "histogram_usec";) token = reader.next();
+  reader.next();
+  LatencyBuckets buckets;
+  int64_t so_far = 0;
+  while (const auto bound = reader.integer()) {
+    so_far += buckets[*bound] = reader.integer().value_or(so_far) - so_far;
+  }
+  return buckets;
+}
+
+void write_latency_buckets(resp::Writer reply, const LatencyBuckets& buckets) {
+  int64_t calls = 0;
+  for (const auto& [bound, count] : buckets) calls += count;
+  reply.map(2);
+  reply.bulk("calls");
+  reply.integer(calls);
+  reply.bulk("histogram_usec");
+  reply.map(buckets.size());
+  int64_t so_far = 0;
+  for (const auto& [bound, count] : buckets) {
+    reply.integer(bound);
+    reply.integer(so_far += count);
+  }
+}
+
+void merge_histograms(Parts parts, resp::Output& output) {
+  if (passed_on_error(parts, output)) return;
+  std::map<std::string_view, LatencyBuckets> sums;
+  for (const std::string& part : parts) {
+    // A command that was asked for twice is there twice, and must count once.
+    std::set<std::string_view> counted;
+    resp::ReplyReader reader(part);
+    reader.next();
+    while (const auto command = reader.bulk()) {
+      const LatencyBuckets buckets = read_latency_buckets(reader.raw_value().value_or(""));
+      if (!counted.insert(*command).second) continue;
+      for (const auto& [bound, count] : buckets) sums[*command][bound] += count;
+    }
+  }
+  resp::Writer reply = merged_map(parts, output);
+  reply.map(sums.size());
+  for (const auto& [command, buckets] : sums) {
+    reply.bulk(command);
+    write_latency_buckets(reply, buckets);
+  }
 }
 
 // Arrays may be long, so what follows moves their bytes and does not copy them.
@@ -124,6 +192,10 @@ Merger merger_for(commands::Merge merge) {
       return merger_of_text(merge_any_success);
     case Merge::kAnyKey:
       return merger_of_text(merge_any_key);
+    case Merge::kMemoryStats:
+      return merger_of_text(merge_memory_stats);
+    case Merge::kHistograms:
+      return merger_of_text(merge_histograms);
     case Merge::kNone:
     case Merge::kKeyOrder:
       break;
