@@ -85,13 +85,19 @@ void zscore_command(Call& call) {
   }
 }
 
+// WITHSCORE is from Redis 7.2.
 template <bool kFromHighest>
 void zrank_command(Call& call) {
+  if (call.args.size() > 4) return fail_arity(call);
+  const bool with_score = call.args.size() == 4;
+  if (with_score && !is_option(call, 3, "withscore")) return call.reply.error(errors::kSyntax);
   const SortedSet* set = find_to_read<SortedSet>(call);
   if (set == nullptr) return;
   const auto rank = set->rank(call.args[2]);
-  if (!rank) return call.reply.null();
+  if (!rank) return with_score ? call.reply.null_array() : call.reply.null();
+  if (with_score) call.reply.array(2);
   write_count(call, kFromHighest ? set->size() - 1 - *rank : *rank);
+  if (with_score) call.reply.real(*set->score(call.args[2]));
 }
 
 // How popped members are laid out: a flat array, an array of pairs, or in the caller's array.

@@ -57,6 +57,8 @@ def test_arities_flags_and_keys_are_those_of_redis(stele: Stack, redis: Node) ->
     require_redis_7_0(redis)
     ours, theirs = table_of(stele.server), table_of(redis)
     assert ours.keys() - theirs.keys() <= {"client|setinfo"}  # from Redis 7.2
+    for name in "zrank", "zrevrank":
+        theirs[name][1] = -3  # WITHSCORE is from Redis 7.2
     for name in ours.keys() & theirs.keys():
         assert ours[name][:6] == theirs[name][:6]
 
