@@ -96,6 +96,35 @@ def test_ranges_and_bits_of_a_value_in_several_pieces(stele: Stack) -> None:
         assert bool(actual == reply), command  # a failure must not print megabytes
 
 
+def test_a_rank_comes_with_its_score_as_in_redis_7_2(stele: Stack) -> None:
+    for protocol, score, null in (2, b"$3\r\n2.5", b"*-1"), (3, b",2.5", b"_"):
+        client = stele.proxy.connect(protocol)
+        client("ZADD", "k", 1, "a", 2.5, "b")
+        assert client.raw("ZRANK", "k", "b", "withscore") == b"*2\r\n:1\r\n%s\r\n" % score
+        assert client.raw("ZREVRANK", "k", "b", "WITHSCORE") == b"*2\r\n:0\r\n%s\r\n" % score
+        for key in "k", "missing":
+            assert client.raw("ZRANK", key, "c", "WITHSCORE") == null + b"\r\n"
+    assert client.batch(["ZRANK k a WITHSCORES", "ZREVRANK k a WITHSCORE x"]) == [
+        Error("ERR syntax error"), Error("ERR wrong number of arguments for 'zrevrank' command")]
+
+
+@pytest.mark.parametrize("command", [
+    "PFADD k a b", "PFCOUNT k", "PFCOUNT k k", "BITFIELD k GET u8 0 SET u8 0 72 INCRBY i5 9 0",
+    "BITFIELD k OVERFLOW FAIL INCRBY u8 0 255"])
+def test_what_changes_nothing_leaves_a_string_one_sided(stele: Stack, command: str) -> None:
+    client = stele.proxy.connect()
+    assert client.batch(["PFADD made a b", "PFCOUNT made"]) == [1, 2]
+    sketch = client("GET", "made")
+    client("SET", "k", sketch)
+
+    def scenario() -> None:
+        assert not isinstance(client(*command.split()), Error)
+        assert client("GET", "k") == sketch
+
+    counts = stele.proxy.measure(scenario, prepare=lambda: stele.proxy.warm("k"))
+    assert counts["one_sided_reads"] == 1 and client("OBJECT", "ENCODING", "k") == b"embstr"
+
+
 def test_every_type_gives_its_memory_back(stele: Stack) -> None:
     client = stele.server.connect()
     names = [b"%100d" % number for number in range(2000)]

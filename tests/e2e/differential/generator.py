@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
-from . import grammar
+from . import grammar, values
 
 Command = list[bytes]
 Shape = Callable[["Generator"], Command]
@@ -15,6 +15,9 @@ KEY_KINDS = ("string", "hash", "list", "set", "zset")
 # Two keys hold each type, most of the time.
 KEYS = {kind: [f"{kind}:0".encode(), f"{kind}\r\n\0\xff".encode("latin-1")] for kind in KEY_KINDS}
 KEYS["string"] += [b"", b"string:" + b"long" * 80]
+# Other families leave these alone.
+KEYS |= {"places": [b"places:0", b"places:1"], "sketch": [b"sketch:0", b"sketch:1", b"sketch:2"],
+         "queue": [b"queue"], "fields": [b"fields"]}
 
 _MOST = 2**63 - 1
 _EDGES = [b"%d" % n for n in (_MOST, _MOST + 1, -_MOST, -_MOST - 1, 2**32, -2**31 - 1)]
@@ -23,6 +26,8 @@ _JUNK = _EDGES + [b"", b"abc", b"0", b"1", b"-1", b"2", b"01", b"+1", b" 1", b"1
 _MEMBERS = [b"", b"a", b"b", b"c", b"ab", b"A", b"1", b"2", b"01", b"\0", b"\xff", b"a\r\nb"]
 _SCORES = b"0 -0 1 1 2 3 -1 1.5 0.1 -2.25 1e3 1e17 1e20 1e-7 .5 3. 0x10 inf -inf +inf".split()
 _PATTERN_PIECES = rb"* * ? a b s t 1 0 : [ ] ^ - \ [a-z] [^a] set".split()
+_SORT_PATTERNS = [b"w:*", b"w:*", b"h:*->a", b"h:*->a", b"h:*->\0", b"h:*->", b"h:*", b"w:*->a",
+                  b"*", b"*:0", b"#", b"#\0*", b"nosort", b"w:\0*"]
 # Relative expiry times are far apart, so that their order does not depend on the clock.
 _TTL_STEP = 10**7
 _FAR_SECOND = 4_000_000_000
@@ -80,6 +85,15 @@ def is_repeatable(command: Command) -> bool:
         return timeout in ([b"0.001"], [b"-1"], [b"ABC"], [b""], [b"NAN"], [b"1E999"], [])
     if name in (b"SETRANGE", b"SETBIT"):
         return all(not 10**6 < offset < 2**32 for offset in _integers(rest[1:2]))
+    if name == b"BITFIELD":
+        # If every write fails, Redis lengthens the string but breaks no WATCH. This key has none.
+        return b"FAIL" not in rest or rest[0] == b"FIELDS"
+    if name in (b"ZRANK", b"ZREVRANK"):
+        return len(rest) <= 2  # a third is Redis 7.2's WITHSCORE
+    if name.startswith(b"SORT") and rest[:1] != [b"QUEUE"]:
+        # The key may hold a table. Its order shows if there is no sorting, or if ALPHA finds ties.
+        patterns = [word for before, word in zip(rest, rest[1:]) if before == b"BY"]
+        return b"ALPHA" not in rest and all(b"*" in word.split(b"\0")[0] for word in patterns)
     if b"RAND" in name:
         return all(not -_MOST - 1 < count < -1000 for count in _integers(rest))
     if name == b"SCAN" and b"TYPE" in rest:
@@ -102,6 +116,11 @@ class Generator:
         self.random = random.Random(seed)
 
     def words(self, kind: str) -> Command:
+        if kind == "point":
+            return values.point(self.random)
+        if kind in ("field", "field=value"):
+            field, value = values.bit_field(self.random)
+            return field if kind == "field" else [*field, value]
         if not kind.startswith("#"):
             return [self._word(kind)]
         keys = [self._word(kind[1:]) for _ in range(self.random.randint(1, 3))]
@@ -134,6 +153,9 @@ class Generator:
                 self._damage(command)
             if is_repeatable(command):
                 break
+        # Redis's SORT takes an errno that an earlier command left for its own. This clears it.
+        if command[0].upper().startswith(b"SORT"):
+            yield [b"ZADD", b"no such key", b"XX", b"0.5", b""]
         yield wrap(command)
         # A key that is born expired counts in DBSIZE until something looks at it.
         if command[0].upper() == b"SET" and {b"EXAT", b"PXAT"} & {w.upper() for w in command}:
@@ -190,6 +212,17 @@ class Generator:
             return pick([b"-", b"+", b"(" + pick(_MEMBERS), b"[" + pick(_MEMBERS)])
         if kind == "pattern":
             return b"".join(self.random.choices(_PATTERN_PIECES, k=pick([1, 2, 3, 4]))) + b"*"
+        if kind == "lookup":
+            return pick(_SORT_PATTERNS)
+        if kind in ("w", "h"):
+            return kind.encode() + b":" + self._word(pick(["member", "integer"]))
+        if kind == "letters":
+            alphabet = pick([b"ab", b"acgt\0\xff"])
+            return bytes(self.random.choices(alphabet, k=pick([3, 20, 64, 200])))
+        if kind == "length":
+            return pick([b"0", b"inf"]) if rarely else b"%.6g" % 10**self.random.uniform(-1, 5)
+        if kind == "made-up-sketch":
+            return values.sketch(self.random)
         if kind == "timeout":
             return b"0.001"
         if kind in ("integer", "index") and rarely:
@@ -208,4 +241,4 @@ class Generator:
         if kind == "index" and self.random.random() < 0.2:
             return between(-300, 300)
         return between(*{"integer": (-3, 9), "index": (-6, 6), "count": (0, 4), "db": (0, 1),
-                         "number": (0, 999)}[kind])
+                         "number": (0, 999), "place": (0, 40), "element": (0, 10**9)}[kind])

@@ -10,6 +10,13 @@ _CONDITION = "[(NX|XX|GT|LT)] [(XX|GT|LT)]"
 _SCAN = "0 [MATCH <pattern>] COUNT 100000"
 _WEIGHED = "[WEIGHTS <score> <score>] [AGGREGATE (SUM|MIN|MAX)]"
 _LIMIT = "[LIMIT <index> <index>]"
+_STEP = "GET <field>|SET <field=value>|INCRBY <field=value>"
+_SORTING = f"[BY <lookup>] {_LIMIT} [{{GET <lookup>}}] [(ASC|DESC)]"
+_UNIT = "(m|km|km|KM|ft|mi)"
+_SHAPE = f"(BYRADIUS <length>|BYBOX <length> <length>) {_UNIT}"
+_AREA = f"(FROMMEMBER <place>|FROMLONLAT <point>|FROMLONLAT <point>) {_SHAPE}"
+_CHOICE = "[(ASC|DESC)] [COUNT (<count>|<place>) [ANY]]"
+_EXTRAS = "[WITHDIST] [WITHHASH] [WITHCOORD]"
 
 STRINGS = f"""
     SET <string> <value>
@@ -39,6 +46,17 @@ BITMAPS = """
     BITCOUNT <string> [<index> <index> [(BYTE|BIT)]]
     BITPOS <string> (0|1) [<index> [<index> [(BYTE|BIT)]]]
     BITOP (AND|OR|XOR|NOT) <string> {<string>}
+"""
+
+BIT_FIELDS_AND_LCS = f"""
+    BITFIELD <string> {{[OVERFLOW (WRAP|SAT)] ({_STEP})}}
+    BITFIELD fields {{[OVERFLOW (WRAP|SAT|FAIL)] ({_STEP})}}
+    BITFIELD fields OVERFLOW (SAT|FAIL) {{({_STEP})}}
+    (BITFIELD|BITFIELD_RO) (<string>|fields) [{{GET <field>}}] [({_STEP}|OVERFLOW SAT)]
+    (GET fields|DEL (fields|<string>))
+    SET <string> <letters>
+    LCS <string> <string> [(LEN|IDX|IDX)] [MINMATCHLEN <integer>] [WITHMATCHLEN] [IDX]
+    LCS <string> <string>
 """
 
 KEYS = f"""
@@ -120,6 +138,44 @@ SORTED_SETS = f"""
     (ZLEXCOUNT|ZLEXCOUNT|ZREMRANGEBYLEX) names <name> <name>
 """
 
+SORTING = f"""
+    RPUSH queue {{(<integer>|<integer>|<score>)}}
+    RPUSH queue {{(<integer>|<member>)}}
+    (LTRIM queue (-60 -1|-60 -1|-9 -1|1 0)|DEL (<list>|<set>|<zset>|<w>|<h>))
+    (RPUSH <list>|SADD <set>|ZADD <zset> <score>) (<integer>|<score>)
+    (SET <w>|HSET <h> a) (<count>|<count>|<score>|<value>)
+    (SORT|SORT_RO) queue {_SORTING} [ALPHA]
+    SORT queue {_SORTING} [BY <lookup>] [ALPHA] [STORE <list>]
+    (SORT|SORT_RO) (<list>|<set>|<zset>) {_SORTING} [STORE <list>]
+"""
+
+GEO = f"""
+    GEOADD <places> {{<point> <place>}}
+    GEOADD <places> [(NX|XX)] [CH] [(NX|XX)] {{<point> (<place>|<number>)}}
+    (ZADD <places> <score> <place>|ZSCORE <places> <place>|ZRANGE <zset> 0 -1 WITHSCORES)
+    GEODIST <places> <place> <place> [{_UNIT}]
+    (GEOPOS|GEOHASH) <places> {{<place>}}
+    GEOSEARCH <places> {_AREA} {_CHOICE} {_EXTRAS}
+    GEOSEARCH <places> {_CHOICE} [{_SHAPE}] [{_AREA}] [FROMMEMBER <place>]
+    GEOSEARCHSTORE <zset> <places> {_AREA} {_CHOICE} [(STOREDIST|STOREDIST|WITHDIST)]
+    (GEORADIUS|GEORADIUS_RO) <places> <point> <length> {_UNIT} {_CHOICE} {_EXTRAS}
+    (GEORADIUSBYMEMBER|GEORADIUSBYMEMBER_RO) <places> <place> <length> {_UNIT} {_CHOICE} {_EXTRAS}
+    (GEORADIUS <places> <point>|GEORADIUSBYMEMBER <places> <place>) <length> {_UNIT} {_CHOICE} \
+        {{(STORE|STOREDIST) <zset>}}
+"""
+
+HYPERLOGLOGS = """
+    PFADD <sketch> [{<element>}]
+    PFADD <sketch> {(<element>|<value>)}
+    PFADD <sketch> ({<member>}|{<element>}|{<element>}|{{<element>}})
+    PFCOUNT <sketch>
+    PFCOUNT {<sketch>}
+    PFMERGE <sketch> [<sketch>] [<sketch>]
+    GET <sketch>
+    GET <sketch>
+    (DEL {<sketch>}|DEL {<sketch>}|SET <sketch> <made-up-sketch>)
+"""
+
 # Those that a proxy answers itself, in a transaction too.
 READS = """
     (GET|STRLEN) <string>
@@ -135,6 +191,7 @@ GROWTH = """
     RPUSH <list> {{<member>}}
     SADD <set> {{<number>}}
     ZADD <zset> {{<score> <number>}}
+    GEOADD <places> {{<point> <number>}}
     SET <string> <large>
     SET <string> <large>
 """
@@ -149,7 +206,8 @@ CONNECTION = """
 
 FLUSHES = "(FLUSHDB|FLUSHALL) [(SYNC|ASYNC)]"
 
-FAMILIES = [STRINGS + BITMAPS, KEYS, HASHES, LISTS, SETS, SORTED_SETS]
+FAMILIES = [STRINGS + BITMAPS, KEYS, HASHES, LISTS, SETS, SORTED_SETS, BIT_FIELDS_AND_LCS, SORTING,
+            GEO, HYPERLOGLOGS]
 
 # Each runs the command in ARGV.
 SCRIPTS = [
