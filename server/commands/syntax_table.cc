@@ -100,7 +100,7 @@ constexpr SyntaxRow kSyntaxRows[] = {
     // Sorted sets.
     {"zadd", "key [NX|XX] [GT|LT] [CH] [INCR] (score:real member)..."},
     {"zincrby", "key amount:int member"},
-    {"zrank zrevrank", "key member"},
+    {"zrank zrevrank", "key member [WITHSCORE]"},
     {"zrandmember", "key [count:int [WITHSCORES]]"},
     {"zcount zremrangebyscore", "key min:real max:real"},
     {"zlexcount zremrangebylex", "key min max"},

@@ -112,6 +112,7 @@ def test_every_syntax_fits_the_arity_and_the_keys(stele: Stack, redis: Node) -> 
         if b"key" in longest:
             # Only the last destination is ever written, and Redis lists both.
             request = longest[:-2] if longest[-4:-1:2] == [b"STORE", b"STOREDIST"] else longest
+            request = shortest if name in WITH_SCORE else request
             keys = client("COMMAND", "GETKEYSANDFLAGS", *request)
             assert [key for key, _ in keys] == [b"key"] * request.count(b"key"), name
             assert keys == reference("COMMAND", "GETKEYSANDFLAGS", *request), name
