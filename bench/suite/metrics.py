@@ -42,6 +42,7 @@ METRICS = {
     "compacted_mb": Metric("compacted MB"),
     "overhead_bytes": Metric("overhead B/key"),
     "growth_bytes": Metric("less the empty server"),
+    "entry_bytes": Metric("B/entry"),
     "reads_per_get": Metric("fabric reads/GET"),
     "doorbells_per_batch": Metric("doorbells/batch"),
     "bytes_per_get": Metric("fabric bytes/GET"),

@@ -60,6 +60,7 @@ class Load:
     ttl_seconds: int = 0
     fields: int = 0
     extend_hits: bool = False
+    command: str = ""
     seed: int = 1
 
     def sweep(self, reads: float) -> "Load":
@@ -113,14 +114,19 @@ class Row:
     client: Literal["stele-load", "redis-benchmark", "either", Library] = "stele-load"
     length: float = 1  # of a run, in multiples of --seconds, unless the load has a request count
     background: Load | None = None
-    # Run on an emptied server before each run. It and the load use keys that no proxy has seen.
-    prime: Load | None = None
+    # Run on an emptied server before each run. They and the load use keys that no proxy has seen.
+    prime: tuple[Load, ...] = ()
     restart: bool = False  # every round gets fresh processes
     once: bool = False  # nothing is timed, so one round is enough
     misses_expected: bool = False
     one_core: bool = False  # a library's driver runs on the serving CPU
     reconnect: bool = False  # hiredis opens a connection for each request
     notes: str = ""  # the method beyond the title, for the full report
+
+    @property
+    def weighs(self) -> bool:
+        """Whether it looks at the server's resident size."""
+        return not {"overhead_bytes", "entry_bytes"}.isdisjoint(self.metrics)
 
     @property
     def all_systems(self) -> tuple[str, ...]:

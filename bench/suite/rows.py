@@ -19,6 +19,14 @@ _FULL = Load(keys=100_000, value_bytes=1000, sigma=1.2, clients=8, pipeline=16, 
              reads=0.93, fill_misses=True, requests=600_000)
 _PLAIN = Load(keys=1, value_bytes=3, clients=50)
 
+# Commands that only the server can run.
+_COMMANDS = Load(keys=100, value_bytes=64, clients=50, pipeline=16)
+_ENTRY = "* event click user <0..1000000> payload <value>"
+_BACKLOG = replace(_COMMANDS, sequential=True, requests=300_000, command=f"XADD <key> {_ENTRY}")
+_VISITS = replace(_COMMANDS, command="PFADD <key> <0..1000000000>")
+_PLACES = replace(_COMMANDS, keys=1, requests=100_000,
+                  command="GEOADD <key> <13.0..14.0> <52.0..53.0> <0..1000000000>")
+
 # The small GETs whose tail is watched, and what goes on beside them.
 _PROBE = Load(keys=10_000, value_bytes=256, clients=8, rate=10_000)
 _HUGE = Load(keys=8, value_bytes=10 << 20, clients=2, reads=0.5, rate=40, prefix="big:")
@@ -99,6 +107,14 @@ def _count(name: str, title: str, load: Load, system: str, *targets: Target,
                      "rings a doorbell for each read, however they are posted.")
 
 
+def _command(name: str, title: str, load: Load, stage: Stage = Stage(), *,
+             prime: tuple[Load, ...] = (), notes: str) -> Row:
+    return Row(f"command-{name}", f"{title}, 50 clients, pipeline 16", stage, load,
+               ("stele", "stele-direct", "valkey"), _WRITE_METRICS,
+               tuple(Target("server_cpu_us", "≤", 1.2, _VALKEY, system)
+                     for system in ("stele", "stele-direct")), prime=prime, notes=notes)
+
+
 def _run(name: str, title: str, load: Load, *targets: Target) -> Row:
     return Row(name, f"Warm GET under stele-run, {title}", _warm(load), load,
                ("stele", "stele-run", *BEST, "valkey-unix"), _RUN_METRICS,
@@ -126,6 +142,7 @@ _DRIVER_NOTES = ("Keys are drawn uniformly from 100k, and every value is checked
 _SMALL_TITLE = "256 B, 100k keys, 50 clients, pipeline 16"
 _MEDIUM_TITLE = "64 KB, 1,000 keys, 8 clients"
 _LARGE_TITLE = "4 MB, 50 keys, 4 clients"
+_ENTRY_NOTES = "An entry has three fields: a word, a number and 64 B."
 _PLAIN_NOTES = ("50 clients, 3 bytes, one key, no pipeline. SET and GET are run apart so that CPU "
                 "can be attributed.")
 
@@ -162,6 +179,30 @@ RUN_ROWS = {row.name: row for row in (
                   "verdict is void if the connection had no rings when it fell idle."),
 )}
 
+COMMAND_ROWS = {row.name: row for row in (
+    _command("xadd", "XADD with `MAXLEN ~ 1000`, 100 streams",
+             replace(_COMMANDS, command=f"XADD <key> MAXLEN ~ 1000 {_ENTRY}"), notes=_ENTRY_NOTES),
+    _command("xreadgroup", "XREADGROUP of one new entry, 100 streams",
+             replace(_BACKLOG, command="XREADGROUP GROUP workers <0..9> COUNT 1 STREAMS <key> >"),
+             prime=(replace(_COMMANDS.sweep(reads=0),
+                            command="XGROUP CREATE <key> workers 0 MKSTREAM"), _BACKLOG),
+             notes=f"{_ENTRY_NOTES} Each round empties the server and adds 300,000 entries. Ten "
+                   "consumers of one group read them all, and they stay pending."),
+    _command("pfadd", "PFADD of one new element, 100 keys", _VISITS,
+             Stage(fill=(replace(_VISITS, requests=500_000),)),
+             notes="Each key starts with 5,000 elements, which makes it dense."),
+    _command("geosearch", "GEOSEARCH within 1 km, nearest first, among 100k places",
+             replace(_PLACES, requests=0, command="GEOSEARCH <key> FROMLONLAT <13.0..14.0> "
+                                                  "<52.0..53.0> BYRADIUS 1 km ASC"),
+             Stage(fill=(_PLACES,)),
+             notes="Places and searches are spread evenly over one degree each way, so a search "
+                   "finds about 40."),
+    Row("command-memory", "Memory: 1M entries in 100 streams", Stage(),
+        replace(_BACKLOG, requests=1_000_000), ("stele", "valkey"), ("entry_bytes",),
+        (Target("entry_bytes", "≤", 1.2, _VALKEY),), once=True, restart=True,
+        notes=f"{_ENTRY_NOTES} The growth of the server's resident size, values included."),
+)}
+
 ROWS = {row.name: row for row in (
     _get("get-256", _SMALL_TITLE, _SMALL,
          Target("cpu_us", "≤", 0.75, BEST), Target("rate", "≥", 2, _TWEMPROXY)),
@@ -174,14 +215,14 @@ ROWS = {row.name: row for row in (
          Target("cpu_us", "≤", 1, BEST, system="stele-near"), Target("rate", "≥", 1.5, _TWEMPROXY)),
     Row("first-4m", f"First GET of each value, {_LARGE_TITLE}", Stage(), _LARGE.sweep(reads=1),
         ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
-        prime=_LARGE.sweep(reads=0),
+        prime=(_LARGE.sweep(reads=0),),
         notes="Each round empties the server, writes new keys, and reads each of them once."),
     Row("get-missing", f"GET of missing keys, beside {_SMALL_TITLE}",
         Stage(fill=(_SMALL.sweep(reads=0),)), _MISSING, ("stele", *BEST), _READ_METRICS,
         (Target("server_cpu_us", "≤", 0.05, BEST),), misses_expected=True),
     Row("first-256", "First GET of each value, 256 B, 1M keys, 50 clients, pipeline 16", Stage(),
         _UNREAD, ("stele", *BEST), _READ_METRICS, (Target("server_cpu_us", "≤", 0.1, BEST),),
-        prime=_UNREAD.sweep(reads=0),
+        prime=(_UNREAD.sweep(reads=0),),
         notes="Each round empties the server, writes new keys, and reads each of them once."),
     Row("hmget", "HMGET of 5 of 10 fields of 32 B, 100k hashes, 50 clients, pipeline 16",
         Stage(fill=(_HASHES.sweep(reads=0),)), _HASHES, ("stele", *BEST), _READ_METRICS,
@@ -205,8 +246,8 @@ ROWS = {row.name: row for row in (
               "come through either proxy at random, and figures are for each command."),
     Row("full-cache", "A full cache: Zipf 0.9, median 1 KB, misses refilled, four proxies, 64 MB",
         Stage(maxmemory="64mb", policy="allkeys-lru", proxies=4), _FULL, ("stele", "valkey"),
-        ("one_sided", "hit_ratio", "compacted_mb"), (Target("one_sided", "≥", 0.9),), prime=_FULL,
-        once=True, misses_expected=True,
+        ("one_sided", "hit_ratio", "compacted_mb"), (Target("one_sided", "≥", 0.9),),
+        prime=(_FULL,), once=True, misses_expected=True,
         notes="Sizes have σ = 1.2, so about a third of the 100k keys fit, and 7% of the requests "
               "are writes. The arena has its default size. The second 600,000 are counted."),
     _tail("tail-large", "10 MB values are read and written", _warm(_PROBE, _HUGE), _HUGE,
@@ -227,10 +268,11 @@ ROWS = {row.name: row for row in (
               "its own budget and is not counted."),
     Row("eviction", "Eviction: look-aside Zipf 0.99 over 1M keys, 273 B, allkeys-lru in 16 MB",
         Stage(maxmemory="16mb", policy="allkeys-lru"), _LOOK_ASIDE, ("stele", "valkey"),
-        ("hit_ratio", "one_sided"), (Target("hit_ratio", "≥", 1, _VALKEY),), prime=_LOOK_ASIDE,
-        once=True, misses_expected=True,
+        ("hit_ratio", "one_sided"), (Target("hit_ratio", "≥", 1, _VALKEY),),
+        prime=(_LOOK_ASIDE,), once=True, misses_expected=True,
         notes="A miss is followed by a SET. Every system gets the same GETs at 60,000 a second, "
               "because Valkey's LRU clock counts whole seconds. The second 240,000 are counted."),
+    *COMMAND_ROWS.values(),
     Row("plain-set", "`redis-benchmark -t set` with its default clients, size and key", Stage(),
         replace(_PLAIN, reads=0), ("stele", "redis"), _WRITE_METRICS, client="redis-benchmark",
         notes=_PLAIN_NOTES),

@@ -57,7 +57,7 @@ class Runner:
                         keep(self._measure(row, deployments, stage))
 
     def _obstacle(self, row: Row) -> str:
-        if self._site.remotes and (row.stage.fake_device or "overhead_bytes" in row.metrics):
+        if self._site.remotes and (row.stage.fake_device or row.weighs):
             return "it needs a freshly started server on this host"
         if self._site.remotes and row.one_core:
             return "it needs the server on this host"
@@ -170,9 +170,9 @@ class Runner:
         if row.prime:
             load = replace(load, prefix=f"{round_number}:")
             deployment.server.call("FLUSHALL")
-            self._drive(deployment, replace(row.prime, prefix=load.prefix))
-        weigh = "overhead_bytes" in row.metrics
-        resident_before = deployment.resident_bytes() if weigh else 0
+            for step in row.prime:
+                self._drive(deployment, replace(step, prefix=load.prefix))
+        resident_before = deployment.resident_bytes() if row.weighs else 0
 
         with self._ready_client(row, deployment, load) as run:
             # The INFO calls stay outside the window in which CPU time is counted.
@@ -205,7 +205,10 @@ class Runner:
             sample["hit_ratio"] = outcome.hits / outcome.gets
         if background:
             sample["background_rate"] = background[0].requests / outcome.seconds
-        if weigh:
+        if "entry_bytes" in row.metrics:
+            sample["entry_bytes"] = (
+                deployment.resident_bytes() - resident_before) / outcome.requests
+        elif row.weighs:
             beyond = deployment.resident_bytes() - outcome.written_bytes
             sample["overhead_bytes"] = beyond / outcome.requests
             sample["growth_bytes"] = (beyond - resident_before) / outcome.requests

@@ -59,6 +59,11 @@ _AGAINST_ITSELF = (Work("1,000 GETs a second", "run-paced", "stele-run"),
                    Work("Everything on one core", "run-one-core", "stele-run"),
                    Work("A new connection for each GET", "run-connect", "stele-run"))
 _IDLE = Work("An idle connection that has rings", "run-idle", "stele-run")
+_COMMANDS = (Work("XADD, `MAXLEN ~ 1000`", "command-xadd"),
+             Work("XREADGROUP, one entry", "command-xreadgroup"),
+             Work("PFADD, one element", "command-pfadd"),
+             Work("GEOSEARCH, about 40 places", "command-geosearch"))
+_ENTRY_SPACE = ((Work("Bytes that a stream's entry takes", "command-memory"), "entry_bytes"),)
 
 _TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs",
                   "server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
@@ -137,9 +142,9 @@ def _noise(lines: Mapping[str, Measured]) -> str:
             "smaller difference may be chance.")
 
 
-def _space(fabric: str, blocks: Sequence[Block]) -> str:
+def _space(fabric: str, blocks: Sequence[Block], works: Sequence[tuple[Work, str]]) -> str:
     return _table(["Memory", "Stele vs peer"], [
-        [work.words, _comparison(measured, metric)] for work, metric in _SPACE
+        [work.words, _comparison(measured, metric)] for work, metric in works
         if (measured := _by_fabric(blocks, work).get(fabric))])
 
 
@@ -181,7 +186,7 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
         "Tails and memory": [
             _compared("10,000 small GETs a second, while", _on(fabric, blocks, _TAILS),
                       _TAIL_COLUMNS),
-            _space(fabric, blocks)],
+            _space(fabric, blocks, _SPACE)],
         "Other fabrics": [_compared(_SMALL_GET.words, elsewhere, _TIMED_COLUMNS), _counts(blocks)],
         "Conditions": _conditions(runs)}
     parts = [*caveats(runs),
@@ -193,6 +198,20 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
         if any(contents):
             parts += [f"### {heading}", *filter(None, contents)]
     return "\n\n".join(parts) + "\n"
+
+
+def commands_markdown(runs: Sequence[Run]) -> str:
+    """The command rows, on the first fabric that they were measured on."""
+    blocks = [block for run in runs for block in run.blocks]
+    fabric = next((line.fabric for block in blocks for line in block.lines_of("stele")), None)
+    if fabric is None:
+        raise BenchError("the command rows have no figures for stele")
+    return "\n\n".join(filter(None, [
+        *caveats(runs),
+        f"The fabric is {_named(fabric)}.\n"
+        "A cell gives how many times better or worse Stele is, then its figure and Valkey's.",
+        _compared("50 clients, pipeline 16", _on(fabric, blocks, _COMMANDS), _TIMED_COLUMNS),
+        _space(fabric, blocks, _ENTRY_SPACE), *_conditions(runs)])) + "\n"
 
 
 def _figure_of(system: str, measured: Measured, metric: str) -> str:

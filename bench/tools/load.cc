@@ -1,5 +1,6 @@
 // A load generator for what redis-benchmark cannot do: skewed keys, mixed reads and writes, TTLs,
-// hashes, varied sizes, several ports, a fixed pace, and latency to a fraction of a microsecond.
+// hashes, any one command, varied sizes, several ports, a fixed pace, and latency to a fraction of
+// a microsecond.
 //
 // Its streams share one thread, so that the scheduler adds nothing to the first stream's latency
 // while the others load the server. They all stop when the first one ends.

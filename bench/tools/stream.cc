@@ -97,7 +97,9 @@ void Stream::send_batch(Connection& connection, int64_t due_ns) {
   ++totals_.batches;
 
   for (const Request& request : connection.batch) {
-    if (request.kind == Request::Kind::kRead) {
+    if (!settings_.command.empty()) {
+      workload_.write_command(request.key, connection.output);
+    } else if (request.kind == Request::Kind::kRead) {
       workload_.write_get(request.key, connection.output);
     } else if (request.kind == Request::Kind::kExpire) {
       workload_.write_expire(request.key, connection.output);
@@ -127,7 +129,9 @@ void Stream::read_replies(Connection& connection) {
   if (!bytes) throw std::runtime_error(kClosed);
   const int64_t now = now_ns();
   connection.scanner.feed(*bytes, [&](const Item& reply) {
-    if (!take_item(connection, reply)) return;
+    if (!(settings_.command.empty() ? take_item(connection, reply)
+                                    : take_command_item(connection, reply)))
+      return;
     totals_.latencies.add(static_cast<uint64_t>(now - connection.due_ns));
     totals_.elapsed_ns = now - start_ns_;
   });
@@ -144,6 +148,17 @@ bool Stream::take_item(Connection& connection, const Item& item) {
     return false;
   }
   take_reply(connection, item);
+  return true;
+}
+
+bool Stream::take_command_item(Connection& connection, const Item& item) {
+  if (item.type == '-' || item.length < 0) reject(settings_.command.c_str(), item);
+  if (connection.elements_left > 0) --connection.elements_left;
+  if (item.type == '*') connection.elements_left += static_cast<uint64_t>(item.length);
+  if (connection.elements_left > 0) return false;
+  if (connection.answered == connection.batch.size()) reject("no command", item);
+  ++totals_.requests;
+  if (++connection.answered == connection.batch.size()) idle_.push_back(&connection);
   return true;
 }
 

@@ -65,7 +65,7 @@ class Stream {
     std::vector<Request> batch;
     size_t answered = 0;
     int64_t due_ns = 0;
-    uint64_t elements_left = 0;       // of the array that is being read
+    uint64_t elements_left = 0;       // of the arrays that are being read
     std::vector<Request> follow_ups;  // fills and extensions, for the next batch
   };
 
@@ -75,6 +75,7 @@ class Stream {
   void read_replies(Connection& connection);
   // Returns whether the item ends a reply.
   bool take_item(Connection& connection, const Item& item);
+  bool take_command_item(Connection& connection, const Item& item);
   void take_reply(Connection& connection, const Item& reply);
 
   const Settings settings_;

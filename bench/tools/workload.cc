@@ -53,6 +53,8 @@ void Settings::set(std::string_view assignment) {
     host = text;
   } else if (name == "prefix") {
     prefix = text;
+  } else if (name == "command") {
+    command = text;
   } else if (name == "port") {
     ports.push_back(parse_number<uint16_t>(name, text));
   } else if (!(whole("clients", clients) || whole("pipeline", pipeline) || real("rate", rate) ||
@@ -90,13 +92,18 @@ Workload::Workload(const Settings& settings) : settings_(settings), random_state
 
   for (uint64_t i = 0; i < settings.fields; ++i)
     field_names_.push_back("field:" + std::to_string(i));
+  for (std::string_view rest = settings.command; !rest.empty();) {
+    const std::string_view text = rest.substr(0, rest.find(' '));
+    command_.push_back(parse_word(text));
+    rest.remove_prefix(std::min(text.size() + 1, rest.size()));
+  }
   if (settings.zipf > 0) {
     cumulative_weights_.resize(settings.keys);
     double sum = 0;
     double rank = 0;
     for (double& weight : cumulative_weights_) weight = sum += std::pow(++rank, -settings.zipf);
   }
-  if (settings.reads < 1 || settings.fill_misses) {
+  if (settings.reads < 1 || settings.fill_misses || !command_.empty()) {
     values_.resize(settings.value_bytes * (settings.sigma > 0 ? kLargestToMedian : 1));
     // Letters, because servers store a value that looks like a number in another form.
     for (char& byte : values_) byte = static_cast<char>('a' + (random() & 15));
@@ -142,6 +149,39 @@ uint64_t Workload::write_set(uint64_t key, Output& output) {
   return settings_.key_bytes + value_bytes;
 }
 
+void Workload::write_command(uint64_t key, Output& output) {
+  write_header('*', command_.size(), output);
+  for (const Word& word : command_) {
+    if (word.kind == Word::Kind::kText) {
+      write_bulk(word.text, output);
+    } else if (word.kind == Word::Kind::kKey) {
+      write_key(key, output);
+    } else if (word.kind == Word::Kind::kValue) {
+      write_bulk({values_.data(), next_value_bytes()}, output);
+    } else {
+      const double number = word.low + uniform() * (word.high - word.low);
+      // Short enough to be copied.
+      write_bulk(word.kind == Word::Kind::kWhole ? std::to_string(std::llround(number))
+                                                 : std::to_string(number),
+                 output);
+    }
+  }
+}
+
+Workload::Word Workload::parse_word(std::string_view text) {
+  if (!text.starts_with('<')) return {.text = text};
+  if (text == "<key>") return {.kind = Word::Kind::kKey};
+  if (text == "<value>") return {.kind = Word::Kind::kValue};
+  const size_t dots = text.find("..");
+  if (dots == text.npos || !text.ends_with('>')) {
+    throw std::runtime_error("bad word in command: " + std::string(text));
+  }
+  const std::string_view low = text.substr(1, dots - 1);
+  return {.kind = low.find('.') == low.npos ? Word::Kind::kWhole : Word::Kind::kReal,
+          .low = parse_number<double>("command", low),
+          .high = parse_number<double>("command", text.substr(dots + 2, text.size() - dots - 3))};
+}
+
 // SplitMix64.
 uint64_t Workload::random() {
   uint64_t bits = random_state_ += 0x9e3779b97f4a7c15;
@@ -166,6 +206,10 @@ void Workload::begin_command(std::string_view name, uint64_t key, uint64_t furth
                              Output& output) {
   write_header('*', 2 + further_words, output);
   write_bulk(name, output);
+  write_key(key, output);
+}
+
+void Workload::write_key(uint64_t key, Output& output) {
   const size_t end = key_.size() - 2;
   const size_t digits = settings_.key_bytes - settings_.prefix.size();
   for (size_t i = 1; i <= digits; ++i, key /= 10) key_[end - i] = static_cast<char>('0' + key % 10);

@@ -36,6 +36,10 @@ struct Settings {
   // HMGET of every other one.
   uint64_t fields = 0;
   bool extend_hits = false;  // a hit is followed by an EXPIRE, as in a session store
+  // If not empty, every request is this, and its reply may be anything but an error or a null.
+  // Spaces part its words. <key> and <value> stand for those, and <LOW..HIGH> for a number drawn
+  // uniformly, which is whole unless LOW has a point.
+  std::string command;
   uint64_t seed = 1;
 
   // Takes NAME=VALUE, with the members' names. Throws on anything else.
@@ -56,12 +60,25 @@ class Workload {
   void write_expire(uint64_t key, Output& output);
   // Returns the size of key and value. `output` borrows the value from this object.
   uint64_t write_set(uint64_t key, Output& output);
+  // Settings::command. `output` borrows from this object.
+  void write_command(uint64_t key, Output& output);
 
  private:
+  struct Word {
+    enum class Kind : uint8_t { kText, kKey, kValue, kWhole, kReal };
+
+    Kind kind = Kind::kText;
+    std::string_view text;
+    double low = 0;
+    double high = 0;
+  };
+
+  static Word parse_word(std::string_view text);
   uint64_t random();
   double uniform();  // in [0, 1)
   uint64_t next_value_bytes();
   void begin_command(std::string_view name, uint64_t key, uint64_t further_words, Output& output);
+  void write_key(uint64_t key, Output& output);
 
   const Settings& settings_;
   uint64_t random_state_;
@@ -69,6 +86,7 @@ class Workload {
   std::vector<double> cumulative_weights_;  // by Zipf rank
   std::string key_;                         // as a bulk string
   std::vector<std::string> field_names_;
+  std::vector<Word> command_;
   std::string values_;  // every value is a prefix of this
 };
 

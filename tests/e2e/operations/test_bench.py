@@ -28,6 +28,14 @@ def trial(lab: Lab, *flags: str, password: str = "", cache: Path | None = None) 
                  "--seconds", "0.02", "--scale", "0.002", *flags, password=password, cache=cache)
 
 
+def stand_in_for_valkey(lab: Lab) -> None:
+    """Puts the distribution's Redis in the lab's cache, so that the benchmark fetches nothing."""
+    valkey = lab.folder / "stele-bench/valkey/bin/valkey-server"
+    valkey.parent.mkdir(parents=True)
+    valkey.write_text('#!/bin/sh\nexec redis-server "$@"\n')
+    valkey.chmod(0o755)
+
+
 def samples(lab: Lab) -> dict[tuple[str, str], dict[str, float]]:
     blocks = json.loads((lab.folder / "run.json").read_text())["blocks"]
     return {(block["row"], line["system"]): line["samples"][0]
@@ -60,6 +68,7 @@ def published(lab: Lab, *files: Path) -> str:
     """What --publish makes of these results."""
     page = lab.folder / "benchmarks.md"
     page.write_text("<!-- results: begin -->\n<!-- results: end -->\n"
+                    "<!-- commands: begin -->\n<!-- commands: end -->\n"
                     "<!-- stele-run: begin -->\n<!-- stele-run: end -->\n")
     done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
     assert done.returncode == 0, done.stderr
@@ -89,6 +98,32 @@ def test_a_trial_is_measured_saved_and_published(lab: Lab) -> None:
     assert bench(lab, "--show", "run.json").stdout == done.stdout
     chart = "".join(ElementTree.parse(lab.folder / "benchmarks.svg").getroot().itertext())
     assert "local fabric" in chart and "A trial" in chart
+
+
+def test_the_command_rows_are_measured_and_published_apart(lab: Lab) -> None:
+    stand_in_for_valkey(lab)
+    done = trial(lab, "--rows", "command", "--systems", "stele,valkey", cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    found = samples(lab)
+    for system in "stele", "valkey":
+        for name in "xadd", "xreadgroup", "pfadd", "geosearch":
+            assert found[f"command-{name}", system]["server_cpu_us"] > 0
+        assert found["command-xreadgroup", system]["requests"] == 600
+        assert "entry_bytes" in found["command-memory", system]
+    assert verdicts(done.stdout)["server CPU ≤ 1.2× Valkey"][0] in ("met", "missed")
+    results, _, commands = published(lab, lab.folder / "run.json").partition("<!-- commands: begin")
+    assert "|" not in results and "a peer is missing" not in commands
+    assert all(f"| {work}" in commands for work in ("XADD", "XREADGROUP", "PFADD", "GEO", "Bytes"))
+
+
+@pytest.mark.parametrize("command, complaint", [
+    ("XREAD STREAMS <key> 0", "unexpected reply"), ("XADD <key> 0 f <value>", "greater than 0-0"),
+    ("GET <other>", "bad word")])
+def test_a_load_stops_at_a_command_that_does_no_work(lab: Lab, command: str,
+                                                     complaint: str) -> None:
+    done = lab.run(program("stele-load"), f"port={lab.redis().port}", "requests=1",
+                   f"command={command}")
+    assert done.returncode == 1 and complaint in done.stderr
 
 
 def test_targets_are_ratios_of_medians_to_the_better_peer(lab: Lab) -> None:
@@ -194,11 +229,7 @@ def test_a_baseline_that_cannot_be_compared_is_refused(lab: Lab, flags: list[str
 
 @pytest.mark.parametrize("library", ["hiredis", "phpredis", "ioredis", "redis-py"])
 def test_a_library_is_timed_over_tcp_and_a_unix_socket(lab: Lab, library: str) -> None:
-    # The distribution's Redis stands in for Valkey, so that the benchmark fetches nothing.
-    valkey = lab.folder / "stele-bench/valkey/bin/valkey-server"
-    valkey.parent.mkdir(parents=True)
-    valkey.write_text('#!/bin/sh\nexec redis-server "$@"\n')
-    valkey.chmod(0o755)
+    stand_in_for_valkey(lab)
     if library == "ioredis":
         (lab.folder / "stele-bench/ioredis@6.2.0").symlink_to(node_modules("ioredis@6.2.0").parent)
         if int(lab.run("node", "--version").stdout.lstrip("v").partition(".")[0]) < 20:
