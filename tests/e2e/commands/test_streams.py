@@ -136,7 +136,8 @@ def test_a_wait_times_out_and_leaves_nothing(server: Node, endpoint: Node) -> No
 
 def test_a_group_delivers_each_job_once(stele: Stack) -> None:
     def work(node: Node) -> list[int]:
-        client, jobs = node.connect(), []
+        client = node.connect()
+        jobs: list[int] = []
         while True:
             [[_, [[entry_id, [_, job]]]]] = client(
                 "XREADGROUP", "GROUP", "g", id(client), "COUNT", 1, "BLOCK", 0, "STREAMS", "s", ">")
