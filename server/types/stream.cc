@@ -67,8 +67,7 @@ Stream::Cursor Stream::first_from(StreamId id) const {
   auto block = blocks_.begin();
   if (id > block->first) block = std::prev(blocks_.upper_bound(id));
   Cursor cursor(blocks_, block);
-  cursor.settle_forwards(0);
-  while (cursor && cursor->id() < id) cursor.next();
+  cursor.settle_forwards(block->second.seek(id));
   return cursor;
 }
 

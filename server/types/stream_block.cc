@@ -11,7 +11,9 @@
 namespace stele::server {
 namespace {
 
-size_t varint_bytes(uint64_t number) { return (std::bit_width(number | 1) + 6) / 7; }
+size_t varint_bytes(uint64_t number) {
+  return number < 0x80 ? 1 : (std::bit_width(number) + 6) / 7;
+}
 
 char* put_varint(char* at, uint64_t number) {
   for (; number >= 0x80; number >>= 7) *at++ = static_cast<char>(number | 0x80);
@@ -103,6 +105,25 @@ StreamBlock::Item StreamBlock::at(size_t position) const {
   item.next_position_ = tail + varint_bytes(tail - position);
   item.deleted_ = (head & kDeleted) != 0;
   return item;
+}
+
+// A reader comes through here for each entry that it takes, so this decodes no more than it must.
+size_t StreamBlock::seek(StreamId id) const {
+  if (id <= first_id_) return front_;
+  const uint64_t wanted_ms = id.ms - first_id_.ms;
+  const uint64_t wanted_sequence = id.sequence - (wanted_ms == 0 ? first_id_.sequence : 0);
+  size_t position = front_;
+  while (position < end_) {
+    const char* at = bytes_ + position;
+    const uint64_t head = take_number(at);
+    const size_t bytes = static_cast<size_t>(at - bytes_) - position + head / 4;
+    const uint64_t elapsed_ms = take_number(at);
+    const bool reached =
+        elapsed_ms > wanted_ms || (elapsed_ms == wanted_ms && take_number(at) >= wanted_sequence);
+    if (reached && (head & kDeleted) == 0) break;
+    position += bytes + varint_bytes(bytes);
+  }
+  return position;
 }
 
 size_t StreamBlock::previous(size_t position) const {

@@ -86,6 +86,8 @@ class StreamBlock {
   size_t front() const { return front_; }
   size_t end() const { return end_; }
   Item at(size_t position) const;
+  // The position of the first entry, not deleted, whose id is at least `id`, or else end().
+  size_t seek(StreamId id) const;
   // The position of the entry before, deleted or not. `position` is above front().
   size_t previous(size_t position) const;
   // Of the entry that was appended last, deleted or not.

@@ -168,6 +168,8 @@ def test_streams_on_two_shards(lab: Lab) -> None:
         assert consumer.read() == [[key.encode(), entries("1-0")]]
         assert reader.read() == {key.encode(): entries("1-0")}
         assert client("XINFO", "GROUPS", key)[0][4:6] == [b"pending", 1]
+    assert client.batch(f"XREAD STREAMS {key} 0" for key in "abab") == [
+        [[key, entries("1-0")]] for key in (b"a", b"b") * 2]
     for wait in "", "BLOCK 0":
         assert client(*f"XREAD {wait} STREAMS a b 0 0".split()).text.startswith("CROSSSLOT")
     assert client("XREAD", "STREAMS", "a").text.startswith("ERR wrong number")
@@ -252,8 +254,8 @@ def test_a_full_server_takes_no_entries_but_lets_them_be_consumed(lab: Lab) -> N
 @pytest.mark.parametrize("fields", [
     ("f", "v"), ("sensor", 1234, "time", 1_700_000_000_000), ("job", "x" * 200),
     ("event", "completed", "jobId", 98765, "returnvalue", "null", "prev", "active")], ids=len)
-def test_entries_take_less_memory_than_in_redis(redis: Node, stele: Stack,
-                                                fields: tuple[Word, ...]) -> None:
+def test_memory_usage_is_below_that_in_redis(redis: Node, stele: Stack,
+                                             fields: tuple[Word, ...]) -> None:
     def usage(node: Node) -> int:
         client = node.connect()
         client.batch(("XADD", "s", f"{1000 + i // 3}-*", *fields) for i in range(2000))
