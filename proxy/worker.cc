@@ -40,8 +40,9 @@ void Worker::accept(std::unique_ptr<net::Stream> stream) {
   }
   ++stats_.connections;
   const uint64_t id = ++group_.next_client_id;
-  const Client::Dependencies shared{loop_,      config_,  stats_,    errors_, reader_, shards_,
-                                    upstreams_, tunnels_, uploader_, burst_,  *this,   *this};
+  const Client::Dependencies shared{loop_,           config_,    stats_,   errors_,   reader_,
+                                    shards_,         upstreams_, tunnels_, uploader_, burst_,
+                                    group_.monitors, *this,      *this};
   clients_.try_emplace(id, shared, std::move(stream), id);
 }
 
@@ -75,6 +76,11 @@ void Worker::for_each_client(const std::function<void(const connection::ClientRe
   }
 }
 
+bool Worker::prepare_receiver(uint64_t id) {
+  const auto found = clients_.find(id);
+  return found == clients_.end() || found->second.receive_invalidations();
+}
+
 void Worker::kill_client(uint64_t id) {
   assert(visit_ && !killers_.contains(id));
   ++visit_->parts_left;
@@ -92,6 +98,8 @@ void Worker::add_to(ProxyReport& report) {
   report.port = config_.connections.port;
   report.maxclients = config_.connections.maxclients;
   report.clients += clients_.size() - killers_.size();
+  report.paused_clients += shards_.pauses().held.size();
+  report.cluster_emulation = config_.cluster_emulation;
   report.client_bytes += client_memory_.bytes();
   report.stats.add(stats_);
   report.errors.add(errors_.counts());

@@ -27,6 +27,7 @@ struct WorkerGroup {
   std::vector<Worker*> workers;
   Abort abort;
   RefusalLog refusals;
+  MonitorCount monitors;
   std::atomic<uint64_t> next_client_id;
   std::atomic<size_t> clients = 0;
 };
@@ -47,6 +48,7 @@ class Worker final : Thread, Client::Owner {
   int64_t now_ns() override { return loop_.now_ns(); }
   void for_each_client(const std::function<void(const connection::ClientReport&)>& each) override;
   connection::ClientReport client_report(uint64_t id) override { return clients_.at(id).report(); }
+  bool prepare_receiver(uint64_t id) override;
   void kill_client(uint64_t id) override;
   void configure(std::span<const std::string> pairs) override;
   void add_to(ProxyReport& report) override;

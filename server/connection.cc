@@ -37,7 +37,7 @@ Connection::~Connection() {
 
 void Connection::close_if_idle(int64_t now_ns) {
   // A proxy applies its own timeout to the clients behind it.
-  if (proxy_commands_ || blocked || serving_ || modes().subscribed()) return;
+  if (proxy_commands_ || blocked || paused || serving_ || subscribed() || monitoring) return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / kSecond);
   if (idle_seconds > engine_.config().connections.timeout_seconds) close(Close::kNow);
 }
@@ -78,6 +78,7 @@ void Connection::serve() {
   const bool starved = run_requests() == Stall::kInput;
   serving_ = false;
   owner_.after_commands();
+  if (awaits_proxies && state_ != State::kAborted) return;
   if (channel_.input_ended() && (starved || blocked)) state_ = std::max(state_, State::kClosing);
 
   const size_t queued_bytes = output().size();
@@ -111,7 +112,8 @@ Connection::Stall Connection::run_requests() {
   if (staging_) return Stall::kInput;
   engine_.begin_batch();
   resp::Input& input = channel_.input;
-  while (state_ == State::kOpen && !blocked && output().size() < kServerPauseBytes) {
+  while (state_ == State::kOpen && !blocked && !awaits_proxies &&
+         output().size() < kServerPauseBytes) {
     if (!deferred_) {
       // One client's oversized request must not close a connection that others share.
       const uint64_t bulk_bytes =

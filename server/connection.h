@@ -39,7 +39,7 @@ class Connection final : public Client, net::Channel::Owner {
   void wake() override;
   void close(Close when) override;
   size_t input_bytes() const override { return channel_.input.size(); }
-  bool deferred() const override { return deferred_; }
+  bool deferred() const override { return deferred_ || awaits_proxies; }
 
  private:
   enum class State { kOpen, kClosing, kAborted, kReleased };
@@ -74,7 +74,7 @@ class Connection final : public Client, net::Channel::Owner {
   size_t reported_bytes_ = 0;
   State state_ = State::kOpen;
   bool serving_ = false;
-  // The parser holds a request that must wait for a script. The input may not move meanwhile.
+  // The parser holds a request that the engine has deferred. The input may not move meanwhile.
   bool deferred_ = false;
 };
 

@@ -70,10 +70,11 @@ void serve(const Config& config) {
   listener.start(*loop, [&](Fd socket) {
     if (auto stream = loop->adopt(std::move(socket))) server.accept(std::move(stream));
   });
-  const auto stopper = loop->watch(stop_signals.get(), [&] {
+  server.on_shutdown = [&] {
     loop->stop();
     server.engine().interrupt_script();
-  });
+  };
+  const auto stopper = loop->watch(stop_signals.get(), server.on_shutdown);
   loop->run();
   log::info("stopping");
 }

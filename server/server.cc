@@ -32,6 +32,7 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
   const int64_t lease_ns = export_.lease_ns();
   const bool quiet = protocol::enforced(protocol::Safeguard::kQuietStart);
   quiet_timer_->start(quiet ? lease_ns + protocol::margin_ns(lease_ns) : 0);
+  restrict_proxies();
 }
 
 Server::~Server() = default;
@@ -54,7 +55,17 @@ void Server::release(Connection& connection) {
   work_timer_->start(0);
 }
 
+void Server::restrict_proxies() {
+  Restrictions& restrictions = export_.restrictions();
+  if (engine_.restriction() != restrictions.current())
+    restrictions.impose(engine_.restriction(), now_ns());
+  if (engine_.pause().awaits_proxies() && !engine_.in_script() && restrictions.in_force(now_ns())) {
+    engine_.on_proxies_obey();
+  }
+}
+
 void Server::after_commands() {
+  restrict_proxies();
   export_.push_changes();
   if (!engine_.in_script() && has_work()) work_timer_->start(0);
 }
@@ -93,6 +104,10 @@ void Server::tick_by(int64_t at_ns) {
   tick_timer_->start(at_ns - now_ns());
 }
 
+void Server::shut_down() {
+  if (on_shutdown) on_shutdown();
+}
+
 std::string Server::stele_info() {
   std::string fabrics;
   for (const std::string& name : export_.exporters().names()) {
@@ -123,6 +138,7 @@ void Server::tick() {
   next_tick_ns_ = now + kServerTickNs;
   tick_timer_->start(kServerTickNs);
   engine_.tick(now);
+  restrict_proxies();
   export_.advance_sessions();
   expiry_due_ = true;
   work();
@@ -146,6 +162,7 @@ void Server::work() {
   if (engine_.in_script()) return;
   if (engine_.has_work()) engine_.step();
   const int64_t unix_ms = unix_us() / 1000;
+  expiry_due_ &= engine_.pause().wanted() == Pause::Level::kNone;
   if (expiry_due_) {
     const Update update(store_, unix_ms);
     expiry_due_ = engine_.expirer().step() == Expirer::Progress::kBehind;

@@ -31,6 +31,9 @@ class Server final : Host, Connection::Owner {
          std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages = {});
   ~Server();
 
+  // For SHUTDOWN. It should stop the loop.
+  std::function<void()> on_shutdown;
+
   void accept(std::unique_ptr<net::Stream> stream);
 
   Store& store() { return store_; }
@@ -43,12 +46,14 @@ class Server final : Host, Connection::Owner {
   int64_t started_unix_us() const override { return started_unix_us_; }
   void serve_others() override { loop_.poll(); }
   void tick_by(int64_t at_ns) override;
+  void shut_down() override;
   std::string stele_info() override;
 
   void after_commands() override;
   void on_memory_changed(size_t from_bytes, size_t to_bytes) override;
   void release(Connection& connection) override;
 
+  void restrict_proxies();
   void evict_clients_if_due();
   void begin_serving();
   void tick();

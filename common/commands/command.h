@@ -100,7 +100,7 @@ enum class Merge : uint8_t {
 enum RoutingFlag : uint16_t {
   kSetsString = 1U << 0,  // it replaces the string under its first key
   kRunsScript = 1U << 1,
-  kToSubscribers = 1U << 2,  // it goes to the owner of slot 0, as they all do
+  kToSubscribers = 1U << 2,  // it goes to the owner of slot 0, which keeps messages in order
   kShortReply = 1U << 3,
   kChangesNothing = 1U << 4,  // so an error can stand in for a lost reply
   kBestEffort = 1U << 5,      // for kAllShards: unreachable servers are left out
@@ -108,6 +108,9 @@ enum RoutingFlag : uint16_t {
   kAboutProxy = 1U << 6,
   kSendsScript = 1U << 7,  // its first argument is one
   kRevokes = 1U << 8,      // it waits at the server until a database's descriptors are void
+  kListens = 1U << 9,      // it changes what the client is sent unasked, which any server may do
+  kPauses = 1U << 10,      // it begins or ends a pause, so it must never wait behind a write
+  kMayWait = 1U << 11,     // it may block its client, as all with kBlocking do
 };
 
 struct Routing {

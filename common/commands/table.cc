@@ -57,10 +57,12 @@ constexpr size_t first_name_slot(std::string_view name) {
 
 constexpr Routing routing_of(const CommandRow& row) {
   Routing routing = row.routing;
-  if ((row.flags & kBlocking) != 0) routing.route = Route::kPinned;
+  if ((row.flags & kBlocking) != 0) routing.flags |= kMayWait;
+  if ((routing.flags & (kMayWait | kListens)) != 0) routing.route = Route::kPinned;
   if (routing.read != Read::kNone) routing.route = Route::kRead;
   if ((row.flags & kReadOnly) != 0) routing.flags |= kChangesNothing;
-  if ((row.flags & kPubSub) != 0) routing.flags |= kToSubscribers;
+  // A shard channel goes by its own slot.
+  if ((row.flags & kPubSub) != 0 && row.keys.first == 0) routing.flags |= kToSubscribers;
   return routing;
 }
 

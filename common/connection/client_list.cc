@@ -20,9 +20,14 @@ std::string as_field(std::string text) {
 
 std::string flags_of(const ClientReport& report) {
   std::string flags;
+  const TrackingMode& tracking = report.modes.tracking;
+  if (report.modes.monitoring) flags += 'O';
   if (report.modes.subscribed()) flags += 'P';
   if (report.modes.queued >= 0) flags += 'x';
   if (report.blocked) flags += 'b';
+  if (tracking.on) flags += 't';
+  if (tracking.broken_redirect) flags += 'R';
+  if (tracking.broadcast) flags += 'B';
   if (report.identity.address.ends_with(":0")) flags += 'U';
   if (report.identity.no_evict) flags += 'e';
   return flags.empty() ? "N" : flags;
@@ -81,15 +86,16 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
   // Client libraries insist on the fields that are constant here. Some refuse a field that they do
   // not know, so `bypass` is there only for clients that chose it.
   return fmt::format(
-      "id={} addr={} laddr={} fd=-1 name={} age={} idle={} flags={} db={} sub={} psub={} ssub=0 "
+      "id={} addr={} laddr={} fd=-1 name={} age={} idle={} flags={} db={} sub={} psub={} ssub={} "
       "multi={} qbuf={} qbuf-free=0 argv-mem=0 multi-mem=0 rbs=0 rbp=0 obl=0 oll=0 omem={} "
-      "tot-mem={} events={} cmd={} user={} redir=-1 resp={} lib-name={} lib-ver={}{}\n",
+      "tot-mem={} events={} cmd={} user={} redir={} resp={} lib-name={} lib-ver={}{}\n",
       who.id, as_field(who.address), as_field(who.local_address), as_field(who.name),
       seconds_since(who.created_ns), seconds_since(who.active_ns), flags_of(report), who.db,
-      report.modes.channels, report.modes.patterns, report.modes.queued, report.input_bytes,
-      report.output_bytes, report.input_bytes + report.output_bytes,
-      report.output_bytes > 0 ? "rw" : "r",
+      report.modes.channels, report.modes.patterns, report.modes.shard_channels,
+      report.modes.queued, report.input_bytes, report.output_bytes,
+      report.input_bytes + report.output_bytes, report.output_bytes > 0 ? "rw" : "r",
       who.last_command != nullptr ? who.last_command->name : "NULL", kOnlyUser,
+      report.modes.tracking.on ? report.modes.tracking.redirect : -1,
       static_cast<int>(who.protocol), as_field(who.library_name), as_field(who.library_version),
       report.bypassed ? " bypass=1" : "");
 }

@@ -1,5 +1,7 @@
 #include "common/connection/client_state.h"
 
+#include <array>
+
 #include "common/protocol/databases.h"
 #include "common/resp/reply_parser.h"
 
@@ -7,7 +9,29 @@ namespace stele::connection {
 namespace {
 
 constexpr std::string_view kClientStatePrefix = "|0\r\n";
-constexpr size_t kClientStateElements = 8;
+// The first release sends only the first eight.
+constexpr size_t kFirstElements = 8;
+constexpr size_t kClientStateElements = 11;
+
+// From the lowest bit up.
+std::array<bool*, 9> mode_flags(Modes& modes) {
+  TrackingMode& tracking = modes.tracking;
+  return {&modes.monitoring,   &modes.receiving,  &tracking.on,
+          &tracking.broadcast, &tracking.opt_in,  &tracking.opt_out,
+          &tracking.no_loop,   &tracking.caching, &tracking.broken_redirect};
+}
+
+int64_t pack_flags(Modes modes) {
+  int64_t bits = 0;
+  int place = 0;
+  for (const bool* flag : mode_flags(modes)) bits |= int64_t{*flag} << place++;
+  return bits;
+}
+
+void unpack_flags(int64_t bits, Modes& modes) {
+  int place = 0;
+  for (bool* flag : mode_flags(modes)) *flag = (bits >> place++ & 1) != 0;
+}
 
 }  // namespace
 
@@ -23,12 +47,15 @@ void write_client_state(resp::Output& output, const ClientState& state) {
   reply.integer(state.modes.queued);
   reply.boolean(state.modes.watching);
   reply.boolean(state.modes.muted);
+  reply.integer(state.modes.shard_channels);
+  reply.integer(pack_flags(state.modes));
+  reply.integer(state.modes.tracking.redirect);
 }
 
 std::optional<ClientState> parse_client_state(std::string_view frame) {
   if (!frame.starts_with(kClientStatePrefix)) return std::nullopt;
   resp::ReplyReader reader(frame.substr(kClientStatePrefix.size()));
-  if (reader.array().value_or(0) < kClientStateElements) return std::nullopt;
+  if (reader.array().value_or(0) < kFirstElements) return std::nullopt;
   const auto db = protocol::to_database(reader.integer());
   const auto protocol = to_protocol(reader.integer());
   const auto name = reader.bulk();
@@ -40,8 +67,15 @@ std::optional<ClientState> parse_client_state(std::string_view frame) {
   if (!db || !protocol || !name || !channels || !patterns || !queued || !watching || !muted) {
     return std::nullopt;
   }
-  return ClientState{*db, *protocol, std::string(*name),
-                     Modes{*channels, *patterns, *queued, *watching != 0, *muted != 0}};
+  Modes modes{.channels = *channels,
+              .patterns = *patterns,
+              .shard_channels = reader.integer().value_or(0),
+              .queued = *queued,
+              .watching = *watching != 0,
+              .muted = *muted != 0};
+  unpack_flags(reader.integer().value_or(0), modes);
+  modes.tracking.redirect = reader.integer().value_or(0);
+  return ClientState{*db, *protocol, std::string(*name), modes};
 }
 
 std::optional<resp::Protocol> to_protocol(std::optional<int64_t> number) {

@@ -55,7 +55,7 @@ void write_greeting(const Identity& identity, resp::Writer reply) {
   reply.bulk("id");
   reply.integer(static_cast<int64_t>(identity.id));
   reply.bulk("mode");
-  reply.bulk("standalone");
+  reply.bulk(identity.in_cluster ? "cluster" : "standalone");
   reply.bulk("role");
   reply.bulk("master");
   reply.bulk("modules");
@@ -157,6 +157,16 @@ void client_setinfo(Identity& identity, resp::Args args, resp::Output& output) {
   }
   (is_name ? identity.library_name : identity.library_version) = args[3];
   reply.ok();
+}
+
+// Goes by the words before it, so that a malformed request hides its password too.
+bool is_secret(const commands::Command& command, resp::Args args, size_t position) {
+  const auto follows = [&](size_t distance, std::string_view word) {
+    return position >= distance && resp::is_word(args[position - distance], word);
+  };
+  if (command.name == "auth") return position > 0;
+  if (command.name == "hello") return follows(1, "auth") || follows(2, "auth");
+  return command.name == "config|set" && (follows(1, "requirepass") || follows(1, "masterauth"));
 }
 
 bool is_http(resp::Args args) {

@@ -10,6 +10,8 @@
 namespace stele::connection {
 
 inline constexpr std::string_view kNoAuthError = "NOAUTH Authentication required.";
+inline constexpr std::string_view kNoClusterError =
+    "ERR This instance has cluster support disabled";
 
 // An empty `password` means that none is set. Passwords are compared in constant time.
 void auth(Identity& identity, resp::Args args, std::string_view password, resp::Output& output);
@@ -22,6 +24,9 @@ void client_setname(Identity& identity, resp::Args args, resp::Output& output);
 void client_getname(const Identity& identity, resp::Output& output);
 void client_no_evict(Identity& identity, resp::Args args, resp::Output& output);
 void client_setinfo(Identity& identity, resp::Args args, resp::Output& output);
+
+// Whether the argument is, or may be, a password.
+bool is_secret(const commands::Command& command, resp::Args args, size_t position);
 
 // Whether an unknown command is the start of an HTTP request. Such a client is closed without a
 // reply, so that a web page cannot have a browser send commands in a request's body.

@@ -15,6 +15,7 @@ struct Identity {
   resp::Protocol protocol = resp::Protocol::kResp2;
   bool authenticated = false;  // true from the start if there is no password
   bool no_evict = false;       // spared by maxmemory-clients
+  bool in_cluster = false;     // its proxy plays a Redis Cluster
 
   std::string name;
   std::string library_name;
@@ -27,16 +28,41 @@ struct Identity {
   const commands::Command* last_command = nullptr;
 };
 
-// The modes that a client has put its connection into, which tie it to one server.
+// The options of CLIENT TRACKING, but for its prefixes.
+struct TrackingMode {
+  bool on = false;
+  bool broadcast = false;
+  bool opt_in = false;
+  bool opt_out = false;
+  bool no_loop = false;
+  bool caching = false;  // CLIENT CACHING has made an exception of the next command
+  bool broken_redirect = false;
+  int64_t redirect = 0;  // the client that gets the invalidations; zero: this one
+
+  // Whether the server must remember the keys that the next command reads.
+  bool remembers_keys() const {
+    return on && !broadcast && (opt_in ? caching : !(opt_out && caching));
+  }
+};
+
+// The modes that a client has put its connection into, which tie it to a server's connection.
 struct Modes {
   int64_t channels = 0;
   int64_t patterns = 0;
+  int64_t shard_channels = 0;
   int64_t queued = -1;  // commands since MULTI; negative outside a transaction
   bool watching = false;
   bool muted = false;  // CLIENT REPLY OFF or SKIP
+  bool monitoring = false;
+  bool receiving = false;  // another client's invalidations are redirected to it
+  TrackingMode tracking;
 
-  bool subscribed() const { return channels > 0 || patterns > 0; }
-  bool none() const { return !subscribed() && queued < 0 && !watching && !muted; }
+  bool subscribed() const { return channels > 0 || patterns > 0 || shard_channels > 0; }
+  // Whether it is sent things unasked. These modes can be had at several servers at once.
+  bool listening() const { return subscribed() || monitoring || receiving || tracking.on; }
+  // These can be had at only one.
+  bool bound() const { return queued >= 0 || watching || muted; }
+  bool none() const { return !listening() && !bound(); }
 };
 
 // One line of CLIENT LIST.

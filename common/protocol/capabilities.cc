@@ -7,9 +7,10 @@ namespace stele::protocol {
 namespace {
 
 constexpr std::pair<Capability, std::string_view> kCapabilityNames[] = {
-    {Capability::kFollow, "follow"}, {Capability::kDescribe, "describe"},
-    {Capability::kProbe, "probe"},   {Capability::kCache, "cache"},
-    {Capability::kIndex, "index"},
+    {Capability::kFollow, "follow"},     {Capability::kDescribe, "describe"},
+    {Capability::kProbe, "probe"},       {Capability::kCache, "cache"},
+    {Capability::kIndex, "index"},       {Capability::kListen, "listen"},
+    {Capability::kRestrict, "restrict"},
 };
 
 }  // namespace

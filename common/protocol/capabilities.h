@@ -16,6 +16,8 @@ enum class Capability : uint8_t {
   kProbe,     // STELE PROBE
   kCache,     // STELE CACHE
   kIndex,     // STELE INDEX, and the longer reply to STELE RENEW
+  kListen,    // STELE MIRROR, TRACK, CACHING, RECEIVE, FROM and SAW, and PUBLISH on any shard
+  kRestrict,  // STELE HEED and OBEY, and the "restrict" push
 };
 
 class Capabilities {

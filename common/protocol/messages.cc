@@ -219,7 +219,30 @@ Push kind_of_push(std::string_view push) {
   reader.next();
   const std::optional<std::string_view> name = reader.bulk();
   if (name == "retire") return Push::kRetire;
+  if (name == "restrict") return Push::kRestrict;
   return name == "changed" ? Push::kChanged : Push::kUnknown;
+}
+
+void write_restriction(resp::Output& output, const RestrictionNotice& notice) {
+  resp::Writer push(output, resp::Protocol::kResp3);
+  push.push(4);
+  push.bulk("restrict");
+  push.integer(notice.sequence);
+  push.integer(static_cast<int64_t>(notice.restriction.pause));
+  push.integer(notice.restriction.no_reads ? 1 : 0);
+}
+
+std::optional<RestrictionNotice> parse_restriction(std::string_view push) {
+  resp::ReplyReader reader(push);
+  const auto header = reader.next();
+  if (!header || header->type != '>' || reader.bulk() != "restrict") return std::nullopt;
+  const int64_t sequence = reader.integer().value_or(0);
+  const int64_t pause = reader.integer().value_or(-1);
+  const std::optional<int64_t> no_reads = reader.integer();
+  if (sequence <= 0 || pause < 0 || pause > static_cast<int64_t>(Pause::kAll) || !no_reads) {
+    return std::nullopt;
+  }
+  return RestrictionNotice{sequence, {static_cast<Pause>(pause), *no_reads != 0}};
 }
 
 void write_retirements(resp::Output& output, std::span<const Retirement> retirements) {

@@ -14,6 +14,7 @@
 #include "common/protocol/capabilities.h"
 #include "common/protocol/descriptor.h"
 #include "common/protocol/record.h"
+#include "common/protocol/restriction.h"
 #include "common/protocol/slots.h"
 #include "common/resp/output.h"
 #include "common/resp/reply_parser.h"
@@ -93,7 +94,7 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
 // descriptor only the value's checksum and length.
 bool parse_extent_list(std::string_view payload, const Greeting& server, Grant& grant);
 
-enum class Push { kRetire, kChanged, kUnknown };
+enum class Push { kRetire, kChanged, kRestrict, kUnknown };
 Push kind_of_push(std::string_view push);
 
 // Pushed by the server, and answered with STELE ACK and the last one's sequence.
@@ -108,6 +109,14 @@ struct Change {
 };
 void write_change(resp::Output& output, int db, std::string_view key, const Grant& grant);
 std::optional<Change> parse_change(std::string_view push);
+
+// Pushed to a connection that has sent STELE HEED, and answered with STELE OBEY and the sequence.
+struct RestrictionNotice {
+  int64_t sequence;  // positive
+  Restriction restriction;
+};
+void write_restriction(resp::Output& output, const RestrictionNotice& notice);
+std::optional<RestrictionNotice> parse_restriction(std::string_view push);
 
 // STELE PROBE ids: why a proxy's other connections may be silent.
 struct ProbeReply {

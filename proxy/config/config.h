@@ -39,6 +39,11 @@ struct Config {
   uint64_t near_cache_bytes = 256ULL << 20;
   bool zero_copy = true;
 
+  bool cluster_emulation = false;
+  // What cluster clients are told to connect to. Empty and zero: the address that they reached.
+  std::string cluster_announce_ip;
+  uint64_t cluster_announce_port = 0;
+
   bool bypass = true;
   uint64_t bypass_memory_bytes = 256ULL << 20;  // for the whole process
   uint64_t bypass_spin_us = 100;

@@ -15,6 +15,7 @@ settings::Table common_settings(Config& config) {
 }  // namespace
 
 std::optional<std::string> show_setting(const Config& config, std::string_view name) {
+  if (name == "cluster-enabled" && config.cluster_emulation) return "yes";
   Config copy{.connections = config.connections, .loglevel = config.loglevel};
   const settings::Table table = common_settings(copy);
   const settings::Setting* setting = settings::find(table, name);

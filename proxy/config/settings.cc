@@ -1,6 +1,7 @@
 #include "proxy/config/settings.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "common/settings/common.h"
@@ -33,6 +34,19 @@ settings::Value server_list_value(std::vector<ServerConfig>& field) {
           .clear = [&field] { field.clear(); }};
 }
 
+settings::Value host_value(std::string& field) {
+  const auto set = [&field](std::string_view given) {
+    const auto fits = [](char c) {
+      return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+             std::string_view(".:-_").find(c) != std::string_view::npos;
+    };
+    if (!std::ranges::all_of(given, fits))
+      throw settings::Error("expected an IP address or a host name");
+    field = given;
+  };
+  return {"HOST", set, [&field] { return field; }};
+}
+
 settings::Table settings_of(Config& config) {
   using settings::count;
   using settings::kAtStart;
@@ -63,6 +77,12 @@ settings::Table settings_of(Config& config) {
            "Memory for hot large values; 0 turns it off"},
           {"zero-copy", settings::yes_or_no(config.zero_copy), kAtStart,
            "Hand large values to sockets as pages"},
+          {"cluster-emulation", settings::yes_or_no(config.cluster_emulation), kAtStart,
+           "Look like a Redis Cluster of one node"},
+          {"cluster-announce-ip", host_value(config.cluster_announce_ip), kAtStart,
+           "The host that it names, if not the one that clients reach"},
+          {"cluster-announce-port", count(config.cluster_announce_port, 0, UINT16_MAX), kAtStart,
+           "Likewise the port"},
           {"bypass", settings::yes_or_no(config.bypass), kAtStart,
            "Share memory with programs under stele-run"},
           {"bypass-memory", settings::size(config.bypass_memory_bytes, 0, 16ULL << 30), kAtStart,

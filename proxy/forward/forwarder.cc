@@ -4,6 +4,8 @@
 #include <cassert>
 #include <charconv>
 
+#include "common/connection/handshake.h"
+
 namespace stele::proxy {
 
 Dispatch Forwarder::forward(const Request& request) {
@@ -78,17 +80,29 @@ Dispatch Forwarder::share_script(const Request& request) {
                          shard.session().offers(protocol::Capability::kCache));
     if (targets.back().first.upstream == nullptr) return Dispatch::kWait;
   }
-  // If its reply is lost, nothing has happened that the client must hear of.
-  static const commands::Command* const kHarmless = commands::find_command("ping");
-  const Request load{
-      .args = request.args, .command = kHarmless, .runnable = true, .bytes = request.args[1]};
-  replies_.set_muted(true);
   for (const auto& [target, caches] : targets) {
-    resp::write_request(send(target, load), {caches ? protocol::kCommand : "SCRIPT",
-                                             caches ? "CACHE" : "LOAD", request.args[1]});
+    resp::write_request(
+        send_unanswered(target, request),
+        {caches ? protocol::kCommand : "SCRIPT", caches ? "CACHE" : "LOAD", request.args[1]});
   }
-  replies_.set_muted(false);
   return Dispatch::kTaken;
+}
+
+void Forwarder::show(const Request& request) {
+  const Placement placement = router_.place(request);
+  size_t index = placement.kind == Placement::Kind::kOneShard ? placement.shard : 0;
+  while (index < router_.shards().size() && !router_.shards()[index].ready()) ++index;
+  if (index == router_.shards().size() || !router_.shards()[index].mirrors()) return;
+  Target target = target_for(router_.shards()[index], request);
+  if (target.upstream == nullptr) target.upstream = latest_[index].upstream;
+
+  const std::string db = std::to_string(identity_.db);
+  std::vector<std::string_view> words = {protocol::kCommand, "SAW", db, identity_.address};
+  for (size_t i = 0; i < request.args.size(); ++i) {
+    words.push_back(connection::is_secret(*request.command, request.args, i) ? ""
+                                                                             : request.args[i]);
+  }
+  resp::Writer(send_unanswered(target, request), resp::Protocol::kResp2).words(words);
 }
 
 Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
@@ -98,6 +112,7 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
       (!routing.has(commands::kShortReply) && replies_.recent_reply_bytes() >= kBulkLaneBytes);
   Lane lane = bulky ? Lane::kBulk : Lane::kShort;
   if (routing.has(commands::kRunsScript | commands::kRevokes)) lane = Lane::kSlow;
+  if (routing.has(commands::kPauses)) lane = Lane::kPause;
   Upstream& wanted = upstreams_.get(shard, identity_.db, identity_.protocol, lane);
 
   if (latest_.empty()) latest_.resize(router_.shards().size());
@@ -107,6 +122,26 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
 }
 
 resp::Output& Forwarder::send(Target target, const Request& request) {
+  resp::Output& requests = expect_reply(target, request);
+  if (monitored() && router_.shards()[target.shard].mirrors()) [[unlikely]] {
+    resp::write_request(requests, {protocol::kCommand, "FROM", identity_.address});
+  }
+  return requests;
+}
+
+resp::Output& Forwarder::send_unanswered(Target target, const Request& request) {
+  // If its reply is lost, nothing has happened that the client must hear of.
+  static const commands::Command* const kHarmless = commands::find_command("ping");
+  const bool muted = replies_.muted();
+  replies_.set_muted(true);
+  resp::Output& requests = expect_reply(
+      target,
+      {.args = request.args, .command = kHarmless, .runnable = true, .bytes = request.bytes});
+  replies_.set_muted(muted);
+  return requests;
+}
+
+resp::Output& Forwarder::expect_reply(Target target, const Request& request) {
   Latest& latest = latest_[target.shard];
   assert(!latest.exchange || latest.exchange->unanswered == 0 ||
          latest.upstream == target.upstream);

@@ -9,6 +9,7 @@
 
 #include "common/connection/identity.h"
 #include "proxy/forward/descriptor_refresh.h"
+#include "proxy/forward/monitor_count.h"
 #include "proxy/forward/reply_queue.h"
 #include "proxy/forward/router.h"
 #include "proxy/forward/upstream.h"
@@ -18,8 +19,12 @@ namespace stele::proxy {
 class Forwarder {
  public:
   Forwarder(const connection::Identity& identity, Router& router, UpstreamPool& upstreams,
-            ReplyQueue& replies)
-      : identity_(identity), router_(router), upstreams_(upstreams), replies_(replies) {}
+            ReplyQueue& replies, const MonitorCount& monitors)
+      : identity_(identity),
+        router_(router),
+        upstreams_(upstreams),
+        replies_(replies),
+        monitors_(monitors) {}
 
   Dispatch forward(const Request& request);
   Dispatch broadcast(const Request& request, Merger merger);
@@ -27,6 +32,10 @@ class Forwarder {
   // Before a request that sends a script: has the other servers that are up keep it too, so that
   // EVALSHA finds it anywhere. It adds no reply, but later ones wait for it.
   Dispatch share_script(const Request& request);
+  bool monitored() const { return monitors_.any(); }
+  // Has a server's monitors shown a request that the proxy has answered. Like share_script(), it
+  // holds up later replies, which keeps their lines in order.
+  void show(const Request& request);
   // After any of those, and before the loop runs again.
   void end_batch() { refresh_.flush(); }
 
@@ -44,6 +53,9 @@ class Forwarder {
   Target target_for(Shard& shard, const Request& request);
   // Expects a reply from the target, and returns where the request goes.
   resp::Output& send(Target target, const Request& request);
+  // The same for a request of the proxy's own, whose reply is thrown away.
+  resp::Output& send_unanswered(Target target, const Request& request);
+  resp::Output& expect_reply(Target target, const Request& request);
   Dispatch split(const Request& request);
   Dispatch wait_or_fail(const Request& request, const Destination& destination);
   Dispatch fail(const Request& request, std::string_view error);
@@ -52,6 +64,7 @@ class Forwarder {
   Router& router_;
   UpstreamPool& upstreams_;
   ReplyQueue& replies_;
+  const MonitorCount& monitors_;
   DescriptorRefresh refresh_;
   std::vector<Latest> latest_;  // for each shard, once one has been used
 };

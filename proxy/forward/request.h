@@ -19,9 +19,9 @@ struct Request {
 
   resp::Args args;                   // not empty
   const commands::Command* command;  // null if it is unknown
-  bool runnable;                     // known, and with a right number of arguments
-  Fallback fallback;                 // of a read: why it must go to the server, once that is known
-  bool script_shared;      // of one that sends a script: the other servers have been given it
+  bool runnable;           // known, with a right number of arguments, and within cluster_rules.h
+  Fallback fallback;       // of a read: why it must go to the server, once that is known
+  bool prepared;           // its script has been shared, or the target of its REDIRECT made ready
   std::string_view bytes;  // as an array of bulk strings
   Ref<Block> block;        // which holds those, and the arguments
 };

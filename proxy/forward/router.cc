@@ -30,6 +30,7 @@ Placement Router::place(const Request& request) {
     }
   };
   if (request.command->routing.has(commands::kToSubscribers)) include(0);
+  if (request.is("spublish")) include(protocol::slot_of(request.args[1]));
   // With a malformed key count it goes anywhere, for the error.
   if (commands::find_keys(*request.command, request.args, key_positions_)) {
     for (const size_t position : key_positions_) include(protocol::slot_of(request.args[position]));
@@ -73,6 +74,26 @@ Destination Router::reach(Shard& shard) {
   wait_failed_ = true;
   return {.status = Destination::Status::kFailed,
           .error = shard.unreachable_error(shard.session().connection().failure())};
+}
+
+void Router::hold() {
+  if (!held_) held_.emplace(shards_.pauses().held, waiter_);
+}
+
+bool Router::judge_pause(const Request& request) {
+  const commands::Command& command = *request.command;
+  const bool writes = command.has(commands::kWrite | commands::kMayReplicate) &&
+                      !command.routing.has(commands::kRunsScript);
+  const protocol::Pause enough = writes ? protocol::Pause::kWrites : protocol::Pause::kAll;
+  const Placement placement = place(request);
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    const bool concerned = placement.kind != Placement::Kind::kOneShard || placement.shard == index;
+    if (!concerned || shards_[index].pause() < enough) continue;
+    hold();
+    return true;
+  }
+  held_.reset();
+  return false;
 }
 
 int64_t Router::wait_left_ns(Shard& shard) {

@@ -6,13 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "proxy/forward/cluster_rules.h"
 #include "proxy/forward/request.h"
 #include "proxy/forward/shard.h"
 
 namespace stele::proxy {
-
-inline constexpr std::string_view kCrossSlotError =
-    "CROSSSLOT Keys in request don't hash to the same slot";
 
 // Where a command's keys are.
 struct Placement {
@@ -48,6 +46,13 @@ class Router {
   Destination reach(const Placement& placement);
   Destination reach(Shard& shard);
 
+  // Whether a runnable request must wait for a pause to end. If so the waiter is woken when it may
+  // have. Under a pause of writes a script is not held, since only its server knows if it writes.
+  bool holds(const Request& request) { return (any_paused() || held_) && judge_pause(request); }
+  void hold();
+  bool held() const { return held_.has_value(); }
+  bool any_paused() const { return shards_.pauses().shards > 0; }
+
   // Once a wait has failed, the rest of the pipeline does not wait again. Call this where it ends.
   void end_pipeline() { wait_failed_ = false; }
 
@@ -61,6 +66,7 @@ class Router {
     uint64_t failed_attempts;
   };
 
+  bool judge_pause(const Request& request);
   // How much longer to wait; zero or less to give up.
   int64_t wait_left_ns(Shard& shard);
 
@@ -68,6 +74,7 @@ class Router {
   Waiter& waiter_;
   std::vector<size_t> key_positions_;
   std::optional<Wait> wait_;
+  std::optional<Registry<Waiter>::Entry> held_;
   bool wait_failed_ = false;
 };
 

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 namespace stele::proxy {
 
-Shard::Shard(net::Loop& loop, Session& session, int64_t timeout_ns)
-    : loop_(loop), session_(session), timeout_ns_(timeout_ns) {
+Shard::Shard(net::Loop& loop, Session& session, int64_t timeout_ns, Pauses& pauses)
+    : loop_(loop), session_(session), timeout_ns_(timeout_ns), pauses_(pauses) {
   session_.observe(*this);
 }
 
@@ -38,6 +41,16 @@ void Shard::on_unreachable() {
   wake_waiters();
 }
 
+void Shard::on_pause_changed(const std::shared_ptr<void>& unfinished) {
+  const bool paused = pause() != protocol::Pause::kNone;
+  if (std::exchange(paused_, paused)) --pauses_.shards;
+  if (paused) {
+    ++pauses_.shards;
+    for (Connection* connection : connections_) connection->drain(unfinished);
+  }
+  for (Waiter* waiter : pauses_.held) waiter->wake(0);
+}
+
 void Shard::fail_connections(std::string_view why) {
   for (Connection* connection : connections_) connection->fail(why);
 }
@@ -49,8 +62,13 @@ void Shard::wake_waiters() {
 Shards::Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns)
     : slots_(sessions.slots()) {
   for (size_t index = 0; index < sessions.size(); ++index) {
-    shards_.push_back(std::make_unique<Shard>(loop, sessions[index], timeout_ns));
+    shards_.push_back(std::make_unique<Shard>(loop, sessions[index], timeout_ns, pauses_));
   }
+}
+
+bool Shards::all_mirror() const {
+  return std::ranges::all_of(shards_,
+                             [](const auto& shard) { return !shard->ready() || shard->mirrors(); });
 }
 
 }  // namespace stele::proxy

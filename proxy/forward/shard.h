@@ -17,15 +17,24 @@
 
 namespace stele::proxy {
 
+// What one thread knows of CLIENT PAUSE at its servers.
+struct Pauses {
+  size_t shards = 0;      // that are paused
+  Registry<Waiter> held;  // all are woken at each change
+};
+
 class Shard final : Session::Observer {
  public:
-  Shard(net::Loop& loop, Session& session, int64_t timeout_ns);
+  Shard(net::Loop& loop, Session& session, int64_t timeout_ns, Pauses& pauses);
 
   size_t index() const { return session_.shard(); }
   net::Loop& loop() { return loop_; }
   Session& session() { return session_; }
   bool ready() const { return session_.ready(); }
   bool is_stele() const { return session_.connection().greeting().version != 0; }
+  // Whether a client can listen here as well as at other shards.
+  bool mirrors() const { return session_.offers(protocol::Capability::kListen); }
+  protocol::Pause pause() const { return session_.pause(); }
   std::string unreachable_error(std::string_view why) const;
 
   // They are woken when the shard becomes ready or an attempt to reach it fails.
@@ -41,12 +50,15 @@ class Shard final : Session::Observer {
   void on_greeted(Session& session) override;
   void on_ready() override { wake_waiters(); }
   void on_unreachable() override;
+  void on_pause_changed(const std::shared_ptr<void>& unfinished) override;
   void fail_connections(std::string_view why);
   void wake_waiters();
 
   net::Loop& loop_;
   Session& session_;
   int64_t timeout_ns_;
+  Pauses& pauses_;
+  bool paused_ = false;
   std::string last_endpoint_;
   Registry<Waiter> waiters_;
   Registry<Connection> connections_;
@@ -61,9 +73,13 @@ class Shards {
   size_t size() const { return shards_.size(); }
   Shard& operator[](size_t index) const { return *shards_[index]; }
   const protocol::SlotMap& slots() const { return slots_; }
+  Pauses& pauses() const { return pauses_; }
+  // Of those that are up.
+  bool all_mirror() const;
 
  private:
   const protocol::SlotMap& slots_;
+  mutable Pauses pauses_;
   std::vector<std::unique_ptr<Shard>> shards_;
 };
 

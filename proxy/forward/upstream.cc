@@ -15,14 +15,24 @@ Upstream::Upstream(Shard& shard, int db, resp::Protocol protocol, Lane lane, Err
       link_(shard.loop(), *this) {}
 
 bool Upstream::suits(const Upstream& wanted) const {
-  return this == &wanted || (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
-                             lane_ != Lane::kShort && wanted.lane_ == Lane::kShort);
+  return this == &wanted ||
+         (db_ == wanted.db_ && protocol_ == wanted.protocol_ &&
+          (lane_ == Lane::kBulk || lane_ == Lane::kSlow) && wanted.lane_ == Lane::kShort);
 }
 
 void Upstream::add(Ref<Exchange> exchange) {
   assert(!exchange->local);
   if (!link_.in_use()) connect();
   exchanges_.push_back(std::move(exchange));
+}
+
+void Upstream::drain(const std::shared_ptr<void>& unfinished) {
+  if (exchanges_.empty() || lane_ == Lane::kPause) return;
+  const Ref<Exchange> last(new Exchange);
+  last->unanswered = last->harmless_tail = 1;
+  last->on_reply = [unfinished](std::string_view /*reply*/) {};
+  add(last);
+  resp::write_request(requests(), {protocol::kCommand, "PING"});
 }
 
 void Upstream::connect() {

@@ -16,8 +16,9 @@
 namespace stele::proxy {
 
 // Long transfers, and scripts and flushes, have upstreams of their own, so that short commands do
-// not queue behind them, and so that SCRIPT KILL has a way in.
-enum class Lane : uint8_t { kShort, kBulk, kSlow };
+// not queue behind them, and so that SCRIPT KILL has a way in. A pause waits for the others to
+// drain, so it has one too.
+enum class Lane : uint8_t { kShort, kBulk, kSlow, kPause };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
 class Upstream final : net::Link::Owner, Connection {
@@ -40,6 +41,7 @@ class Upstream final : net::Link::Owner, Connection {
   Activity activity() const override {
     return {link_.progress(), link_.connected() && !exchanges_.empty()};
   }
+  void drain(const std::shared_ptr<void>& unfinished) override;
   void fail(std::string_view why) override;
   void on_replies() override;
   void on_lost(std::string_view why) override { fail(why); }
@@ -72,7 +74,7 @@ class UpstreamPool {
   Upstream& get(Shard& shard, int db, resp::Protocol protocol, Lane lane);
 
  private:
-  static constexpr size_t kPerShard = size_t{protocol::kDatabases} * 2 * 3;
+  static constexpr size_t kPerShard = size_t{protocol::kDatabases} * 2 * 4;
 
   Errors& errors_;
   std::vector<std::unique_ptr<Upstream>> upstreams_;

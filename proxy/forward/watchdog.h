@@ -26,6 +26,8 @@ class Connection {
   virtual Activity activity() const = 0;
   // Once in each timeout. A connection that only listens should ask for a sign of life.
   virtual void on_heartbeat_due() {}
+  // If many clients share it, it keeps a copy until all that it has been given is answered.
+  virtual void drain(const std::shared_ptr<void>& /*unfinished*/) {}
   // It closes, and tells its users from the loop.
   virtual void fail(std::string_view why) = 0;
 

@@ -32,17 +32,19 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
       burst_(shared.burst),
       owner_(shared.owner),
       timer_(loop_.timer([this] { serve(); })),
+      requests_(channel_.input, shared.config.cluster_emulation),
       router_(shared.shards, *this),
-      forwarder_(identity_, router_, shared.upstreams, replies_),
+      forwarder_(identity_, router_, shared.upstreams, replies_, shared.monitors),
       local_commands_(shared.config, identity_, shared.thread, forwarder_, replies_, stats_,
                       errors_, *this),
       pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_, stats_.reads,
-               *this),
-      run_(shared.reader, requests_, stats_, errors_, *this) {
+               shared.monitors, *this),
+      run_(shared.reader, requests_, stats_, errors_, forwarder_, *this) {
   identity_.id = id;
   identity_.address = stream->peer().text();
   identity_.local_address = stream->local().text();
   identity_.authenticated = config_.requirepass.empty();
+  identity_.in_cluster = shared.config.cluster_emulation;
   identity_.created_ns = identity_.active_ns = loop_.now_ns();
   channel_.open(std::move(stream));
   channel_.receive();
@@ -60,7 +62,10 @@ void Client::kill_and_drain(int64_t timeout_ns) {
 }
 
 void Client::kill_if_idle(int64_t now_ns) {
-  if (pinning_.blocking() || pinning_.modes().subscribed() || !replies_.empty()) return;
+  const connection::Modes modes = pinning_.modes();
+  if (pinning_.blocking() || router_.held() || modes.subscribed() || modes.monitoring ||
+      !replies_.empty())
+    return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
   if (idle_seconds > config_.timeout_seconds) kill();
 }
@@ -68,7 +73,7 @@ void Client::kill_if_idle(int64_t now_ns) {
 connection::ClientReport Client::report() const {
   return {.identity = identity_,
           .modes = pinning_.modes(),
-          .blocked = pinning_.blocking(),
+          .blocked = pinning_.blocking() || router_.held(),
           .input_bytes = requests_.bytes(),
           .output_bytes = output_bytes(),
           .bypassed = channel_.is_open() && channel_.stream().bypassed()};
@@ -127,6 +132,8 @@ void Client::collect_replies() {
     enter(State::kClosing);
   }
   if (!pinning_.active() || !replies_.empty() || state_ != State::kOpen) return;
+  // An invalidation may not come before the value that it is about.
+  if (run_.active() || upload_) return;
   // A subscriber that falls behind is closed by its limit, as in Redis, rather than waited for.
   if (output_full() && !pinning_.modes().subscribed()) return;
   if (pinning_.deliver(channel_.output) == Pinning::Delivery::kStateLost) enter(State::kClosing);
@@ -138,6 +145,7 @@ Client::Stall Client::take_requests() {
     if (run_.active() && !run_.done()) return Stall::kServer;
     if (run_.active()) {
       if (const commands::Command* last = run_.finish(reply())) identity_.last_command = last;
+      if (pinning_.active()) collect_replies();
     }
     if (const auto stall = upload_ ? advance_upload() : std::nullopt) return *stall;
     if (state_ != State::kOpen || !replies_.has_room()) return Stall::kServer;
@@ -192,34 +200,41 @@ Dispatch Client::dispatch(Request& request) {
     enter(State::kKilled);
     return Dispatch::kTaken;
   }
-  if (request.runnable && request.command->routing.has(commands::kSendsScript) &&
-      !request.script_shared && identity_.authenticated && router_.shards().size() > 1) {
-    if (forwarder_.share_script(request) == Dispatch::kWait) return Dispatch::kWait;
-    request.script_shared = true;
+  if (request.runnable && identity_.authenticated) {
+    if (router_.holds(request)) return Dispatch::kWait;
+    if (request.command->routing.has(commands::kSendsScript | commands::kListens) &&
+        prepare(request) == Dispatch::kWait) {
+      return Dispatch::kWait;
+    }
   }
   if (!pinning_.active()) return route(request);
 
-  switch (pinning_.offer(request)) {
-    case Pinning::Verdict::kTaken:
-      return Dispatch::kTaken;
-    case Pinning::Verdict::kWait:
-      return Dispatch::kWait;
-    case Pinning::Verdict::kClose:
-      return Dispatch::kClose;
-    case Pinning::Verdict::kForProxy:
-      return route(request);
-    case Pinning::Verdict::kForProxyMuted:
-      break;
-  }
-  replies_.set_muted(true);
+  const Pinning::Verdict verdict = pinning_.offer(request);
+  if (verdict == Pinning::Verdict::kTaken) return Dispatch::kTaken;
+  if (verdict == Pinning::Verdict::kWait) return Dispatch::kWait;
+  if (verdict == Pinning::Verdict::kClose) return Dispatch::kClose;
+  replies_.set_muted(verdict == Pinning::Verdict::kForProxyMuted);
   const Dispatch outcome = route(request);
   replies_.set_muted(false);
-  if (outcome != Dispatch::kWait) pinning_.use_up_skip();
+  // Looking ahead may have moved the request.
+  if (outcome != Dispatch::kWait) pinning_.on_taken(*requests_.peek(), verdict);
+  return outcome;
+}
+
+Dispatch Client::prepare(Request& request) {
+  if (request.prepared) return Dispatch::kTaken;
+  Dispatch outcome = Dispatch::kTaken;
+  if (request.is("client|tracking")) {
+    outcome = local_commands_.prepare_redirect(request);
+  } else if (request.command->routing.has(commands::kSendsScript) && router_.shards().size() > 1) {
+    outcome = forwarder_.share_script(request);
+  }
+  request.prepared = outcome == Dispatch::kTaken;
   return outcome;
 }
 
 Dispatch Client::route(const Request& request) {
-  if (!request.runnable) return reject(request, commands::resolution_error(request.args));
+  if (!request.runnable) return reject(request, refusal_of(request));
   if (!identity_.authenticated && !request.command->has(commands::kNoAuth)) {
     return reject(request, connection::kNoAuthError);
   }
@@ -238,6 +253,8 @@ Dispatch Client::route(const Request& request) {
       if (router_.shards().size() == 1) break;
       return forwarder_.broadcast(request, merger_for(routing.merge));
     case commands::Route::kByKey:
+      if (routing.has(commands::kRunsScript) && router_.any_paused())
+        return run_script_in_pause(request);
       break;
   }
   return forward(request, Fallback::kCommand);
@@ -249,9 +266,16 @@ Dispatch Client::forward(const Request& request, Fallback reason) {
   return outcome;
 }
 
+// The server will hold it if it may write, which must not hold up other clients.
+Dispatch Client::run_script_in_pause(const Request& request) {
+  if (!pinning_.active()) return pinning_.begin(request);
+  router_.hold();
+  return Dispatch::kWait;
+}
+
 Dispatch Client::read(const Request& request) {
   Fallback reason =
-      pinning_.active() ? Fallback::kOrder : run_.obstacle(request, identity_.active_ns);
+      pinning_.allows_reads() ? run_.obstacle(request, identity_.active_ns) : Fallback::kOrder;
   if (reason == Fallback::kNone) {
     if (replies_.empty() || !protocol::enforced(protocol::Safeguard::kReadsAwaitEarlierCommands)) {
       return start_run();
@@ -328,6 +352,7 @@ void Client::read_requests() {
 
 // Whether the replies so far should wait briefly for the rest of their pipeline, to share a write.
 bool Client::delays_output(Stall stall) {
+  if (pinning_.holds_output() && state_ == State::kOpen && !output_full()) return true;
   const bool more_soon = (stall == Stall::kServer || !replies_.empty()) && state_ == State::kOpen &&
                          !pinning_.active();
   const bool any = !channel_.output.empty() && channel_.output.size() < resp::Output::kLendBytes;

@@ -46,6 +46,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
     TunnelPool& tunnels;
     Uploader& uploader;
     ReplyBurst& burst;
+    MonitorCount& monitors;
     Thread& thread;
     Owner& owner;
   };
@@ -59,6 +60,9 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   // more, or for `timeout_ns`.
   void kill_and_drain(int64_t timeout_ns);
   void kill_if_idle(int64_t now_ns);
+
+  // As Listening::receive().
+  bool receive_invalidations() { return state_ != State::kOpen || pinning_.receive(); }
 
   bool killed() const { return state_ == State::kKilled; }
   connection::ClientReport report() const;
@@ -89,8 +93,10 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   std::optional<Stall> await_request();
   std::optional<Stall> advance_upload();
   Dispatch dispatch(Request& request);
+  Dispatch prepare(Request& request);
   Dispatch route(const Request& request);
   Dispatch forward(const Request& request, Fallback reason);
+  Dispatch run_script_in_pause(const Request& request);
   Dispatch read(const Request& request);
   Dispatch begin_transaction();
   Dispatch start_run();
@@ -120,7 +126,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   std::unique_ptr<net::Timer> timer_;
   connection::Identity identity_;
   net::Channel channel_{*this};
-  RequestQueue requests_{channel_.input};
+  RequestQueue requests_;
   ReplyQueue replies_{channel_.output, errors_, *this};
   Router router_;
   Forwarder forwarder_;

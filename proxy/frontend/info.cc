@@ -58,6 +58,11 @@ void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
   const Stats& stats = report.stats;
   info.set("tcp_port", report.port);
   info.set("connected_clients", report.clients);
+  info.add("blocked_clients", static_cast<int64_t>(report.paused_clients));
+  if (report.cluster_emulation) {
+    info.set("redis_mode", "cluster");
+    info.set("cluster_enabled", 1);
+  }
   info.set("maxclients", report.maxclients);
   info.set("total_connections_received", stats.connections);
   info.set("rejected_connections", stats.rejected_connections);

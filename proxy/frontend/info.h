@@ -37,12 +37,14 @@ struct ProxyReport {
   std::optional<BypassStats> bypass;  // none if it is off
   uint64_t threads = 0;
   uint64_t clients = 0;
+  uint64_t paused_clients = 0;
   uint64_t client_bytes = 0;
   uint64_t silent_connections = 0;
   uint64_t descriptors = 0;
   uint64_t near_cache_bytes = 0;
   uint64_t port = 0;
   uint64_t maxclients = 0;
+  bool cluster_emulation = false;
   std::vector<Server> servers;
 };
 

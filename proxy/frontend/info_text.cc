@@ -59,6 +59,13 @@ std::string human_bytes(double bytes) {
   return fmt::format("{:.2f}{}", bytes, "KMGTP"[unit]);
 }
 
+// Every shard has all of these.
+bool is_mirrored(std::string_view name) {
+  return name.starts_with("pubsub") || name == "tracking_clients" ||
+         name == "tracking_total_prefixes" || name == "number_of_functions" ||
+         name == "number_of_libraries";
+}
+
 bool adds_up(std::string_view title, std::string_view name) {
   if (name.ends_with("_ratio") || name.starts_with("total_system_memory")) return false;
   return title == "Clients" || title == "Memory" || title == "Stats" || title == "CPU";
@@ -81,8 +88,8 @@ void InfoText::absorb(std::string_view text) {
   }
 }
 
-void InfoText::set(std::string_view name, uint64_t value) {
-  if (Field* field = find_field(name)) field->value = std::to_string(value);
+void InfoText::set(std::string_view name, std::string value) {
+  if (Field* field = find_field(name)) field->value = std::move(value);
 }
 
 void InfoText::add(std::string_view name, int64_t amount) {
@@ -148,6 +155,8 @@ void InfoText::absorb_field(Section& section, std::string_view name, std::string
   } else if (name.ends_with("_human") && field != fields.begin()) {
     // It follows the field that it restates.
     field->value = human_bytes(to_number(std::prev(field)->value));
+  } else if (is_mirrored(name)) {
+    if (to_number(value) > to_number(field->value)) field->value = value;
   } else if (adds_up(section.title, name)) {
     field->value = sum_of(field->value, value);
   }

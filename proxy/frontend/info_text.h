@@ -14,7 +14,8 @@ class InfoText {
   void absorb(std::string_view text);
 
   // These change a field only if it is there, since the client chose the sections.
-  void set(std::string_view name, uint64_t value);
+  void set(std::string_view name, uint64_t value) { set(name, std::to_string(value)); }
+  void set(std::string_view name, std::string value);
   void add(std::string_view name, int64_t amount);
   void add_calls(std::string_view command, int64_t calls, uint64_t rejected, uint64_t failed);
   void add_errors(std::string_view code, uint64_t count);

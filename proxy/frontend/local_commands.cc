@@ -6,6 +6,7 @@
 #include "common/connection/handshake.h"
 #include "common/resp/reply_parser.h"
 #include "proxy/config/live_settings.h"
+#include "proxy/frontend/cluster_commands.h"
 
 namespace stele::proxy {
 namespace {
@@ -40,6 +41,15 @@ void merge_config(const std::string& reply, const Config& config, resp::Output& 
   }
 }
 
+// Of a CLIENT TRACKING.
+std::optional<int64_t> redirect_of(resp::Args args) {
+  for (size_t i = 3; i + 1 < args.size(); ++i) {
+    if (resp::is_word(args[i], "redirect")) return resp::parse_integer(args[i + 1]);
+    if (resp::is_word(args[i], "prefix")) ++i;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 LocalCommands::~LocalCommands() {
@@ -62,6 +72,25 @@ bool LocalCommands::needs_server(const Request& request) const {
   if (request.is("config|set"))
     return words_for_servers(request.args).size() == request.args.size();
   return request.is("info") || request.is("config|get") || request.is("config|resetstat");
+}
+
+Dispatch LocalCommands::prepare_redirect(const Request& request) {
+  if (visit_ && visit_->waiter != nullptr) return Dispatch::kWait;
+  const int64_t now_ns = thread_.now_ns();
+  if (const auto visit = std::exchange(visit_, nullptr)) {
+    if (visit->receiver_ready || now_ns >= redirect_deadline_ns_) {
+      redirect_deadline_ns_ = 0;
+      return Dispatch::kTaken;
+    }
+    waiter_.wake(kMillisecond);
+    return Dispatch::kWait;
+  }
+  const std::optional<int64_t> id = redirect_of(request.args);
+  if (!id) return Dispatch::kTaken;
+  if (redirect_deadline_ns_ == 0) redirect_deadline_ns_ = now_ns + config_.server_timeout_ns();
+  return visit_all({}, [id = static_cast<uint64_t>(*id)](Thread& thread, Visit& visit) {
+    visit.receiver_ready &= thread.prepare_receiver(id);
+  });
 }
 
 Dispatch LocalCommands::answer_at_once(const Request& request) {
@@ -87,6 +116,8 @@ Dispatch LocalCommands::answer_at_once(const Request& request) {
     connection::client_setinfo(identity_, args, output);
   } else if (request.is("client|no-evict")) {
     connection::client_no_evict(identity_, args, output);
+  } else if (request.command->group == "cluster") {
+    answer_cluster_command(config_, identity_, request, writer);
   } else if (request.is("client|info")) {
     writer.verbatim(connection::describe(thread_.client_report(identity_.id), thread_.now_ns()));
   } else {
@@ -103,6 +134,7 @@ Dispatch LocalCommands::answer(const Request& request, resp::Output& reply) {
   const std::string_view start = reply.first_piece();
   if (start.starts_with('-')) errors_.count_failure(*request.command, start.substr(1));
   replies_.local().splice(reply);
+  if (forwarder_.monitored()) forwarder_.show(request);
   return Dispatch::kTaken;
 }
 

@@ -34,6 +34,9 @@ class LocalCommands final : public Postponed::Runner {
   // For a runnable request whose route is kLocal.
   Dispatch run(const Request& request, std::optional<std::string_view> server_reply) override;
   bool needs_server(const Request& request) const override;
+  // Before CLIENT TRACKING: has the client that it redirects to listen at every shard. It writes no
+  // reply, and leaves any fault for the servers to find.
+  Dispatch prepare_redirect(const Request& request);
 
  private:
   // What the threads leave for the request in hand. Only the client's own thread uses `waiter`.
@@ -43,6 +46,7 @@ class LocalCommands final : public Postponed::Runner {
     std::string lines;
     size_t killed = 0;
     bool kills_caller = false;
+    bool receiver_ready = true;
     ProxyReport report;
   };
 
@@ -72,6 +76,7 @@ class LocalCommands final : public Postponed::Runner {
   // Of the request in hand.
   std::optional<std::string_view> server_reply_;
   std::shared_ptr<Visit> visit_;
+  int64_t redirect_deadline_ns_ = 0;
   std::shared_ptr<std::string> config_set_reply_;  // not null once the servers have been asked
 };
 

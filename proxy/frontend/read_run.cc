@@ -67,6 +67,9 @@ void ReadRun::add(const Request& request) {
 
 const commands::Command* ReadRun::finish(resp::Writer reply) {
   const Reader::Batch batch = std::move(batch_);
+  if (forwarder_.monitored()) [[unlikely]] {
+    show_to_monitors(*batch);
+  }
   const commands::Command* last = nullptr;
   size_t key = 0;
   for (size_t group = 0; group < batch->groups(); ++group) {
@@ -83,6 +86,20 @@ const commands::Command* ReadRun::finish(resp::Writer reply) {
     }
   }
   return last;
+}
+
+void ReadRun::show_to_monitors(const ReadBatch& batch) {
+  size_t key = 0;
+  size_t at = 0;
+  for (size_t group = 0; group < batch.groups() && !batch.left_to_server(key); ++group) {
+    const bool transaction = !requests_[at].is_read();
+    for (bool ended = false; !ended; ++at) {
+      const Request& request = requests_[at];
+      forwarder_.show(request);
+      if (request.is_read()) key += keys_of(request).size();
+      ended = !transaction || request.is("exec");
+    }
+  }
 }
 
 void ReadRun::leave_to_server(const ReadBatch& batch, size_t first_group, size_t first_key) {

@@ -8,6 +8,7 @@
 
 #include "common/resp/writer.h"
 #include "proxy/forward/errors.h"
+#include "proxy/forward/forwarder.h"
 #include "proxy/forward/waiter.h"
 #include "proxy/frontend/request_queue.h"
 #include "proxy/frontend/stats.h"
@@ -23,8 +24,14 @@ class ReadRun final : ReadBatch::Owner {
     kOther,
   };
 
-  ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Errors& errors, Waiter& waiter)
-      : reader_(reader), requests_(requests), stats_(stats), errors_(errors), waiter_(waiter) {}
+  ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Errors& errors,
+          Forwarder& forwarder, Waiter& waiter)
+      : reader_(reader),
+        requests_(requests),
+        stats_(stats),
+        errors_(errors),
+        forwarder_(forwarder),
+        waiter_(waiter) {}
 
   // Why the read is better sent to the server at once; kNone if it is worth a run.
   Fallback obstacle(const Request& request, int64_t now_ns) const;
@@ -51,6 +58,7 @@ class ReadRun final : ReadBatch::Owner {
   Scan scan_transaction(size_t multi_at, int64_t now_ns);
   void add(const Request& request);
   void leave_to_server(const ReadBatch& batch, size_t first_group, size_t first_key);
+  void show_to_monitors(const ReadBatch& batch);
   // These answer and pop from the front of the queue, and move `key` past what they have used.
   void answer_transaction(const ReadBatch& batch, size_t& key, resp::Writer reply);
   void answer(const ReadBatch& batch, size_t& key, resp::Writer reply);
@@ -59,6 +67,7 @@ class ReadRun final : ReadBatch::Owner {
   RequestQueue& requests_;
   Stats& stats_;
   Errors& errors_;
+  Forwarder& forwarder_;
   Waiter& waiter_;
   Reader::Batch batch_;
 };

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "common/commands/table.h"
+#include "proxy/forward/cluster_rules.h"
 
 namespace stele::proxy {
 namespace {
@@ -75,6 +76,9 @@ void RequestQueue::parse_next() {
   last_command_ = command;
   Request& request = requests_.emplace_back(
       Request{{}, command, runnable, Fallback::kNone, false, bytes, Ref<Block>(input_.block())});
+  if (cluster_rules_ && runnable) [[unlikely]] {
+    request.runnable = cluster_refusal(*command, words).empty();
+  }
   store_words(request, words);
   if (parser_.is_inline()) frame_inline(request, std::span(words_).last(words.size()));
   parsed_bytes_ += request.bytes.size();

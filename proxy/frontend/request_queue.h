@@ -17,7 +17,9 @@ namespace stele::proxy {
 
 class RequestQueue {
  public:
-  explicit RequestQueue(resp::Input& input) : input_(input) {}
+  // With `cluster_rules`, a request that a Redis Cluster would refuse is not runnable.
+  explicit RequestQueue(resp::Input& input, bool cluster_rules = false)
+      : input_(input), cluster_rules_(cluster_rules) {}
 
   void set_limits(const resp::RequestLimits& limits) { limits_ = limits; }
 
@@ -51,6 +53,7 @@ class RequestQueue {
   void store_words(Request& request, resp::Args words);
 
   resp::Input& input_;
+  bool cluster_rules_;
   resp::RequestParser parser_;
   resp::RequestLimits limits_;
   std::vector<Request> requests_;

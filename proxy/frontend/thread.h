@@ -20,6 +20,8 @@ class Thread {
   virtual int64_t now_ns() = 0;
   virtual void for_each_client(
       const std::function<void(const connection::ClientReport&)>& each) = 0;
+  // As Listening::receive(), for a client of any thread. True if it is not this one's.
+  virtual bool prepare_receiver(uint64_t id) = 0;
   // These two are for a client of this thread.
   virtual connection::ClientReport client_report(uint64_t id) = 0;
   // Only during a visit, which is then not done until no server can run a command of that client.

@@ -23,6 +23,8 @@ class LeaseState {
   void end();
   // Counted from when the renewal was sent, so no clocks are compared.
   void extend(int64_t sent_ns, int64_t granted_ns);
+  // Ends the lease now, for reads in flight too. The descriptors hold again once it is extended.
+  void surrender() { ends_ns_ = 0; }
   // False if there is no such slab, or the epochs are used up. The session must then end.
   bool retire(uint32_t slab);
 

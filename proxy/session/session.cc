@@ -143,6 +143,8 @@ void Session::note_batch(const rdma::Batch& batch) {
 void Session::on_greeted() {
   greeted_ns_ = loop_.now_ns();
   for (Observer* observer : observers_) observer->on_greeted(*this);
+  if (offers(protocol::Capability::kRestrict))
+    resp::write_request(connection_.output(), {protocol::kCommand, "HEED"});
   const int64_t version = connection_.greeting().version;
   if (version == protocol::kProtocolVersion) return attach_from(0);
   warn(version == 0
@@ -192,6 +194,7 @@ void Session::on_message(std::string_view reply_or_push) {
 void Session::on_failed() {
   warn("unreachable: " + connection_.failure());
   detach();
+  restrict({});
   heartbeat_out_ = false;
   attach_again_ns_ = 0;
   // The server closes this connection to end a session, so one loss says little about the server.
@@ -217,6 +220,8 @@ void Session::take_push(std::string_view push) {
       return take_retirements(push);
     case protocol::Push::kChanged:
       return take_change(push);
+    case protocol::Push::kRestrict:
+      return take_restriction(push);
     case protocol::Push::kUnknown:
       // Anything that a proxy must heed is sent only to one that named its capability.
       return;
@@ -234,6 +239,26 @@ void Session::take_retirements(std::string_view push) {
   }
   resp::write_request(connection_.output(),
                       {protocol::kCommand, "ACK", std::to_string(retirements->back().sequence)});
+}
+
+void Session::take_restriction(std::string_view push) {
+  const std::optional<protocol::RestrictionNotice> notice = protocol::parse_restriction(push);
+  if (!notice) return connection_.fail(kMalformedMessage);
+  // Renewals that are answered from now on grant nothing.
+  if (notice->restriction.no_reads) lease_.surrender();
+  const bool reads_again = restriction_.restriction.no_reads && !notice->restriction.no_reads;
+  restrict(*notice);
+  if (reads_again && lease_.session() != 0 && !std::exchange(heartbeat_out_, true)) renew();
+}
+
+void Session::restrict(const protocol::RestrictionNotice& notice) {
+  restriction_ = notice;
+  const std::shared_ptr<void> unfinished(nullptr, [this, sequence = notice.sequence](void*) {
+    if (sequence == 0 || sequence != restriction_.sequence) return;
+    resp::write_request(connection_.output(),
+                        {protocol::kCommand, "OBEY", std::to_string(sequence)});
+  });
+  for (Observer* observer : observers_) observer->on_pause_changed(unfinished);
 }
 
 void Session::take_change(std::string_view push) {

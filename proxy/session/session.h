@@ -31,6 +31,9 @@ class Session final : ControlConnection::Owner {
     virtual void on_ready() {}
     // An attempt to connect has failed, or the server has been silent for too long.
     virtual void on_unreachable() {}
+    // The server is told that the new pause() is obeyed once no copy of `unfinished` is left. None
+    // may outlive the session.
+    virtual void on_pause_changed(const std::shared_ptr<void>& /*unfinished*/) {}
 
    protected:
     ~Observer() = default;
@@ -64,6 +67,8 @@ class Session final : ControlConnection::Owner {
   void attempt_now();
   uint64_t failed_attempts() const { return failed_attempts_; }
   int64_t max_wait_ns() const;
+
+  protocol::Pause pause() const { return restriction_.restriction.pause; }
 
   const DescriptorCache& descriptors() const { return descriptors_; }
   const LeaseState& lease() const { return lease_; }
@@ -136,6 +141,8 @@ class Session final : ControlConnection::Owner {
   void send(Awaited awaited, std::initializer_list<std::string_view> words);
   void take_push(std::string_view push);
   void take_retirements(std::string_view push);
+  void take_restriction(std::string_view push);
+  void restrict(const protocol::RestrictionNotice& notice);
   void take_change(std::string_view push);
   std::optional<CachedDescriptor> cache_grant(std::string_view grant, int db, std::string_view key,
                                               Asked asked);
@@ -169,6 +176,7 @@ class Session final : ControlConnection::Owner {
   int64_t greeted_ns_ = 0;
   uint64_t failed_attempts_ = 0;
   std::string last_warning_;
+  protocol::RestrictionNotice restriction_{};
 
   size_t port_ = 0;              // the one attached or being tried
   int64_t attach_again_ns_ = 0;  // zero: not planned

@@ -1,6 +1,7 @@
 #include "proxy/tunnel/pinning.h"
 
 #include <cassert>
+#include <tuple>
 
 #include "common/commands/table.h"
 
@@ -10,18 +11,49 @@ namespace {
 constexpr size_t kMaxDeferredBytes = size_t{1} << 20;
 constexpr size_t kMaxUnsentBytes = size_t{1} << 20;
 
+// Every shard has all the subscribers, so in a transaction these can run wherever its keys are.
+bool suits_any_shard(const Request& request) {
+  return request.command->has(commands::kPubSub) &&
+         !request.command->routing.has(commands::kListens);
+}
+
+// A password is the proxy's to check.
+bool sets_protocol(const Request& request) {
+  return request.is("hello") && request.args.size() == 2;
+}
+
+Pinning::Verdict to_verdict(Dispatch outcome) {
+  if (outcome == Dispatch::kWait) return Pinning::Verdict::kWait;
+  return outcome == Dispatch::kClose ? Pinning::Verdict::kClose : Pinning::Verdict::kTaken;
+}
+
 }  // namespace
 
 Dispatch Pinning::begin(const Request& request) {
   assert(!active());
   if (!replies_.empty()) return Dispatch::kWait;
+  listening_.forget_absent();
+  return start(request, router_.place(request));
+}
+
+Dispatch Pinning::start(const Request& request, const Placement& placement) {
   if (sharded() && request.is("multi")) {
     request.write_to(deferred_);
     deferred_count_ = 1;
+    deferred_home_ = {};
     reply().ok();
     return Dispatch::kTaken;
   }
-  const Placement placement = router_.place(request);
+  if (is_mirrored(request)) {
+    const Destination main = router_.reach(placement);
+    if (main.status == Destination::Status::kWait) return Dispatch::kWait;
+    const std::string_view error = main.shard == nullptr ? main.error : mirroring_error(request);
+    if (!error.empty()) {
+      replies_.refuse(request, error);
+      return listening_.mirroring() ? Dispatch::kClose : Dispatch::kTaken;
+    }
+    if (!listening_.mirror(request, *main.shard)) return Dispatch::kWait;
+  }
   const Destination::Status status = open(request, placement);
   if (status == Destination::Status::kWait) return Dispatch::kWait;
   if (status == Destination::Status::kReady) {
@@ -38,15 +70,17 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   using commands::Route;
   assert(active());
   if (postponed_.executing()) return finish_exec();
-  if (!replies_.empty() || resetting_) return Verdict::kWait;
-  if (!tunnel_) return offer_deferred(request);
+  if (!replies_.empty() || resetting_ || listening_.confirming()) return Verdict::kWait;
+  if (!tunnel_) return deferred_count_ > 0 ? offer_deferred(request) : offer_parked(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
   if (request.is("exec") && !postponed_.empty()) return begin_exec(request);
   if (!request.runnable) {
-    errors_.log_refusal(request, commands::resolution_error(request.args));
-    // The server would run a session command, so it is told only the error.
-    const bool for_proxies = resp::is_word(request.args[0], "stele");
-    return for_proxies ? refuse(request, commands::resolution_error(request.args)) : pass(request);
+    const std::string error = refusal_of(request);
+    // The server would run a session command, or what only a cluster refuses.
+    if (resp::is_word(request.args[0], "stele") || commands::resolve(request.args).runnable)
+      return refuse(request, error);
+    errors_.log_refusal(request, error);
+    return pass(request);
   }
   if (!tunnel_->shard_is_stele()) return pass(request);
 
@@ -54,37 +88,124 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (sharded() && request.is("multi") && !tunnel_->settled()) {
     return Verdict::kWait;
   }
-  const Placement placement = router_.place(request);
+  if (is_mirrored(request) && tunnel_->shard().mirrors()) return offer_mirrored(request);
+  const bool floats = sent_multi_ && suits_any_shard(request) && tunnel_->shard().mirrors();
+  const Placement placement = floats ? Placement{} : router_.place(request);
   const Route route = request.command->routing.route;
-  const bool covers_all = sharded() && (route == Route::kAllShards || route == Route::kScan);
-  const bool elsewhere = covers_all || (placement.kind != Placement::Kind::kAnywhere &&
-                                        (placement.kind != Placement::Kind::kOneShard ||
-                                         placement.shard != tunnel_->shard().index()));
-  if (!elsewhere && route != Route::kLocal) return pass(request);
+  const bool elsewhere =
+      needs_several(request, placement) ||
+      (placement.kind == Placement::Kind::kOneShard && placement.shard != tunnel_->shard().index());
+  const bool is_barrier = request.is("ping") && listening_.active() && !sent_multi_;
+  if (!elsewhere && !is_barrier && route != Route::kLocal) return pass(request);
 
   // What to do depends on the state that the earlier commands leave.
   if (!tunnel_->settled()) return Verdict::kWait;
   const connection::Modes& state = tunnel_->modes();
+  if (state.queued >= 0 && request.command->has(commands::kNoMulti)) return pass(request);
   if (request.is("quit")) return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
   if (request.is("reset")) {
+    if (listening_.hang_up()) return Verdict::kWait;
     // The reply is the server's. The tunnel loses its authentication, so it is not used again.
     resetting_ = true;
     pass(request);
     tunnel_->finish();
     return Verdict::kForProxyMuted;
   }
-  if (state.subscribed() && identity_.protocol == resp::Protocol::kResp2) {
-    return pass(request);
-  }
-  // Messages that were published before this command must come before its reply.
-  caught_up_ = state.subscribed() && !caught_up_;
-  if (caught_up_) {
-    tunnel_->requests(identity_);
+  if (state.listening() && state.queued < 0 && !listening_.catch_up(tunnel_.get(), request))
     return Verdict::kWait;
+  if (is_barrier || (state.subscribed() && identity_.protocol == resp::Protocol::kResp2)) {
+    return pass(request);
   }
   if (!elsewhere) return offer_for_proxy(request);
   if (state.queued >= 0 || route == Route::kPinned) return refuse(request, kCrossSlotError);
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
+}
+
+// A command goes through the tunnel of its shard, so that its reply keeps its place among what that
+// shard sends unasked.
+Pinning::Verdict Pinning::offer_parked(const Request& request) {
+  const Placement home{Placement::Kind::kOneShard, listening_.home()};
+  if (request.is("quit") || request.is("reset"))
+    return listening_.hang_up() ? Verdict::kWait : Verdict::kForProxy;
+  if (!request.runnable) {
+    const Destination::Status status = open(request, home);
+    if (status == Destination::Status::kReady) return offer(request);
+    return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kTaken;
+  }
+  if (request.is_read() && request.fallback == Fallback::kNone && reads_unheard())
+    return Verdict::kForProxy;
+
+  Placement placement = router_.place(request);
+  const bool listens = request.command->routing.has(commands::kListens);
+  // The server refuses nearly everything then, in its own words.
+  const bool restricted =
+      listening_.modes().subscribed() && identity_.protocol == resp::Protocol::kResp2;
+  if (placement.kind == Placement::Kind::kAnywhere || (restricted && !listens)) placement = home;
+  const commands::Route route = request.command->routing.route;
+  const bool for_proxy = !restricted && !sets_protocol(request) &&
+                         route != commands::Route::kPinned &&
+                         (route == commands::Route::kLocal || needs_several(request, placement));
+  // Clients send PING to be sure that they have heard all there is.
+  if ((for_proxy || (sharded() && request.is("ping"))) && !listening_.catch_up(nullptr, request))
+    return Verdict::kWait;
+  if (for_proxy) return Verdict::kForProxy;
+  if (!restricted || listens) return to_verdict(start(request, placement));
+  const Destination::Status status = open(request, placement);
+  if (status == Destination::Status::kReady) return pass(request);
+  return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kTaken;
+}
+
+Pinning::Verdict Pinning::offer_mirrored(const Request& request) {
+  if (!tunnel_->settled()) return Verdict::kWait;
+  const connection::Modes& state = tunnel_->modes();
+  if (const std::string_view error = mirroring_error(request); !error.empty())
+    return refuse(request, error);
+  if (state.queued < 0)
+    return listening_.mirror(request, tunnel_->shard()) ? pass(request) : Verdict::kWait;
+  if (state.muted || !postponed_.has_room())
+    return refuse(request, "ERR the proxy cannot queue this command for several servers");
+  postponed_.add(request, state.queued, Postponed::Where::kAlsoAtServer);
+  return pass(request);
+}
+
+bool Pinning::is_mirrored(const Request& request) const {
+  if (!sharded()) return false;
+  const bool listens = listening_.active() && (!tunnel_ || !sent_multi_);
+  return request.command->routing.has(commands::kListens) || (listens && sets_protocol(request));
+}
+
+// An older server has no subscribers but those of slot 0, and publishes to no others.
+std::string_view Pinning::mirroring_error(const Request& request) const {
+  const bool is_old = request.command->routing.has(commands::kToSubscribers) || request.is("hello");
+  if (is_old || router_.shards().all_mirror()) return {};
+  return "ERR one of the servers is too old for this command";
+}
+
+bool Pinning::needs_several(const Request& request, const Placement& placement) const {
+  const commands::Route route = request.command->routing.route;
+  return placement.kind == Placement::Kind::kSeveralShards ||
+         placement.kind == Placement::Kind::kUnserved ||
+         (sharded() && (route == commands::Route::kAllShards || route == commands::Route::kScan));
+}
+
+// The server need not hear of the read, and its reply has no fixed place among the invalidations:
+// Redis too sends them late in broadcast mode, and to another connection under REDIRECT.
+bool Pinning::reads_unheard() const {
+  if (tunnel_ || deferred_count_ > 0) return false;
+  const connection::Modes& modes = listening_.modes();
+  const connection::TrackingMode& tracking = modes.tracking;
+  if (modes.subscribed() || modes.monitoring || modes.receiving) return false;
+  return tracking.broadcast || (tracking.opt_in && !tracking.caching && tracking.redirect != 0);
+}
+
+bool Pinning::needs_server(const Request& request) const { return runner_.needs_server(request); }
+
+Dispatch Pinning::run(const Request& request, std::optional<std::string_view> server_reply) {
+  if (!request.command->routing.has(commands::kListens)) return runner_.run(request, server_reply);
+  assert(server_reply);
+  if (!server_reply->starts_with('-')) listening_.mirror_late(request, *exec_shard_);
+  replies_.local().append(*server_reply);
+  return Dispatch::kTaken;
 }
 
 Pinning::Verdict Pinning::offer_for_proxy(const Request& request) {
@@ -115,6 +236,8 @@ Pinning::Verdict Pinning::postpone(const Request& request, size_t position) {
 Pinning::Verdict Pinning::begin_exec(const Request& request) {
   if (!tunnel_->settled()) return Verdict::kWait;
   postponed_.begin_exec();
+  exec_shard_ = &tunnel_->shard();
+  sent_multi_ = false;
   request.write_to(tunnel_->requests(identity_));
   return Verdict::kWait;
 }
@@ -124,38 +247,55 @@ Pinning::Verdict Pinning::finish_exec() {
   const Dispatch outcome = postponed_.finish();
   if (outcome == Dispatch::kWait) return Verdict::kWait;
   // Messages for a subscriber have been left in the tunnel meanwhile.
-  if (tunnel_) waiter_.wake(0);
-  return outcome == Dispatch::kClose ? Verdict::kClose : Verdict::kTaken;
+  if (active()) waiter_.wake(0);
+  return to_verdict(outcome);
 }
 
 Pinning::Delivery Pinning::deliver(resp::Output& output) {
   assert(replies_.empty());
-  if (!tunnel_) return Delivery::kOk;
   resp::Output* sink = postponed_.executing() ? postponed_.exec_reply() : &output;
   if (sink == nullptr) return Delivery::kOk;
-  tunnel_->deliver(*sink, identity_);
-  release_if_done();
-  if (!tunnel_ || !tunnel_->lost()) return Delivery::kOk;
-  tunnel_.reset();
-  return std::exchange(resetting_, false) ? Delivery::kOk : Delivery::kStateLost;
+  listening_.resume(tunnel_.get());
+  if (tunnel_) {
+    tunnel_->deliver(*sink, identity_);
+    if (listening_.confirming() && tunnel_->settled()) {
+      if (!listening_.confirm(tunnel_->modes())) return Delivery::kStateLost;
+      listening_.resume(nullptr);
+    }
+    release_if_done();
+  }
+  if (tunnel_ && tunnel_->lost()) {
+    tunnel_.reset();
+    if (!std::exchange(resetting_, false)) return Delivery::kStateLost;
+  }
+  const bool mid_reply = postponed_.executing() || (tunnel_ && !tunnel_->between_replies());
+  if (!mid_reply && !listening_.deliver(output, tunnel_.get())) return Delivery::kStateLost;
+  if (!active()) monitor_.reset();
+  return Delivery::kOk;
 }
 
-void Pinning::use_up_skip() {
-  if (!resetting_) send_refusal("ERR skipped");
+void Pinning::on_taken(const Request& request, Verdict verdict) {
+  if (resetting_) return;
+  // CLIENT REPLY SKIP counts commands at the server, so it is shown one.
+  if (verdict == Verdict::kForProxyMuted) send_refusal("ERR skipped");
+  if (active()) listening_.on_taken(tunnel_.get(), request);
 }
 
 void Pinning::end_batch() {
   if (tunnel_) tunnel_->end_batch(identity_);
+  if (listening_.active()) listening_.end_batch();
 }
 
 void Pinning::on_input_end(bool all_sent) {
   if (all_sent && !tunnel_) drop_deferred();
   if (tunnel_ && (all_sent || blocking())) tunnel_->finish();
+  if (all_sent) listening_.hang_up();
 }
 
 bool Pinning::hang_up() {
-  if (!tunnel_ || tunnel_->lost()) return false;
   resp::Output dropped;
+  if (listening_.hang_up()) std::ignore = listening_.deliver(dropped, nullptr);
+  if (!tunnel_ || tunnel_->lost()) return listening_.active();
   tunnel_->finish();
   tunnel_->deliver(dropped, identity_);
   return true;
@@ -168,7 +308,8 @@ void Pinning::drop_deferred() {
 }
 
 connection::Modes Pinning::modes() const {
-  connection::Modes modes{.queued = static_cast<int64_t>(deferred_count_) - 1};
+  connection::Modes modes = listening_.active() ? listening_.modes() : connection::Modes{};
+  modes.queued = static_cast<int64_t>(deferred_count_) - 1;
   if (tunnel_) modes = tunnel_->modes();
   if (modes.queued >= 0) modes.queued += static_cast<int64_t>(postponed_.proxy_only());
   return modes;
@@ -176,11 +317,17 @@ connection::Modes Pinning::modes() const {
 
 Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   if (request.is("quit") || request.is("reset")) {
+    if (listening_.hang_up()) return Verdict::kWait;
     drop_deferred();
     return Verdict::kForProxy;
   }
   Placement placement;
   if (request.runnable) placement = router_.place(request);
+  if (placement.kind == Placement::Kind::kOneShard && suits_any_shard(request) &&
+      router_.shards().all_mirror()) {
+    if (router_.shards()[placement.shard].ready()) deferred_home_ = placement;
+    placement = {};
+  }
   const bool queues = request.runnable && !request.command->has(commands::kNoMulti) &&
                       (request.command->routing.route == commands::Route::kLocal ||
                        request.command->routing.route == commands::Route::kByKey) &&
@@ -201,9 +348,9 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
       placement.kind == Placement::Kind::kUnserved &&
       router_.shards().slots().owner(placement.slot) == protocol::SlotMap::kNobody &&
       router_.shards().slots().unheard();
-  const Destination::Status status =
-      open(request, placement.kind == Placement::Kind::kOneShard || may_have_owner ? placement
-                                                                                   : Placement{});
+  const Destination::Status status = open(
+      request,
+      placement.kind == Placement::Kind::kOneShard || may_have_owner ? placement : deferred_home_);
   if (status == Destination::Status::kWait) return Verdict::kWait;
   if (status == Destination::Status::kFailed) {
     // The rest of the transaction must not run as if there were none.
@@ -213,13 +360,17 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   resp::Output& requests = tunnel_->requests(identity_);
   tunnel_->swallow(std::exchange(deferred_count_, 0));
   requests.splice(deferred_);
+  sent_multi_ = true;
   return offer(request);
 }
 
 Destination::Status Pinning::open(const Request& request, const Placement& placement) {
   assert(!tunnel_);
   const Destination destination = router_.reach(placement);
-  if (destination.shard != nullptr) tunnel_ = tunnels_.take(*destination.shard, waiter_);
+  if (destination.shard != nullptr) {
+    if (!listening_.can_take(*destination.shard)) return Destination::Status::kWait;
+    tunnel_ = listening_.take(*destination.shard);
+  }
   if (destination.status == Destination::Status::kFailed)
     replies_.refuse(request, destination.error);
   return destination.status;
@@ -230,9 +381,14 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   request.write_to(tunnel_->requests(identity_));
   // Even an EXEC that is refused ends its transaction.
   const bool is_exec = request.command != nullptr && request.command->name == "exec";
-  if (is_exec || request.is("discard") || request.is("reset")) postponed_.clear();
+  if (is_exec || request.is("discard") || request.is("reset")) {
+    postponed_.clear();
+    sent_multi_ = false;
+  }
   if (!request.runnable) return Verdict::kTaken;
-  if (request.command->has(commands::kBlocking)) tunnel_->note_blocking_command();
+  sent_multi_ |= request.is("multi");
+  if (request.is("monitor") && !monitor_) monitor_.emplace(monitors_);
+  if (request.command->routing.has(commands::kMayWait)) tunnel_->note_blocking_command();
   reads_.count_forwarded(request,
                          request.fallback != Fallback::kNone ? request.fallback : Fallback::kOrder);
   return Verdict::kTaken;
@@ -251,8 +407,11 @@ void Pinning::send_refusal(std::string_view error) {
 
 void Pinning::release_if_done() {
   if (!tunnel_->settled()) return;
-  if (resetting_ || !tunnel_->modes().none()) return;
-  tunnels_.give_back(std::move(tunnel_));
+  if (resetting_ || tunnel_->modes().bound() ||
+      (tunnel_->modes().listening() && !tunnel_->reusable()))
+    return;
+  sent_multi_ = false;
+  listening_.park(std::move(tunnel_));
 }
 
 }  // namespace stele::proxy

@@ -2,19 +2,23 @@
 //
 // The tunnel and the shared upstreams never have commands of one client outstanding at the same
 // time, and the tunnel goes back to the pool as soon as the server reports no state left.
+// If all that is left is listening, the tunnel is parked instead.
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "proxy/forward/monitor_count.h"
 #include "proxy/forward/read_stats.h"
 #include "proxy/forward/reply_queue.h"
 #include "proxy/forward/router.h"
+#include "proxy/tunnel/listening.h"
 #include "proxy/tunnel/postponed.h"
 #include "proxy/tunnel/tunnel_pool.h"
 
 namespace stele::proxy {
 
-class Pinning {
+class Pinning final : Postponed::Runner {
  public:
   enum class Verdict {
     kTaken,
@@ -29,24 +33,33 @@ class Pinning {
   };
 
   Pinning(connection::Identity& identity, Router& router, TunnelPool& tunnels, ReplyQueue& replies,
-          Postponed::Runner& runner, Errors& errors, ReadStats& reads, Waiter& waiter)
+          Postponed::Runner& runner, Errors& errors, ReadStats& reads, MonitorCount& monitors,
+          Waiter& waiter)
       : identity_(identity),
         router_(router),
-        tunnels_(tunnels),
         replies_(replies),
         runner_(runner),
         errors_(errors),
         reads_(reads),
-        waiter_(waiter) {}
+        monitors_(monitors),
+        waiter_(waiter),
+        listening_(identity, router, tunnels, waiter) {}
 
-  bool active() const { return tunnel_ || deferred_count_ > 0 || postponed_.executing(); }
-  // For a kPinned command when not active().
+  bool active() const {
+    return tunnel_ || deferred_count_ > 0 || postponed_.executing() || listening_.active();
+  }
+  // For a command that needs a tunnel, when not active().
   Dispatch begin(const Request& request);
   // For any command when active().
   Verdict offer(const Request& request);
 
-  // After kForProxyMuted: CLIENT REPLY SKIP counts commands at the server, so it is shown one.
-  void use_up_skip();
+  // After kForProxy or kForProxyMuted, once the proxy has taken the request.
+  void on_taken(const Request& request, Verdict verdict);
+  // Whether a read that is for the proxy may be one-sided.
+  bool allows_reads() const { return !active() || reads_unheard(); }
+  // As Listening::receive().
+  bool receive() { return listening_.receive(tunnel_.get()); }
+  bool holds_output() const { return listening_.holds_output(); }
 
   // Passes on the tunnel's replies.
   [[nodiscard]] Delivery deliver(resp::Output& output);
@@ -57,13 +70,27 @@ class Pinning {
   // whether the server has yet to let go of the client. The waiter is called when it does.
   bool hang_up();
 
-  size_t buffered_bytes() const { return deferred_.size() + postponed_.buffered_bytes(); }
+  size_t buffered_bytes() const {
+    return deferred_.size() + postponed_.buffered_bytes() +
+           (listening_.active() ? listening_.buffered_bytes() : 0);
+  }
   connection::Modes modes() const;
   // Whether a reply of the proxy's own would come in its right place.
   bool quiet() const { return !tunnel_ || tunnel_->settled() || !tunnel_->shard_is_stele(); }
   bool blocking() const { return tunnel_ && tunnel_->blocking(); }
 
  private:
+  bool needs_server(const Request& request) const override;
+  Dispatch run(const Request& request, std::optional<std::string_view> server_reply) override;
+
+  // With no current tunnel.
+  Dispatch start(const Request& request, const Placement& placement);
+  Verdict offer_parked(const Request& request);
+  Verdict offer_mirrored(const Request& request);
+  bool is_mirrored(const Request& request) const;
+  std::string_view mirroring_error(const Request& request) const;
+  bool needs_several(const Request& request, const Placement& placement) const;
+  bool reads_unheard() const;
   Verdict offer_deferred(const Request& request);
   Verdict offer_for_proxy(const Request& request);
   Verdict postpone(const Request& request, size_t position);
@@ -81,21 +108,25 @@ class Pinning {
 
   connection::Identity& identity_;
   Router& router_;
-  TunnelPool& tunnels_;
   ReplyQueue& replies_;
   Postponed::Runner& runner_;
   Errors& errors_;
   ReadStats& reads_;
+  MonitorCount& monitors_;
   Waiter& waiter_;
 
+  Listening listening_;
   std::unique_ptr<Tunnel> tunnel_;
-  Postponed postponed_{runner_, replies_};
+  Postponed postponed_{*this, replies_};
+  const Shard* exec_shard_ = nullptr;  // while those are being run
   bool resetting_ = false;
-  bool caught_up_ = false;  // an empty batch was sent for the command on offer
+  bool sent_multi_ = false;  // and nothing since that ends a transaction
+  std::optional<MonitorCount::Member> monitor_;
   // With several servers, a transaction's server is not known before its first key. Until then the
   // proxy answers MULTI and keyless commands itself, and keeps them here.
   resp::Output deferred_;
   size_t deferred_count_ = 0;
+  Placement deferred_home_;  // where it would best run if it has no key
 };
 
 }  // namespace stele::proxy

@@ -25,11 +25,23 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
 }
 
 void Tunnel::end_batch(const connection::Identity& identity) {
-  if (std::exchange(heartbeat_due_, false) && settled()) requests(identity);
+  if (std::exchange(heartbeat_due_, false) && answered() && !stops_) requests(identity);
   if (!batch_open_ || !has_sync_ || finished_) return;
   batch_open_ = false;
   resp::write_request(link_.output(), {protocol::kCommand, "SYNC"});
   ++syncs_out_;
+}
+
+void Tunnel::ask(const connection::Identity& identity, resp::Args words) {
+  resp::Writer(requests(identity), resp::Protocol::kResp2).words(words);
+  batch_open_ = false;
+  ++syncs_out_;
+  stops_ = true;
+}
+
+void Tunnel::set_caching(const connection::Identity& identity, bool caching) {
+  if (std::exchange(state_.modes.tracking.caching, caching) == caching) return;
+  resp::write_request(requests(identity), {protocol::kCommand, "CACHING", caching ? "1" : "0"});
 }
 
 bool Tunnel::has_room(size_t max_unsent_bytes) {
@@ -38,20 +50,24 @@ bool Tunnel::has_room(size_t max_unsent_bytes) {
 }
 
 void Tunnel::finish() {
+  go_on();
   finished_ = true;
   link_.finish();
-}
-
-bool Tunnel::settled() const {
-  return has_sync_ && !batch_open_ && syncs_out_ == 0 && scanner_.between_replies();
 }
 
 void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
   if (!dial_error_.empty()) {
     resp::Writer(output, identity.protocol).error(std::exchange(dial_error_, {}));
   }
+  if (!partial_.empty()) output.splice(partial_);
+  take_input(output, &identity);
+}
+
+void Tunnel::deliver_whole(resp::Output& output) { take_input(output, nullptr); }
+
+void Tunnel::take_input(resp::Output& output, connection::Identity* identity) {
   resp::Input& input = link_.input();
-  while (!input.empty()) {
+  while (!input.empty() && !stopped()) {
     if (syncs_out_ > 0 && scanner_.between_replies() &&
         input.data()[0] == connection::kClientStateType) {
       const size_t syncs_out = syncs_out_;
@@ -61,13 +77,16 @@ void Tunnel::deliver(resp::Output& output, connection::Identity& identity) {
     }
     const auto [status, bytes] = scanner_.scan(input.data());
     if (status == resp::ReplyScanner::Status::kError) return close();
-    if (swallowed_ == 0) output.lend(input.data().substr(0, bytes), input.block());
+    const bool whole = status == resp::ReplyScanner::Status::kComplete;
+    if (whole && !partial_.empty()) output.splice(partial_);
+    resp::Output& sink = whole || identity != nullptr ? output : partial_;
+    if (swallowed_ == 0) sink.lend(input.data().substr(0, bytes), input.block());
     input.consume(bytes);
-    if (status == resp::ReplyScanner::Status::kIncomplete) break;
+    if (!whole) break;
     if (swallowed_ > 0) --swallowed_;
   }
   blocking_ &= !settled();
-  link_.receive();
+  if (!stopped()) link_.receive();
 }
 
 Connection::Activity Tunnel::activity() const {
@@ -77,12 +96,12 @@ Connection::Activity Tunnel::activity() const {
 }
 
 void Tunnel::on_heartbeat_due() {
-  if (waiter_ == nullptr || !state_.modes.subscribed() || !reusable()) return;
+  if (waiter_ == nullptr || !state_.modes.listening() || !reusable()) return;
   heartbeat_due_ = true;
   waiter_->wake(0);
 }
 
-void Tunnel::take_state(connection::Identity& identity) {
+void Tunnel::take_state(connection::Identity* identity) {
   resp::ReplyReader reader(link_.input().data());
   const std::optional<std::string_view> frame = reader.raw_value();
   if (!frame) return;
@@ -90,11 +109,12 @@ void Tunnel::take_state(connection::Identity& identity) {
   if (!state) return close();
   link_.input().consume(frame->size());
   --syncs_out_;
-  // A transaction may have run SELECT, HELLO or CLIENT SETNAME.
   state_ = std::move(*state);
-  identity.db = state_.db;
-  identity.protocol = state_.protocol;
-  identity.name = state_.name;
+  if (identity == nullptr) return;
+  // A transaction may have run SELECT, HELLO or CLIENT SETNAME.
+  identity->db = state_.db;
+  identity->protocol = state_.protocol;
+  identity->name = state_.name;
 }
 
 void Tunnel::close() {

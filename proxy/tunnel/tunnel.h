@@ -1,5 +1,5 @@
 // A connection that stands for one client while that client has state at the server: a transaction,
-// a WATCH, a blocked command, a subscription, or replies turned off.
+// a WATCH, a blocked command, replies turned off, or any of the modes in listening.h.
 //
 // Bytes pass through uncounted. The proxy does not model that state: it ends each batch with STELE
 // SYNC, whose answer says that the batch has been dealt with and what state it left.
@@ -30,15 +30,27 @@ class Tunnel final : net::Link::Owner, Connection {
   size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
   // Asks for the state that the requests leave. A heartbeat that is due goes as an empty batch.
   void end_batch(const connection::Identity& identity);
+  // Ends a batch with a subcommand of STELE that is answered as SYNC is. Nothing behind that
+  // answer is delivered before go_on().
+  void ask(const connection::Identity& identity, resp::Args words);
+  void go_on() { stops_ = false; }
+  // Sets the server's flag of CLIENT CACHING.
+  void set_caching(const connection::Identity& identity, bool caching);
   // The client has finished sending. A server drops a blocked client on hearing that.
   void finish();
 
   // Passes on what has arrived, and takes over changes to the identity.
   void deliver(resp::Output& output, connection::Identity& identity);
+  // For a tunnel that only listens: passes on whole messages, so that others' can come between.
+  void deliver_whole(resp::Output& output);
+  size_t buffered_bytes() const { return partial_.size(); }
 
   // Everything sent has been answered, and modes() is current. Never so if the server is not
   // Stele, which makes the tunnel the client's for good.
-  bool settled() const;
+  bool answered() const { return has_sync_ && !batch_open_ && syncs_out_ == 0; }
+  bool between_replies() const { return scanner_.between_replies(); }
+  bool settled() const { return answered() && between_replies(); }
+  resp::Protocol protocol() const { return state_.protocol; }
   const connection::Modes& modes() const { return state_.modes; }
   // If not, the waiter is woken when there may be.
   bool has_room(size_t max_unsent_bytes);
@@ -57,8 +69,11 @@ class Tunnel final : net::Link::Owner, Connection {
   void on_connected() override { connected_ = true; }
   void on_lost(std::string_view why) override;
 
+  bool stopped() const { return stops_ && syncs_out_ == 0; }
+  // With no identity, as deliver_whole().
+  void take_input(resp::Output& output, connection::Identity* identity);
   // Does nothing until all of it has arrived.
-  void take_state(connection::Identity& identity);
+  void take_state(connection::Identity* identity);
   void close();
 
   Shard& shard_;
@@ -66,12 +81,14 @@ class Tunnel final : net::Link::Owner, Connection {
   Waiter* waiter_ = nullptr;
   net::Link link_;
   resp::ReplyScanner scanner_;
+  resp::Output partial_;  // the start of a message, in deliver_whole()
   bool has_sync_;
   uint64_t adopted_id_ = 0;
   connection::ClientState state_{};
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;
   bool batch_open_ = false;
+  bool stops_ = false;
   bool heartbeat_due_ = false;
   bool congested_ = false;
   bool blocking_ = false;

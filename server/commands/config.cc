@@ -72,6 +72,7 @@ void config_set(Call& call) {
     }
   }
   call.engine.config() = changed;
+  call.engine.on_config_changed(call.client);
   log::set_level(changed.loglevel);
   call.reply.ok();
 }

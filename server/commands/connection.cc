@@ -59,7 +59,7 @@ void reset_command(Call& call) {
 }
 
 connection::ClientReport report_of(Client& client) {
-  return {client.identity, client.modes(), client.blocked, client.input_bytes(),
+  return {client.identity, client.modes(), client.blocked || client.paused, client.input_bytes(),
           client.output().size()};
 }
 

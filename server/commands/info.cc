@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "common/base/heap.h"
 #include "common/base/version.h"
@@ -24,15 +23,6 @@ std::string human_bytes(uint64_t bytes) {
   size_t unit = 0;
   for (; amount >= 1024; ++unit) amount /= 1024;
   return fmt::format("{:.2f}{}", amount, kUnits[unit]);
-}
-
-size_t resident_bytes() {
-  size_t pages = 0;
-  if (FILE* file = std::fopen("/proc/self/statm", "re")) {
-    if (std::fscanf(file, "%*s %zu", &pages) != 1) pages = 0;
-    std::fclose(file);
-  }
-  return pages * static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
 class InfoFields {
@@ -78,13 +68,14 @@ void server_section(Engine& engine, InfoFields out) {
 void clients_section(Engine& engine, InfoFields out) {
   out.add("connected_clients", engine.clients().size());
   out.add("maxclients", engine.config().connections.maxclients);
-  out.add("blocked_clients", engine.blocking().size());
+  out.add("blocked_clients", engine.blocking().size() + engine.pause().held());
+  out.add("tracking_clients", engine.tracking().clients());
 }
 
 void memory_section(Engine& engine, InfoFields out) {
   const MemoryConfig& config = engine.config().memory;
   const size_t used_bytes = engine.store().used_bytes();
-  const size_t rss_bytes = resident_bytes();
+  const size_t rss_bytes = process_resident_bytes();
   size_t& peak_bytes = engine.stats().peak_bytes;
   peak_bytes = std::max(peak_bytes, used_bytes);
   out.add_bytes("used_memory", used_bytes);
@@ -97,6 +88,10 @@ void memory_section(Engine& engine, InfoFields out) {
   out.add_bytes("total_system_memory", sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   out.add_bytes("used_memory_lua", engine.scripts().used_bytes());
   out.add("number_of_cached_scripts", engine.scripts().count());
+  out.add("number_of_functions", engine.scripts().function_count());
+  out.add("number_of_libraries", engine.scripts().library_count());
+  out.add("used_memory_vm_functions", engine.scripts().function_vm_bytes());
+  out.add("used_memory_functions", engine.scripts().library_bytes());
   out.add_bytes("maxmemory", config.maxmemory);
   out.add("maxmemory_policy", kEvictionPolicyNames[static_cast<size_t>(config.policy)]);
   out.add_real(
@@ -104,6 +99,7 @@ void memory_section(Engine& engine, InfoFields out) {
       used_bytes == 0 ? 1 : static_cast<double>(rss_bytes) / static_cast<double>(used_bytes));
   size_t client_bytes = 0;
   for (Client* client : engine.clients()) client_bytes += client->memory_bytes();
+  out.add("mem_not_counted_for_evict", 0);
   out.add("mem_clients_normal", client_bytes);
   out.add("mem_allocator", heap_allocator());
   out.add("lazyfree_pending_objects", disposer.pending_objects());
@@ -148,7 +144,13 @@ void stats_section(Engine& engine, InfoFields out) {
   out.add("keyspace_misses", keys.misses);
   out.add("pubsub_channels", engine.channels().listeners(Channels::Kind::kChannel).names().size());
   out.add("pubsub_patterns", engine.channels().listeners(Channels::Kind::kPattern).names().size());
+  out.add("pubsubshard_channels",
+          engine.channels().listeners(Channels::Kind::kShardChannel).names().size());
   out.add("latest_fork_usec", 0);
+  out.add("migrate_cached_sockets", 0);
+  out.add("tracking_total_keys", engine.tracking().keys().keys());
+  out.add("tracking_total_items", engine.tracking().keys().items());
+  out.add("tracking_total_prefixes", engine.tracking().prefixes());
   out.add("total_error_replies", stats.total_errors);
 }
 

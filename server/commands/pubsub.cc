@@ -1,5 +1,6 @@
 // SUBSCRIBE, PUBLISH and their kin.
 #include "server/commands/arguments.h"
+#include "server/commands/data.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
 #include "server/engine/glob.h"
@@ -12,24 +13,29 @@ void subscribe_command(Call& call) {
   call.engine.channels().subscribe(call.client, kind, call.args.subspan(1));
 }
 
+void ssubscribe_command(Call& call) {
+  if (call.nested)
+    return call.reply.error("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client");
+  subscribe_command<Channels::Kind::kShardChannel>(call);
+}
+
 template <Channels::Kind kind>
 void unsubscribe_command(Call& call) {
   call.engine.channels().unsubscribe(call.client, kind, call.args.subspan(1));
 }
 
 void publish_command(Call& call) {
-  // Proxies send every subscriber there, so a message published here would be lost.
-  if (!call.engine.config().slots.test(0)) {
-    return call.reply.error(
-        "ERR channels are on the server that owns slot 0, which is not this one");
-  }
-  const size_t deliveries = call.engine.channels().publish(call.args[1], call.args[2]);
-  call.reply.integer(static_cast<int64_t>(deliveries));
+  write_count(call, call.engine.channels().publish(call.args[1], call.args[2]));
 }
 
+void spublish_command(Call& call) {
+  write_count(call, call.engine.channels().publish_to_shard(call.args[1], call.args[2]));
+}
+
+template <Channels::Kind kind>
 void pubsub_channels(Call& call) {
   if (call.args.size() > 3) return fail_subcommand(call);
-  const ClientIndex& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  const ClientIndex& listeners = call.engine.channels().listeners(kind);
   std::vector<std::string_view> names;
   for (const auto& [name, members] : listeners.names()) {
     if (call.args.size() == 2 || glob_match(call.args[2], name)) names.push_back(name);
@@ -37,8 +43,9 @@ void pubsub_channels(Call& call) {
   call.reply.words(names);
 }
 
+template <Channels::Kind kind>
 void pubsub_numsub(Call& call) {
-  const ClientIndex& listeners = call.engine.channels().listeners(Channels::Kind::kChannel);
+  const ClientIndex& listeners = call.engine.channels().listeners(kind);
   call.reply.array(2 * (call.args.size() - 2));
   for (const std::string_view name : call.args.subspan(2)) {
     const ClientIndex::Members* members = listeners.members(name);
@@ -59,9 +66,14 @@ void add_pubsub_commands(Registry& registry) {
   registry.add("psubscribe", subscribe_command<Channels::Kind::kPattern>);
   registry.add("unsubscribe", unsubscribe_command<Channels::Kind::kChannel>);
   registry.add("punsubscribe", unsubscribe_command<Channels::Kind::kPattern>);
+  registry.add("ssubscribe", ssubscribe_command);
+  registry.add("sunsubscribe", unsubscribe_command<Channels::Kind::kShardChannel>);
   registry.add("publish", publish_command);
-  registry.add("pubsub|channels", pubsub_channels);
-  registry.add("pubsub|numsub", pubsub_numsub);
+  registry.add("spublish", spublish_command);
+  registry.add("pubsub|channels", pubsub_channels<Channels::Kind::kChannel>);
+  registry.add("pubsub|shardchannels", pubsub_channels<Channels::Kind::kShardChannel>);
+  registry.add("pubsub|numsub", pubsub_numsub<Channels::Kind::kChannel>);
+  registry.add("pubsub|shardnumsub", pubsub_numsub<Channels::Kind::kShardChannel>);
   registry.add("pubsub|numpat", pubsub_numpat);
 }
 

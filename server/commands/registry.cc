@@ -30,8 +30,10 @@ Registry make_registry() {
   }
   add_bitfield_commands(registry);
   add_bitmap_commands(registry);
+  add_client_tracking_commands(registry);
   add_config_commands(registry);
   add_connection_commands(registry);
+  add_control_commands(registry);
   add_dump_commands(registry);
   add_expiry_commands(registry);
   add_function_commands(registry);

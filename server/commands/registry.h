@@ -10,8 +10,10 @@ Registry make_registry();
 // Each family of commands has a file, which defines one of these.
 void add_bitfield_commands(Registry& registry);
 void add_bitmap_commands(Registry& registry);
+void add_client_tracking_commands(Registry& registry);
 void add_config_commands(Registry& registry);
 void add_connection_commands(Registry& registry);
+void add_control_commands(Registry& registry);
 void add_dump_commands(Registry& registry);
 void add_expiry_commands(Registry& registry);
 void add_function_commands(Registry& registry);

@@ -32,10 +32,8 @@ class EventSet {
   std::string letters() const;
 
   bool has(Event event) const { return (bits_ >> static_cast<int>(event) & 1) != 0; }
-  // Whether events of this class go to any channel.
-  bool sends(Event event) const {
-    return has(event) && (has(Event::kKeyspace) || has(Event::kKeyevent));
-  }
+  // Without one, nothing is sent.
+  bool has_channels() const { return has(Event::kKeyspace) || has(Event::kKeyevent); }
 
  private:
   uint32_t bits_ = 0;

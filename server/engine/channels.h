@@ -2,6 +2,7 @@
 // Those are pushes, so CLIENT REPLY OFF does not silence them.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "server/engine/client.h"
@@ -11,7 +12,7 @@ namespace stele::server {
 
 class Channels {
  public:
-  enum class Kind { kChannel, kPattern };
+  enum class Kind { kChannel, kPattern, kShardChannel };
 
   // These confirm each name to the client. With no names, unsubscribe() takes all of the kind.
   void subscribe(Client& client, Kind kind, resp::Args names);
@@ -19,19 +20,23 @@ class Channels {
   // Ends all of a client's subscriptions without a word.
   void forget(Client& client);
 
-  // Returns the number of deliveries.
-  size_t publish(std::string_view channel, std::string_view message);
+  // A client in the middle of a reply, and where its messages are to wait.
+  struct Held {
+    const Client* client;
+    resp::Output* output;
+  };
 
-  const ClientIndex& listeners(Kind kind) const {
-    return kind == Kind::kChannel ? channels_ : patterns_;
-  }
+  // These return the number of deliveries.
+  size_t publish(std::string_view channel, std::string_view message, Held held = {});
+  size_t publish_to_shard(std::string_view channel, std::string_view message);
+
+  const ClientIndex& listeners(Kind kind) const { return indexes_[static_cast<size_t>(kind)]; }
 
  private:
-  ClientIndex& index(Kind kind) { return kind == Kind::kChannel ? channels_ : patterns_; }
+  ClientIndex& index(Kind kind) { return indexes_[static_cast<size_t>(kind)]; }
   void drop(Client& client, Kind kind, std::optional<std::string_view> name);
 
-  ClientIndex channels_;
-  ClientIndex patterns_;
+  std::array<ClientIndex, 3> indexes_;  // by Kind
 };
 
 }  // namespace stele::server

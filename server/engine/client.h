@@ -45,13 +45,17 @@ class Client {
   }
   resp::Writer writer() { return {output(), identity.protocol}; }
   bool muted() const { return reply_mode == ReplyMode::kOff || reply_mode == ReplyMode::kSkip; }
-  bool subscribed() const { return channels + patterns > 0; }
+  bool subscribed() const { return channels + patterns + shard_channels > 0; }
   connection::Modes modes() const {
     return {.channels = channels,
             .patterns = patterns,
+            .shard_channels = shard_channels,
             .queued = transaction ? std::ssize(transaction->requests) : -1,
             .watching = watch != Watch::kNone,
-            .muted = reply_mode != ReplyMode::kOn};
+            .muted = reply_mode != ReplyMode::kOn,
+            .monitoring = monitoring,
+            .receiving = receiving,
+            .tracking = tracking};
   }
 
   connection::Identity identity;
@@ -64,6 +68,11 @@ class Client {
   // Set it on writing to, or closing, another client during an update. Nothing of that leaves the
   // server until the update has committed, though a long script lets the loop run before.
   bool awaits_commit = false;
+  // While it is set, the connection neither runs commands nor sends replies: the last command has
+  // restricted the proxies, and not all of them have obeyed.
+  bool awaits_proxies = false;
+  // A proxy has said that invalidations are redirected to the client that this stands for.
+  bool receiving = false;
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
   // argument is then empty. Never set inside MULTI.
   std::unique_ptr<Blob> staged_value;
@@ -73,6 +82,11 @@ class Client {
   Watch watch = Watch::kNone;
   int64_t channels = 0;
   int64_t patterns = 0;
+  int64_t shard_channels = 0;
+  connection::TrackingMode tracking;
+  bool reachable = false;  // by a REDIRECT
+  bool monitoring = false;
+  bool paused = false;
   bool awaits_script = false;
   bool killed = false;  // by CLIENT KILL, and not yet disconnected
   size_t position = 0;  // in Engine::clients()

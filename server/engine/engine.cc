@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <utility>
 
 #include "common/connection/handshake.h"
 
@@ -41,9 +42,23 @@ Evictor::Demand demand_of(const commands::Command& command) {
 
 // Under RESP2 a subscriber could not tell other commands' replies from messages.
 bool suits_subscriber(const commands::Command& command) {
-  return is_one_of(
-      command, {"ping", "subscribe", "unsubscribe", "psubscribe", "punsubscribe", "quit", "reset"});
+  return is_one_of(command, {"ping", "subscribe", "unsubscribe", "psubscribe", "punsubscribe",
+                             "ssubscribe", "sunsubscribe", "quit", "reset"});
 }
+
+// It must outlast the update, whose listeners ask who it was at the commit.
+class ActorScope {
+ public:
+  ActorScope(Client*& actor, Client* client)
+      : actor_(actor), before_(std::exchange(actor, client)) {}
+  ActorScope(const ActorScope&) = delete;
+  ActorScope& operator=(const ActorScope&) = delete;
+  ~ActorScope() { actor_ = before_; }
+
+ private:
+  Client*& actor_;
+  Client* before_;
+};
 
 }  // namespace
 
@@ -57,8 +72,9 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
       registry_(std::move(registry)),
       watches_(store),
       blocking_(store),
-      notifications_(config.notify_keyspace_events, channels_),
       gate_(config, host),
+      notifications_(store, config.notify_keyspace_events, channels_, actor_),
+      tracking_(store.journal(), config, gate_, actor_),
       scripts_(config.script_max_memory),
       owns_all_slots_(config.slots.all()),
       started_ns_(host.now_ns()) {
@@ -73,11 +89,14 @@ void Engine::connect(Client& client) {
   identity.created_ns = identity.active_ns = host_.now_ns();
   client.position = clients_.size();
   clients_.push_back(&client);
+  tracking_.set_reachable(client, true);
 }
 
 void Engine::disconnect(Client& client) {
   assert(clients_[client.position] == &client);
   reset_modes(client);
+  tracking_.set_reachable(client, false);
+  pause_.forget(client);
   gate_.forget(client);
   deferrals_.forget(client);
   clients_.back()->position = client.position;
@@ -98,6 +117,9 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
     client.close(Client::Close::kNow);
   } else if (const std::string error = refusal(client, request, args); !error.empty()) {
     refuse(client, request.command, error);
+  } else if (pause_.level() != Pause::Level::kNone && is_paused(client, *request.command, args)) {
+    pause_.hold(client);
+    return Execution::kDeferred;
   } else if (is_queued(client, *request.command)) {
     enqueue(client, *request.command, args);
   } else if (in_script()) {
@@ -108,11 +130,12 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
   } else {
     // As many blocks as its arguments can take up, so that freeing keeps pace with any load.
     if (store_.disposer().has_work()) store_.disposer().step(args.size());
+    const ActorScope scope(actor_, &client);
     const Update update(store_, unix_ms());
     run(client, *request.command, args, /*nested=*/false);
   }
   finish(client);
-  if (blocking_.has_ready_keys()) blocking_.serve_ready_keys(*this, unix_ms());
+  if (blocking_.has_ready_keys()) serve_ready_keys();
   return Execution::kDone;
 }
 
@@ -124,28 +147,69 @@ void Engine::reject(Client& client, std::string_view error) {
 void Engine::tick(int64_t now_ns) {
   while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
   if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
+  pause_.end_if_due(now_ns);
+  if (pause_.level() != Pause::Level::kNone && !pause_.awaits_proxies())
+    host_.tick_by(pause_.ends_ns());
+  store_.keep_expired(pause_.level() != Pause::Level::kNone);
   deferrals_.forget_absent(now_ns);
   stats_.sample(now_ns, store_.used_bytes());
 }
 
 bool Engine::has_work() const {
-  return evictor_.has_work() || store_.disposer().has_work() || deferrals_.has_work() ||
-         store_.exposure().has_work();
+  return (evictor_.has_work() && pause_.wanted() == Pause::Level::kNone) || tracking_.has_work() ||
+         store_.disposer().has_work() || deferrals_.has_work() || store_.exposure().has_work() ||
+         blocking_.has_ready_keys();
 }
 
 void Engine::step() {
   assert(!in_script());
   begin_batch();
-  if (evictor_.has_work()) evictor_.step(unix_ms());
+  if (evictor_.has_work() && pause_.wanted() == Pause::Level::kNone) evictor_.step(unix_ms());
+  tracking_.step();
   store_.disposer().step(kDisposalStepBlocks);
   if (deferrals_.has_work()) deferrals_.step(now_ns_);
   store_.exposure().step();
+  // A stream that expired or was evicted ends its groups' waits.
+  serve_ready_keys();
+}
+
+void Engine::serve_ready_keys() {
+  // Each retry names its client.
+  const ActorScope scope(actor_, actor_);
+  blocking_.serve_ready_keys(*this, unix_ms());
 }
 
 void Engine::count_gets(uint64_t calls) {
   static const uint16_t get = commands::find_command("get")->id;
   stats_.commands[get].calls += calls;
   stats_.total_commands += calls;
+}
+
+protocol::Restriction Engine::restriction() const {
+  const EventSet& events = config_.notify_keyspace_events;
+  const bool reports_misses = events.has(Event::kKeyMiss) && events.has_channels();
+  return {pause_.wanted(), pause_.wanted() == Pause::Level::kAll || reports_misses};
+}
+
+void Engine::on_proxies_obey() {
+  assert(!in_script());
+  pause_.on_proxies_obey(read_clock());
+  if (pause_.level() == Pause::Level::kNone) return;
+  store_.keep_expired(true);
+  host_.tick_by(pause_.ends_ns());
+}
+
+void Engine::run_unanswered(Client& client, const commands::Command& command, resp::Args args) {
+  assert(command.has(commands::kPubSub) || !command.keys.any());
+  // Confirmations of subscriptions go to the client's own output, whatever its reply mode.
+  resp::Output earlier;
+  earlier.splice(client.output());
+  Call call{*this,   store_, notifications_,   client,
+            command, args,   reply_to(client), /*nested=*/false};
+  registry_.find(command)(call);
+  attributed_errors_ = stats_.total_errors;
+  client.output().clear();
+  client.output().splice(earlier);
 }
 
 void Engine::reset_stats() {
@@ -193,7 +257,13 @@ void Engine::block(const Call& call, resp::Args keys, Type type, int64_t timeout
 
 void Engine::interrupt(Client& client, std::string_view error) {
   Reply reply = reply_to(client);
-  error.empty() ? reply.null_array() : reply.error(error);
+  if (!error.empty()) {
+    reply.error(error);
+  } else if (client.identity.last_command->name == "wait") {
+    reply.integer(0);
+  } else {
+    reply.null_array();
+  }
   note_failure(*client.identity.last_command);
   resume(client);
 }
@@ -203,10 +273,17 @@ void Engine::end_transaction(Client& client) {
   watches_.unwatch_all(client);
 }
 
+void Engine::on_config_changed(Client& caller) {
+  notifications_.configure(config_.notify_keyspace_events);
+  if (restriction().no_reads) pause_.await_proxies(caller);
+}
+
 void Engine::reset_modes(Client& client) {
   end_transaction(client);
   blocking_.release(client);
   channels_.forget(client);
+  tracking_.stop(client);
+  monitors_.forget(client);
 }
 
 // The checks come in Redis's order, so a request with two faults gets the same error.
@@ -222,7 +299,9 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
   if (client.transaction && command.has(commands::kNoMulti)) [[unlikely]] {
     return "ERR Command not allowed inside a transaction";
   }
-  if (!in_script()) {
+  if (pause_.level() != Pause::Level::kNone) [[unlikely]] {
+    room_ = Evictor::Room::kEnough;
+  } else if (!in_script()) {
     room_ = evictor_.make_room(demand_of(command), unix_ms());
     if (out_of_memory() && needs_memory(client, command)) [[unlikely]] {
       return std::string(kOutOfMemoryError);
@@ -234,6 +313,10 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
         "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
         "allowed in this context",
         command.name);
+  }
+  if (client.monitoring &&
+      command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate)) [[unlikely]] {
+    return "ERR Replica can't interact with the keyspace";
   }
   if (!owns_all_slots_) {
     if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
@@ -257,6 +340,21 @@ void Engine::refuse(Client& client, const commands::Command* command, std::strin
   }
   if (!client.muted()) client.writer().error(error);
   count_refusal(command, error);
+}
+
+bool Engine::is_paused(const Client& client, const commands::Command& command, resp::Args args) {
+  if (client.monitoring) return false;
+  if (pause_.level() == Pause::Level::kAll || may_write(command, args)) return true;
+  const auto writes = [this](const SavedRequest& queued) {
+    return may_write(queued.command(), queued.args());
+  };
+  return command.name == "exec" && client.transaction &&
+         std::ranges::any_of(client.transaction->requests, writes);
+}
+
+bool Engine::may_write(const commands::Command& command, resp::Args args) {
+  return command.has(commands::kWrite | commands::kMayReplicate) &&
+         (!command.routing.has(commands::kRunsScript) || scripts_.may_write(command, args));
 }
 
 bool Engine::must_wait(Client& client, const commands::Command& command, resp::Args args) {
@@ -285,7 +383,11 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   assert(store_.updating());
   const int64_t start_ns = now_ns_;
   Call call{*this, store_, notifications_, client, command, args, reply_to(client), nested};
-  registry_.find(command)(call);
+  if (monitors_.empty() && tracking_.clients() == 0) [[likely]] {
+    registry_.find(command)(call);
+  } else {
+    run_observed(call);
+  }
   if (command.routing.route == commands::Route::kRead) settle_keys(call);
   const int64_t duration_ns = read_clock() - start_ns;
 
@@ -302,6 +404,41 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
     slowlog_.add(client.identity, command, args, unix_ms() / 1000, duration_us);
     slowlog_.trim(config_.slowlog_max_len);
   }
+}
+
+void Engine::run_observed(Call& call) {
+  const commands::Command& command = call.command;
+  const bool is_script = command.routing.has(commands::kRunsScript);
+  const Client* busy = call.nested || is_script ? actor_ : nullptr;
+  const auto describe = [&] {
+    return monitors_.describe(call.client, command, call.args, host_.unix_us());
+  };
+  // A script is shown before its commands, and any other command after it has run. By then the
+  // store has taken a long value.
+  const bool described_early = is_script || call.client.staged_value != nullptr;
+  const std::string line = described_early ? describe() : "";
+  if (is_script) monitors_.send(line, busy);
+  if (is_script && call.client.tracking.remembers_keys())
+    script_keys_ = keys_of(command, call.args);
+  registry_.find(command)(call);
+  if (is_script) return script_keys_.clear();
+  monitors_.send(described_early ? line : describe(), busy);
+
+  // For a script's read, Redis 7.0 remembers the keys that the script declared, and no others.
+  Client& reader = in_script() && call.nested ? *gate_.caller() : call.client;
+  if (!command.has(commands::kReadOnly) || !reader.tracking.remembers_keys()) return;
+  for (const std::string_view key :
+       &reader == &call.client ? keys_of(command, call.args) : script_keys_) {
+    tracking_.remember(reader, key);
+  }
+}
+
+std::vector<std::string_view> Engine::keys_of(const commands::Command& command, resp::Args args) {
+  commands::find_keys(command, args, key_positions_);
+  std::vector<std::string_view> keys;
+  keys.reserve(key_positions_.size());
+  for (const size_t position : key_positions_) keys.push_back(args[position]);
+  return keys;
 }
 
 // A proxy may have had to pass the read on, and should not have to next time. What a script reads
@@ -329,6 +466,10 @@ Reply Engine::reply_to(Client& client) {
 void Engine::finish(Client& client) {
   client.staged_value.reset();
   if (!unsent_.empty()) unsent_.clear();
+  if (client.tracking.caching && !client.transaction) [[unlikely]] {
+    const commands::Command* last = client.identity.last_command;
+    client.tracking.caching = last != nullptr && last->name.starts_with("client|");
+  }
   if (client.reply_mode == Client::ReplyMode::kOn || client.blocked) return;
   if (client.reply_mode == Client::ReplyMode::kSkip) client.reply_mode = Client::ReplyMode::kOn;
   if (client.reply_mode == Client::ReplyMode::kSkipNext) {
@@ -345,6 +486,7 @@ void Engine::resume(Client& client) {
 
 // The call was counted when it blocked.
 void Engine::retry(Client& client, const commands::Command& command, resp::Args args) {
+  actor_ = &client;
   client.blocked = false;
   Call call{*this,   store_, notifications_,   client,
             command, args,   reply_to(client), /*nested=*/false};

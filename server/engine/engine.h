@@ -19,9 +19,12 @@
 #include "server/engine/client.h"
 #include "server/engine/deferrals.h"
 #include "server/engine/host.h"
+#include "server/engine/monitors.h"
+#include "server/engine/pause.h"
 #include "server/engine/script_gate.h"
 #include "server/engine/slowlog.h"
 #include "server/engine/statistics.h"
+#include "server/engine/tracking.h"
 #include "server/engine/watches.h"
 #include "server/scripting/scripts.h"
 #include "server/store/evictor.h"
@@ -35,8 +38,8 @@ inline constexpr std::string_view kOutOfMemoryError =
 
 class Engine final : private Blocking::Runner {
  public:
-  // kDeferred: nothing was done, because a script is running and is not yet BUSY, or for a reason
-  // in deferrals.h. The client is woken when it may try again.
+  // kDeferred: nothing was done, because a script is running and is not yet BUSY, for a pause, or
+  // for a reason in deferrals.h. The client is woken when it may try again.
   enum class Execution { kDone, kDeferred };
 
   // The first three must outlive it. CONFIG SET changes `config`.
@@ -65,6 +68,13 @@ class Engine final : private Blocking::Runner {
   void step();
   // Counts GETs that a session's first reads ran outside execute().
   void count_gets(uint64_t calls);
+
+  // What proxies must be told now. While pause().awaits_proxies(), on_proxies_obey() is due as soon
+  // as they have obeyed it.
+  protocol::Restriction restriction() const;
+  void on_proxies_obey();
+  // Runs a command that uses no key, with no reply and uncounted, at any time.
+  void run_unanswered(Client& client, const commands::Command& command, resp::Args args);
 
   Config& config() { return config_; }
   Store& store() { return store_; }
@@ -99,7 +109,9 @@ class Engine final : private Blocking::Runner {
   // Ends a client's wait with an error or, if that is empty, as a timeout does.
   void interrupt(Client& client, std::string_view error);
   void end_transaction(Client& client);
-  // Drops the client's transaction, watches, wait and subscriptions.
+  // After CONFIG SET.
+  void on_config_changed(Client& caller);
+  // Drops the client's transaction, watches, wait, subscriptions, tracking and monitoring.
   void reset_modes(Client& client);
 
   // As of the end of the last command, or of the last read_clock().
@@ -117,6 +129,9 @@ class Engine final : private Blocking::Runner {
   Watches& watches() { return watches_; }
   Blocking& blocking() { return blocking_; }
   Channels& channels() { return channels_; }
+  Tracking& tracking() { return tracking_; }
+  Monitors& monitors() { return monitors_; }
+  Pause& pause() { return pause_; }
   ScriptGate& gate() { return gate_; }
   Scripts& scripts() { return scripts_; }
 
@@ -124,13 +139,19 @@ class Engine final : private Blocking::Runner {
   // The error for a request that may not run; otherwise empty. It may evict, to make room.
   std::string refusal(Client& client, commands::Resolution request, resp::Args args);
   void refuse(Client& client, const commands::Command* command, std::string_view error);
+  bool is_paused(const Client& client, const commands::Command& command, resp::Args args);
+  bool may_write(const commands::Command& command, resp::Args args);
   bool must_wait(Client& client, const commands::Command& command, resp::Args args);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
   void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
+  // While any client monitors or tracks.
+  void run_observed(Call& call);
+  std::vector<std::string_view> keys_of(const commands::Command& command, resp::Args args);
   void settle_keys(const Call& call);
   void note_failure(const commands::Command& command);
   Reply reply_to(Client& client);
   void finish(Client& client);
+  void serve_ready_keys();
   void resume(Client& client);
 
   void retry(Client& client, const commands::Command& command, resp::Args args) override;
@@ -147,8 +168,12 @@ class Engine final : private Blocking::Runner {
   Watches watches_;
   Blocking blocking_;
   Channels channels_;
-  Notifications notifications_;
   ScriptGate gate_;
+  Client* actor_ = nullptr;  // the client whose update is open
+  Notifications notifications_;
+  Tracking tracking_;
+  Monitors monitors_;
+  Pause pause_;
   Scripts scripts_;
 
   const bool owns_all_slots_;
@@ -163,6 +188,7 @@ class Engine final : private Blocking::Runner {
   std::vector<Client*> clients_;
   resp::Output unsent_;  // replies under CLIENT REPLY OFF or SKIP
   std::vector<size_t> key_positions_;
+  std::vector<std::string_view> script_keys_;  // of a running script whose caller tracks keys
 };
 
 }  // namespace stele::server

@@ -16,6 +16,8 @@ class Host {
   virtual void serve_others() = 0;
   // Asks for Engine::tick() no later than this.
   virtual void tick_by(int64_t at_ns) = 0;
+  // Ends the process once the running command has returned.
+  virtual void shut_down() = 0;
   // The fields of INFO's Stele section.
   virtual std::string stele_info() = 0;
 

@@ -1,5 +1,5 @@
-// Keyspace notifications. Commands name their own events; expiry and eviction are heard from the
-// journal.
+// Keyspace notifications. Commands name their own events; the rest are heard from the store, to
+// which it listens only while any are on.
 #pragma once
 
 #include "server/config/events.h"
@@ -8,11 +8,13 @@
 
 namespace stele::server {
 
-class Notifications {
+class Notifications final : Journal::Listener, Store::Observer {
  public:
-  // Both must outlive it.
-  Notifications(const EventSet& events, Channels& channels)
-      : events_(events), channels_(channels) {}
+  // `actor` is the client whose command is running, or null. All but `events` must outlive it.
+  Notifications(Store& store, EventSet events, Channels& channels, Client* const& actor);
+  ~Notifications() { store_.set_observer(nullptr); }
+
+  void configure(EventSet events);
 
   bool wanted(Event kind) const { return events_.has(kind); }
   void send(Event kind, std::string_view event, Key key) {
@@ -22,10 +24,20 @@ class Notifications {
   }
 
  private:
+  void on_effect(const Effect& effect) override;
+  void on_commit() override;
+  void on_created(Key key) override { send(Event::kNew, "new", key); }
+  void on_missed(Key key) override { send(Event::kKeyMiss, "keymiss", key); }
+
   void publish(std::string_view event, Key key);
 
-  const EventSet& events_;
+  Store& store_;
   Channels& channels_;
+  Client* const& actor_;
+  EventSet events_;
+  // What the actor is sent waits here until its reply is whole.
+  resp::Output held_;
+  Client* held_for_ = nullptr;
 };
 
 }  // namespace stele::server

@@ -4,27 +4,19 @@
 
 #include <algorithm>
 
+#include "common/connection/handshake.h"
+
 namespace stele::server {
 namespace {
 
 constexpr size_t kMaxLoggedArgs = 32;
 constexpr size_t kMaxLoggedArgBytes = 128;
 
-// Goes by the words before it, so that a malformed request hides its password too.
-bool is_secret_argument(const commands::Command& command, resp::Args args, size_t position) {
-  const auto follows = [&](size_t distance, std::string_view word) {
-    return position >= distance && resp::is_word(args[position - distance], word);
-  };
-  if (command.name == "auth") return position > 0;
-  if (command.name == "hello") return follows(1, "auth") || follows(2, "auth");
-  return command.name == "config|set" && (follows(1, "requirepass") || follows(1, "masterauth"));
-}
-
 std::string logged_argument(const commands::Command& command, resp::Args args, size_t position) {
   if (position + 1 == kMaxLoggedArgs && args.size() > kMaxLoggedArgs) {
     return fmt::format("... ({} more arguments)", args.size() - position);
   }
-  if (is_secret_argument(command, args, position)) return "(redacted)";
+  if (connection::is_secret(command, args, position)) return "(redacted)";
   const std::string_view arg = args[position];
   if (arg.size() <= kMaxLoggedArgBytes) return std::string(arg);
   return fmt::format("{}... ({} more bytes)", arg.substr(0, kMaxLoggedArgBytes),

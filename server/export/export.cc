@@ -35,7 +35,11 @@ protocol::Renewal Export::renew(Sessions::Session& session) {
       std::exchange(evicted_keys_, evicted) < evicted) {
     evicting_until_ns_ = now_ns + kEvictingLatelyNs;
   }
-  return {.granted_us = sessions_.renew(session, now_ns) / kMicrosecond,
+  // A session that may not read is kept alive all the same, so that it keeps its descriptors.
+  const int64_t granted_ns = sessions_.renew(session, now_ns);
+  const bool may_read = !restrictions_.current().no_reads;
+  if (may_read) session.reads_until_ns = session.lapses_ns;
+  return {.granted_us = may_read ? granted_ns / kMicrosecond : 0,
           .unix_us = loop_.unix_us(),
           .evicting = now_ns < evicting_until_ns_};
 }

@@ -10,6 +10,7 @@
 #include "server/config/config.h"
 #include "server/export/exporters.h"
 #include "server/export/followers.h"
+#include "server/export/restrictions.h"
 #include "server/export/sessions.h"
 #include "server/store/store.h"
 
@@ -35,6 +36,7 @@ class Export {
 
   Exporters& exporters() { return exporters_; }
   Sessions& sessions() { return sessions_; }
+  Restrictions& restrictions() { return restrictions_; }
   Followers& followers() { return followers_; }
 
  private:
@@ -43,6 +45,7 @@ class Export {
   Store& store_;
   Exporters exporters_;
   Sessions sessions_;
+  Restrictions restrictions_{sessions_, lease_ns()};
   Followers followers_;
   std::unique_ptr<net::Timer> lapse_timer_;
   int64_t next_lapse_ns_ = 0;  // zero: the timer is not set

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "common/base/log.h"
-#include "common/connection/client_state.h"
 #include "common/connection/handshake.h"
 #include "common/protocol/databases.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/safeguards.h"
+#include "server/export/forwarding_commands.h"
 
 namespace stele::server {
 namespace {
@@ -20,6 +20,16 @@ constexpr std::string_view kNoSession = "ERR this connection has no session";
 
 }  // namespace
 
+ProxyCommands::ProxyCommands(Engine& engine, Export& exported, Client& client)
+    : engine_(engine), store_(engine.store()), export_(exported), client_(client) {
+  engine_.tracking().set_reachable(client_, false);
+}
+
+ProxyCommands::~ProxyCommands() {
+  detach();
+  export_.restrictions().leave(*this);
+}
+
 Engine::Execution ProxyCommands::execute(resp::Args args) {
   struct Subcommand {
     std::string_view name;
@@ -28,24 +38,23 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
   };
   static constexpr Subcommand kSubcommands[] = {
       {"fetch", 2, &ProxyCommands::fetch},   {"describe", 1, &ProxyCommands::describe},
-      {"sync", 0, &ProxyCommands::sync},     {"adopt", 5, &ProxyCommands::adopt},
       {"renew", 1, &ProxyCommands::renew},   {"ack", 1, &ProxyCommands::acknowledge},
       {"ping", 0, &ProxyCommands::ping},     {"hello", 0, &ProxyCommands::hello},
-      {"attach", 3, &ProxyCommands::attach}, {"share", 2, &ProxyCommands::share},
-      {"refuse", 1, &ProxyCommands::refuse}, {"follow", 2, &ProxyCommands::follow},
+      {"attach", 3, &ProxyCommands::attach}, {"heed", 0, &ProxyCommands::heed},
+      {"obey", 1, &ProxyCommands::obey},     {"follow", 2, &ProxyCommands::follow},
       {"probe", 1, &ProxyCommands::probe},   {"index", 1, &ProxyCommands::index},
   };
   if (!client_.identity.authenticated) {
     client_.writer().error(connection::kNoAuthError);
     return Engine::Execution::kDone;
   }
+  if (const auto execution = ForwardingCommands(engine_, client_).execute(args)) return *execution;
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() >= 2 + subcommand.min_args && resp::is_word(args[1], subcommand.name)) {
       (this->*subcommand.run)(args.subspan(2));
       return Engine::Execution::kDone;
     }
   }
-  if (args.size() >= 3 && resp::is_word(args[1], "cache")) return cache(args.subspan(2));
   client_.writer().error("ERR unknown subcommand or wrong number of arguments for 'stele' command");
   return Engine::Execution::kDone;
 }
@@ -195,58 +204,15 @@ void ProxyCommands::probe(resp::Args args) {
   protocol::write_probe_reply(client_.output(), reply);
 }
 
-// As EVAL would leave it: among the first to make room.
-Engine::Execution ProxyCommands::cache(resp::Args args) {
-  if (engine_.in_script() && !engine_.gate().admits(client_)) return Engine::Execution::kDeferred;
-  // The interpreter is busy, and so is this server to whoever asks for the script.
-  const bool cached =
-      !engine_.in_script() && engine_.scripts().load(args[0], /*wanted=*/false).script != nullptr;
-  client_.writer().boolean(cached);
-  return Engine::Execution::kDone;
+void ProxyCommands::heed(resp::Args /*args*/) { export_.restrictions().join(*this); }
+
+void ProxyCommands::obey(resp::Args args) {
+  Restrictions& restrictions = export_.restrictions();
+  if (!restrictions.obey(*this, resp::parse_integer(args[0]).value_or(0))) return;
+  if (session_ != nullptr && restrictions.current().no_reads) session_->reads_until_ns = 0;
 }
 
 void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }
-
-void ProxyCommands::share(resp::Args args) {
-  if (!select(args[0], args[1])) return;
-  client_.multiplexed = true;
-  client_.writer().ok();
-}
-
-void ProxyCommands::adopt(resp::Args args) {
-  if (!select(args[1], args[2])) return;
-  // These two are printed by CLIENT LIST.
-  const auto printable = [](std::string_view text) {
-    std::string copy(text);
-    std::erase_if(copy, [](char c) { return c < '!' || c > '~'; });
-    return copy;
-  };
-  client_.identity.id = resp::parse_integer(args[0]).value_or(0);
-  client_.identity.name = printable(args[3]);
-  client_.identity.address = printable(args[4]);
-}
-
-void ProxyCommands::sync(resp::Args /*args*/) {
-  const connection::Identity& identity = client_.identity;
-  connection::write_client_state(client_.output(),
-                                 {identity.db, identity.protocol, identity.name, client_.modes()});
-}
-
-void ProxyCommands::refuse(resp::Args args) { engine_.reject(client_, args[0]); }
-
-bool ProxyCommands::select(std::string_view db, std::string_view protocol) {
-  const auto new_db = protocol::to_database(resp::parse_integer(db));
-  const auto new_protocol = connection::to_protocol(resp::parse_integer(protocol));
-  if (!new_db || !new_protocol) {
-    // Commands are pipelined behind this one, and must not run in the wrong database.
-    client_.writer().error("ERR syntax error");
-    client_.close(Client::Close::kAfterReplies);
-    return false;
-  }
-  client_.identity.db = *new_db;
-  client_.identity.protocol = *new_protocol;
-  return true;
-}
 
 void ProxyCommands::detach() {
   if (session_ != nullptr) Sessions::detach(*std::exchange(session_, nullptr));
@@ -256,6 +222,11 @@ void ProxyCommands::detach() {
 
 void ProxyCommands::announce(std::span<const protocol::Retirement> retirements) {
   protocol::write_retirements(client_.output(), retirements);
+  client_.wake();
+}
+
+void ProxyCommands::announce(const protocol::RestrictionNotice& notice) {
+  protocol::write_restriction(client_.output(), notice);
   client_.wake();
 }
 

@@ -12,13 +12,12 @@
 
 namespace stele::server {
 
-class ProxyCommands final : Sessions::Link, Followers::Link {
+class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link {
  public:
-  ProxyCommands(Engine& engine, Export& exported, Client& client)
-      : engine_(engine), store_(engine.store()), export_(exported), client_(client) {}
+  ProxyCommands(Engine& engine, Export& exported, Client& client);
   ProxyCommands(const ProxyCommands&) = delete;
   ProxyCommands& operator=(const ProxyCommands&) = delete;
-  ~ProxyCommands() { detach(); }
+  ~ProxyCommands();
 
   Engine::Execution execute(resp::Args args);
 
@@ -32,20 +31,16 @@ class ProxyCommands final : Sessions::Link, Followers::Link {
   void describe(resp::Args args);
   void follow(resp::Args args);
   void probe(resp::Args args);
-  Engine::Execution cache(resp::Args args);
+  void heed(resp::Args args);
+  void obey(resp::Args args);
   void ping(resp::Args args);
-  void share(resp::Args args);
-  void adopt(resp::Args args);
-  void sync(resp::Args args);
-  void refuse(resp::Args args);
 
   // Writes the answer only if it is kString.
   protocol::Fetched::Kind fetch_key(int db, std::string_view key, size_t& budget_bytes);
-  // Closes the connection if they make no sense, and returns whether they did.
-  bool select(std::string_view db, std::string_view protocol);
   void detach();
 
   void announce(std::span<const protocol::Retirement> retirements) override;
+  void announce(const protocol::RestrictionNotice& notice) override;
   void ended() override;
   void push(Key key, const protocol::Grant& grant) override;
 

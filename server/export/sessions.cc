@@ -69,6 +69,11 @@ std::optional<int64_t> Sessions::advance(int64_t now_ns) {
   return next_ns;
 }
 
+bool Sessions::any_may_read(int64_t now_ns) const {
+  return std::ranges::any_of(
+      sessions_, [now_ns](const Session& session) { return now_ns < session.reads_until_ns; });
+}
+
 bool Sessions::batch_is_full() const {
   const size_t slabs = arena_.retired().size();
   return slabs > 0 && (sessions_.empty() || arena_.few_free_slabs() ||

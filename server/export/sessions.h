@@ -37,6 +37,8 @@ class Sessions {
     bool leased = false;
     int64_t lapses_ns = 0;
     uint64_t acknowledged = 0;
+    // Earlier than the lapse if the proxy has given up its lease, or was not told of the last.
+    int64_t reads_until_ns = 0;
   };
 
   Sessions(Arena& arena, int64_t lease_ns) : arena_(arena), lease_ns_(lease_ns) {}
@@ -55,6 +57,7 @@ class Sessions {
   std::optional<int64_t> advance(int64_t now_ns);
 
   size_t size() const { return sessions_.size(); }
+  bool any_may_read(int64_t now_ns) const;
 
  private:
   struct Waiting {

@@ -46,7 +46,7 @@ void Store::touch(std::span<const Key> keys) {
     }
     for (size_t i = 0; i < count; ++i) databases_[keys[i].db]->index.prefetch_entry(hashes[i]);
     for (size_t i = 0; i < count; ++i) {
-      if (Entry* entry = unexpired(keys[i], hashes[i])) access_.touch(*entry, now_ms_);
+      if (Entry* entry = slot(keys[i], hashes[i])) access_.touch(*entry, now_ms_);
     }
     keys = keys.subspan(count);
   }
@@ -103,7 +103,7 @@ void Store::rename(Key from, Key to) {
   const int64_t expires_at_ms = source.expires_at_ms();
   unlink(from.db, source);
   record_removal(from, Effect::Kind::kDeleted);
-  put(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
+  put_as_new(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
 }
 
 void Store::copy(Key from, Key to) {
@@ -121,7 +121,7 @@ void Store::copy(Key from, Key to) {
   } else {
     made = records_.copy(source, to.name, Claim::kWrite);
   }
-  put(to, made, source.expires_at_ms());
+  put_as_new(to, made, source.expires_at_ms());
 }
 
 void Store::flush(int db) {
@@ -152,6 +152,7 @@ uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) 
   cursor = databases_[db]->index.scan(cursor, [&](Entry& entry) {
     expired(entry) ? overdue.push_back(&entry) : found.push_back(&entry);
   });
+  if (keeps_expired_) return cursor;
   for (Entry* entry : overdue) expire(db, *entry);
   return cursor;
 }
@@ -234,10 +235,15 @@ Entry* Store::unexpired(Key key, uint64_t hash) {
 }
 
 Entry* Store::locate(Key key, Lookup lookup) {
-  Entry* entry = unexpired(key, hash_bytes(key.name));
-  if (lookup == Lookup::kRead || lookup == Lookup::kInspect) {
-    ++(entry != nullptr ? stats_.hits : stats_.misses);
+  assert(updating());
+  const bool counted = lookup == Lookup::kRead || lookup == Lookup::kInspect;
+  Entry* entry = slot(key, hash_bytes(key.name));
+  if (entry != nullptr && expired(*entry)) [[unlikely]] {
+    if (!keeps_expired_ || lookup == Lookup::kPeek) expire(key.db, *entry);
+    entry = nullptr;
   }
+  if (counted) ++(entry != nullptr ? stats_.hits : stats_.misses);
+  if (counted && entry == nullptr && observer_ != nullptr) observer_->on_missed(key);
   if (entry != nullptr && (lookup == Lookup::kRead || lookup == Lookup::kWrite)) {
     access_.touch(*entry, now_ms_);
   }
@@ -256,6 +262,7 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
     index_bytes_ -= database.index.memory_bytes();
     database.index.insert(hash, entry);
     index_bytes_ += database.index.memory_bytes();
+    if (observer_ != nullptr) observer_->on_created({db, entry->key()});
   } else {
     entry->set_access(old->access());
     access_.touch(*entry, now_ms_);
@@ -271,6 +278,13 @@ void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   install(key.db, hash, unexpired(key, hash), entry, expires_at_ms);
   record_write(key.db, *entry);
+}
+
+// Redis counts the target of a rename or a copy as new, whatever it replaces.
+void Store::put_as_new(Key key, Entry* entry, int64_t expires_at_ms) {
+  if (observer_ != nullptr && unexpired(key, hash_bytes(key.name)) != nullptr)
+    observer_->on_created(key);
+  put(key, entry, expires_at_ms);
 }
 
 // Swaps in another form of the same value, which is no change to anyone watching.

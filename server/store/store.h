@@ -51,6 +51,16 @@ class Store {
  public:
   using Database = server::Database;
 
+  // Hears of what keyspace notifications report and the journal does not. It may not use the store.
+  class Observer {
+   public:
+    virtual void on_created(Key key) = 0;
+    virtual void on_missed(Key key) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
   // What used_bytes() starts at.
   static constexpr size_t kEmptyBytes =
       protocol::kDatabases * (sizeof(Database) + KeyIndex::kEmptyBytes);
@@ -62,6 +72,10 @@ class Store {
   ~Store();
 
   Journal& journal() { return journal_; }
+  // It may be null.
+  void set_observer(Observer* observer) { observer_ = observer; }
+  // While it is set, reads pass over an expired key and leave it there.
+  void keep_expired(bool keep) { keeps_expired_ = keep; }
   bool updating() const { return journal_.open(); }
   // The time of the update.
   int64_t now_ms() const { return now_ms_; }
@@ -160,6 +174,7 @@ class Store {
   // Null only in the simulator.
   Database* database_of(const Entry& entry) const;
   void remove(int db, Entry& entry, Effect::Kind why);
+  void put_as_new(Key key, Entry* entry, int64_t expires_at_ms);
   void record_write(int db, const Entry& entry);
   void record_removal(Key key, Effect::Kind why);
   Entry& open(Key key, Type type, Unpack unpack);
@@ -176,6 +191,8 @@ class Store {
   Exposure exposure_{databases_, records_};
   size_t index_bytes_ = kEmptyBytes;
   Journal journal_;
+  Observer* observer_ = nullptr;
+  bool keeps_expired_ = false;
   int64_t now_ms_;
   StoreStats stats_;
 };

@@ -2,9 +2,9 @@
 
     STELE_BUILD_DIR=build /usr/bin/python3 -m pytest tests/e2e -n 4 [--fabrics local,tcp]
 
-`lab` starts processes that are the test's own. `stele`, `fabric_stele`, `endpoint` and `redis` are
-shared between tests and emptied before each: use them unless the test stops a process or needs
-flags, and put back any setting that it changes.
+`lab` starts processes that are the test's own. The other fixtures are shared between tests and
+emptied before each: use them unless the test stops a process or needs flags, and put back any
+setting that it changes.
 """
 
 import resource
@@ -16,7 +16,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import FABRICS, LOCAL, Fabric, Lab, Node, Stack, pace  # noqa: E402
+from harness import FABRICS, LOCAL, Fabric, Lab, Node, Stack, TwoShards, pace  # noqa: E402
 from harness.fabrics import DEFAULT_FABRICS  # noqa: E402
 from harness.rings import RingTally  # noqa: E402
 from harness.shared import FAILED, LABS, Shared  # noqa: E402
@@ -91,6 +91,22 @@ def stele(shared: Shared, request: pytest.FixtureRequest) -> Stack:
 def fabric_stele(shared: Shared, request: pytest.FixtureRequest, fabric: Fabric) -> Stack:
     """A shared server and proxy, on each fabric in turn."""
     return shared.stack(request, fabric)
+
+
+@pytest.fixture
+def two_shards(shared: Shared, request: pytest.FixtureRequest) -> TwoShards:
+    shards = shared.borrow(request, "two-shards", lambda owner: owner.two_shards(lease_ms=600))
+    assert shards.proxy.ask("FLUSHALL") == "OK"
+    return shards
+
+
+@pytest.fixture(params=["proxy", "server", "shards"])
+def any_endpoint(request: pytest.FixtureRequest) -> Node:
+    """As `endpoint`, and then the proxy of `two_shards`."""
+    name = "two_shards" if request.param == "shards" else "stele"
+    node: Node = getattr(request.getfixturevalue(name),
+                         "server" if request.param == "server" else "proxy")
+    return node
 
 
 @pytest.fixture(params=["proxy", "server"])

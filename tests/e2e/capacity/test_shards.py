@@ -153,8 +153,7 @@ def test_a_transaction_runs_on_one_shard_or_not_at_all(shards: Shards) -> None:
         assert other("SET", first, 2) == "OK"
         assert client.batch(["MULTI", f"DEL {second}", "EXEC"])[-1] is None
     for commands in [["MULTI", f"DEL {B}", f"DEL {C}"], ["MULTI", f"DEL {B} {C}"],
-                     [f"WATCH {B}", "MULTI", f"DEL {C}"], ["MULTI", "FLUSHALL"],
-                     ["MULTI", f"DEL {B}", "PUBLISH news n"]]:
+                     [f"WATCH {B}", "MULTI", f"DEL {C}"], ["MULTI", "FLUSHALL"]]:
         replies = client.batch([*commands, "EXEC"])
         assert CROSSSLOT in replies and isinstance(replies[-1], Error), commands
         assert client("EXISTS", B, C) == 2

@@ -127,7 +127,7 @@ def test_maxclients_bounds_the_applications_connections_only(lab: Lab) -> None:
 
 def test_refusals_are_counted_and_each_name_is_logged_once(proxy: Proxy) -> None:
     for client in (proxy.connect(), proxy.connect()):
-        replies = client.batch(["XADD s * hunter2 1", "GET", "SELECT 99", "NO\x1bPE"])
+        replies = client.batch(["MIGRATE s * hunter2 1", "GET", "SELECT 99", "NO\x1bPE"])
         assert all(isinstance(reply, Error) for reply in replies)
         assert client.batch([f"LPUSH {LOW} 1"])[0] > 0 and "WRONGTYPE" in str(client("GET", LOW))
     info = proxy.info("everything")
@@ -136,5 +136,5 @@ def test_refusals_are_counted_and_each_name_is_logged_once(proxy: Proxy) -> None
     assert info["cmdstat_get"].endswith("rejected_calls=2,failed_calls=2")
     assert info["cmdstat_select"].endswith("rejected_calls=0,failed_calls=2")
     log = proxy.log()
-    assert [log.count(f"refused '{name}'") for name in ("xadd", "get", "no...")] == [1, 1, 1]
+    assert [log.count(f"refused '{name}'") for name in ("migrate", "get", "no...")] == [1, 1, 1]
     assert "hunter2" not in log

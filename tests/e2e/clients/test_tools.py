@@ -15,7 +15,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from harness import Lab, Node, Stack, count, eventually
+from harness import Lab, Node, Stack, TwoShards, count, eventually
+from harness.cache import newer_tool
 
 
 def cli(lab: Lab, node: Node, *arguments: str, stdin: str = "") -> str:
@@ -60,15 +61,24 @@ def cli_on_a_terminal(node: Node, *arguments: str) -> Iterator[Terminal]:
         os.close(slave)
 
 
-def test_redis_benchmark_runs_all_its_tests(lab: Lab, stele: Stack) -> None:
-    done = lab.run("redis-benchmark", "-h", stele.proxy.ip, "-p", stele.proxy.port, "-q",
-                   "-n", count(600))
-    # From Redis 7.2 its last test is of streams, which Stele leaves out.
-    no_streams = "Error from server: ERR unknown command 'XADD': Stele does not support it\n"
-    assert (done.returncode, done.stderr) in [(0, ""), (1, no_streams)]
+@pytest.mark.parametrize("newer", ["", "redis-benchmark", "valkey-benchmark"])
+def test_the_benchmark_runs_all_its_tests(lab: Lab, stele: Stack, newer: str) -> None:
+    done = lab.run(newer_tool(newer) if newer else "redis-benchmark", "-h", stele.proxy.ip, "-p",
+                   stele.proxy.port, "-q", "-n", count(600))
+    assert (done.returncode, done.stderr) == (0, "")
     finished = re.findall(r"([A-Z_0-9]+)[^:\n]*: \S+ requests per second", done.stdout)
     assert {"PING_INLINE", "GET", "SPOP", "ZPOPMIN", "LRANGE_600", "MSET"} <= set(finished)
+    assert "XADD" in finished or not newer
     assert not re.search("warning|error", done.stdout, re.IGNORECASE)
+
+
+@pytest.mark.parametrize("mode", ["--bigkeys", "--memkeys"])
+def test_valkey_cli_finds_the_largest_keys(lab: Lab, two_shards: TwoShards, mode: str) -> None:
+    proxy = two_shards.proxy
+    proxy.connect().batch(["SET text{a} value", "RPUSH list{b} 1 2", "XADD stream{a} * f v"])
+    done = lab.run(newer_tool("valkey-cli"), "-h", proxy.ip, "-p", proxy.port, mode)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(re.findall(r"Biggest +(\w+) found '", done.stdout)) == ["list", "stream", "string"]
 
 
 def test_redis_cli_interactively(stele: Stack) -> None:

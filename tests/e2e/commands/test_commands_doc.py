@@ -34,7 +34,8 @@ def test_every_supported_command_has_a_handler(endpoint: Node) -> None:
     for name, (_, arity, *_) in table_of(endpoint).items():
         words = name.split("|")
         with endpoint.connect() as client:
-            reply = client.raw(*words, *["x"] * (abs(arity) - len(words)))
+            # SHUTDOWN needs a wrong argument to do nothing.
+            reply = client.raw(*words, *["x"] * max(abs(arity) - len(words), name == "shutdown"))
         assert b"does not support" not in reply, name
 
 

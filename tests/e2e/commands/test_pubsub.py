@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Error, Lab, Node, Push, Stack, eventually, pipeline
+from harness import Node, Push, Stack, TwoShards, eventually, pipeline
 from like_redis import assert_like_redis
 
 # Each ends with no subscription, so that the next cannot meet one that is still being closed.
@@ -15,6 +15,9 @@ SESSIONS = [
     "MULTI; SUBSCRIBE a; EXEC; PING; UNSUBSCRIBE",
     "SUBSCRIBE ''; PUBLISH '' ''; UNSUBSCRIBE ''",
     "CLIENT REPLY OFF; SUBSCRIBE a; PING; UNSUBSCRIBE; CLIENT REPLY ON",
+    "SSUBSCRIBE a b; SUBSCRIBE a; SPUBLISH a x; PUBLISH b x; UNSUBSCRIBE; GET k; SUNSUBSCRIBE b c;"
+    "PUBSUB SHARDCHANNELS; PUBSUB SHARDNUMSUB a b; SUNSUBSCRIBE; SUNSUBSCRIBE; SPUBLISH a x",
+    "MULTI; SSUBSCRIBE a; SPUBLISH a x; EXEC; PUBSUB SHARDCHANNELS a b",
     "PUBSUB CHANNELS; PUBSUB NUMSUB; PUBSUB NUMSUB a; PUBSUB NUMPAT; PUBSUB CHANNELS a b; PUBSUB x",
 ]
 
@@ -22,6 +25,12 @@ SESSIONS = [
 @pytest.mark.parametrize("protocol", [2, 3])
 def test_subscriptions_reply_as_in_redis(endpoint: Node, redis: Node, protocol: int) -> None:
     assert_like_redis(endpoint, redis, SESSIONS, protocol)
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_subscriptions_reply_as_in_redis_on_shards(two_shards: TwoShards, redis: Node,
+                                                   protocol: int) -> None:
+    assert_like_redis(two_shards.proxy, redis, SESSIONS, protocol)
 
 
 def test_messages_reach_every_listener_in_order(stele: Stack, endpoint: Node) -> None:
@@ -61,12 +70,6 @@ def test_a_listener_that_does_not_read_is_closed(endpoint: Node) -> None:
     message = b"x" * (4 << 20)
     assert any(publisher("PUBLISH", "flood", message) == 0 for _ in range(100))
     assert len(deaf.read_to_end()) < 100 * len(message)
-
-
-def test_only_the_owner_of_slot_zero_publishes(lab: Lab) -> None:
-    client = lab.server("--slots", "1-16383", lease_ms=50).connect()
-    assert client("PUBLISH", "a", "x") == Error(
-        "ERR channels are on the server that owns slot 0, which is not this one")
 
 
 @pytest.mark.parametrize("in_transaction", [False, True])

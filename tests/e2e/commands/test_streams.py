@@ -88,7 +88,6 @@ def test_an_expired_stream_ends_its_groups_wait(stele: Stack, server: Node) -> N
     assert server.ask("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM") == "OK"
     reader = block(server, stele.proxy, GROUP_READ)
     assert server.ask("PEXPIRE", "s", 1) == 1
-    eventually(lambda: server.ask("DBSIZE") == 0, "the key has expired")
     assert reader.read() == GONE
 
 

@@ -1,7 +1,7 @@
 """What the end-to-end tests are written with. The fixtures that hand it out are in conftest.py."""
 
 from .fabrics import FABRICS, LOCAL, NONE, Fabric
-from .lab import BUILD_DIR, PRELOAD_LIBRARY, SOURCE_DIR, Lab, Stack, program
+from .lab import BUILD_DIR, PRELOAD_LIBRARY, SOURCE_DIR, Lab, Stack, TwoShards, program
 from .network import Host
 from .nodes import Node, Proxy, Server
 from .pace import count, eventually, seconds
@@ -13,6 +13,7 @@ from .workload import KIB, LARGE, MIB, meanwhile, number_in, numbered, same, val
 __all__ = [
     "BUILD_DIR", "FABRICS", "KIB", "LARGE", "LOCAL", "MIB", "NONE", "PRELOAD_LIBRARY",
     "SOURCE_DIR", "Client", "Closed", "Error", "Fabric", "Host", "Info", "Lab", "Node", "Process",
-    "Proxy", "Push", "Server", "Shared", "Stack", "Word", "bulk", "count", "encode", "eventually",
-    "meanwhile", "number_in", "numbered", "pipeline", "program", "same", "seconds", "value_of",
+    "Proxy", "Push", "Server", "Shared", "Stack", "TwoShards", "Word", "bulk", "count", "encode",
+    "eventually", "meanwhile", "number_in", "numbered", "pipeline", "program", "same", "seconds",
+    "value_of",
 ]

@@ -45,9 +45,16 @@ def docker_compose() -> Path:
     return from_conda_forge("docker-compose", "docker-compose") / "bin/docker-compose"
 
 
+def newer_tool(name: str) -> Path:
+    """One of Redis 8's or Valkey 9's programs, such as valkey-cli."""
+    maker = name.partition("-")[0]
+    major = {"redis": 8, "valkey": 9}[maker]
+    return from_conda_forge(f"{maker}-{major}", f"{maker}-server={major}") / "bin" / name
+
+
 def node_modules(*packages: str) -> Path:
     """A folder for NODE_PATH that holds these NAME@VERSION packages."""
-    prefix = _installed("+".join(packages), "npm", lambda folder: [
+    prefix = _installed("+".join(packages).replace("/", "-"), "npm", lambda folder: [
         "install", "--prefix", str(folder), "--ignore-scripts", "--no-audit", "--no-fund",
         *packages])
     return prefix / "node_modules"

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -107,11 +108,12 @@ class Lab:
         return self._start(proxy, wait)
 
     def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
-        """The system's redis-server, with nothing saved to disk."""
+        """The system's redis-server, with nothing saved to disk. SORT ALPHA follows its locale."""
         ip, port = self.bind_address, self.free_port()
         words = _with_defaults(flags, {**self._listen_flags(ip, port, password), "--save": ""})
         return self._start(
-            Node(["redis-server", *words], self._log_path("redis"), {}, ip, port, password), wait)
+            Node(["redis-server", *words], self._log_path("redis"), {"LC_ALL": "C"}, ip, port,
+                 password), wait)
 
     def node(self, *argv: Flag, port: int, password: str | None = None, env: Env = None,
              wait: bool = True) -> Node:
@@ -148,6 +150,15 @@ class Lab:
         if fabric != NONE:
             proxy.wait_attached()
         return Stack(self, fabric, server, proxy)
+
+    def two_shards(self, *proxy_flags: Flag, lease_ms: int = 200) -> "TwoShards":
+        servers = [self.server("--slots", slots, lease_ms=lease_ms, wait=False)
+                   for slots in ("0-8191", "8192-16383")]
+        for server in servers:
+            server.wait_listening()
+        proxy = self.proxy(servers, "--threads", 2, *proxy_flags)
+        proxy.wait_attached()
+        return TwoShards(servers, proxy)
 
     def faults(self) -> list[str]:
         return [fault for process in self.processes if (fault := process.fault())]
@@ -205,3 +216,12 @@ class Stack:
                                password=self.proxy.password)
         proxy.wait_attached()
         return proxy
+
+
+@dataclass
+class TwoShards:
+    """Two servers and a proxy with two threads. Keys with the tag {b} are on the first, and those
+    with {a} on the second."""
+
+    servers: list[Server]
+    proxy: Proxy

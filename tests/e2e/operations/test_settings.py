@@ -189,7 +189,7 @@ def test_config_set_changes_all_or_nothing(lab: Lab) -> None:
 def test_config_gives_no_false_ok(stele: Stack) -> None:
     with stele.proxy.connect() as client:
         for words in (["SET", "appendonly", "yes"], ["SET", "save", "60 1"], ["REWRITE"],
-                      ["SET", "notify-keyspace-events", "Ex"], ["SET", "requirepass", "x"]):
+                      ["SET", "notify-keyspace-events", "Q"], ["SET", "requirepass", "x"]):
             assert isinstance(client("CONFIG", *words), Error), words
 
 

@@ -68,12 +68,12 @@ TEST(Commands, UnknownWordsAreQuotedSafely) {
 }
 
 TEST(Commands, WhatIsLeftOutSaysSo) {
-  EXPECT_EQ(error_for_request({"XADD", "s"}),
-            "ERR unknown command 'XADD': Stele does not support it");
-  EXPECT_EQ(error_for_request({"client", "Tracking", "on"}),
-            "ERR unknown subcommand 'Tracking': Stele does not support it. Try CLIENT HELP.");
-  EXPECT_EQ(error_for_request({"xack xadd"}),
-            "ERR unknown command 'xack xadd', with args beginning with: ");
+  EXPECT_EQ(error_for_request({"MIGRATE", "s"}),
+            "ERR unknown command 'MIGRATE': Stele does not support it");
+  EXPECT_EQ(error_for_request({"script", "Debug", "yes"}),
+            "ERR unknown subcommand 'Debug': Stele does not support it. Try SCRIPT HELP.");
+  EXPECT_EQ(error_for_request({"acl bgsave"}),
+            "ERR unknown command 'acl bgsave', with args beginning with: ");
 }
 
 TEST(Commands, KeysAreFound) {

@@ -95,6 +95,7 @@ class BoundedStepsTest : public testing::Test, Host {
   int64_t started_unix_us() const override { return 0; }
   void serve_others() override { ++pauses_; }
   void tick_by(int64_t /*at_ns*/) override {}
+  void shut_down() override {}
   std::string stele_info() override { return {}; }
 
   int64_t now_ns_ = kSecond;
