@@ -116,6 +116,16 @@ void fuzz_change(std::string_view input) {
   fuzz_grant(change->grant);
 }
 
+void fuzz_restriction(std::string_view input) {
+  const std::optional<protocol::RestrictionNotice> notice = protocol::parse_restriction(input);
+  if (!notice) return;
+  resp::Output output;
+  protocol::write_restriction(output, *notice);
+  const auto again = protocol::parse_restriction(output.take_string());
+  require(again && again->sequence == notice->sequence && again->restriction == notice->restriction,
+          "a restriction's round trip");
+}
+
 void fuzz_probe_reply(std::string_view input) {
   const std::optional<protocol::ProbeReply> reply = protocol::parse_probe_reply(input);
   if (!reply) return;
@@ -166,6 +176,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzzing::fuzz_fetched(input);
   fuzzing::fuzz_retirements(input);
   fuzzing::fuzz_change(input);
+  fuzzing::fuzz_restriction(input);
   fuzzing::fuzz_probe_reply(input);
   fuzzing::fuzz_hit_sample(input);
   fuzzing::fuzz_client_state(input);

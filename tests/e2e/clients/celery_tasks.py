@@ -7,8 +7,8 @@ import sys
 import time
 from typing import Any
 
-from celery import Celery, chord  # type: ignore[import]
-from celery.contrib.testing.worker import start_worker  # type: ignore[import]
+from celery import Celery, chord
+from celery.contrib.testing.worker import start_worker
 
 DELAY_SECONDS = 0.2
 

@@ -5,7 +5,7 @@ import sys
 import time
 
 from redis import Redis
-from rq import Queue, Retry, Worker, get_current_job  # type: ignore[import]
+from rq import Queue, Retry, Worker, get_current_job
 
 
 def add(*numbers: int) -> int:

@@ -78,7 +78,8 @@ def test_valkey_cli_finds_the_largest_keys(lab: Lab, two_shards: TwoShards, mode
     proxy.connect().batch(["SET text{a} value", "RPUSH list{b} 1 2", "XADD stream{a} * f v"])
     done = lab.run(newer_tool("valkey-cli"), "-h", proxy.ip, "-p", proxy.port, mode)
     assert (done.returncode, done.stderr) == (0, "")
-    assert sorted(re.findall(r"Biggest +(\w+) found '", done.stdout)) == ["list", "stream", "string"]
+    kinds = re.findall(r"Biggest +(\w+) found '", done.stdout)
+    assert sorted(kinds) == ["list", "stream", "string"]
 
 
 def test_redis_cli_interactively(stele: Stack) -> None:

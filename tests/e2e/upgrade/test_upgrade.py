@@ -15,8 +15,8 @@ from uuid import uuid4
 
 import pytest
 
-from harness import (BUILD_DIR, KIB, LARGE, MIB, SOURCE_DIR, Client, Error, Fabric, Lab, Proxy,
-                     Server, Shared, eventually, numbered, program, same, value_of)
+from harness import (BUILD_DIR, KIB, LARGE, LOCAL, MIB, SOURCE_DIR, Client, Error, Fabric, Lab,
+                     Proxy, Server, Shared, eventually, numbered, program, same, value_of)
 from like_redis import wait_for_blocked
 
 pytestmark = pytest.mark.upgrade
@@ -290,6 +290,38 @@ def test_eval_reaches_the_shards_of_a_release(lab: Lab, commit: str) -> None:
     proxy.wait_attached()
     assert proxy.ask("EVAL", "return 7", 1, "b") == 7
     assert proxy.ask("EVALSHA", hashlib.sha1(b"return 7").hexdigest(), 1, "a") == 7
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+@pytest.mark.parametrize("old", [0, 1])
+def test_subscribers_hear_shards_of_both_ages(lab: Lab, commit: str, old: int) -> None:
+    builds = [RELEASES_DIR / commit / "build" if shard == old else BUILD_DIR for shard in (0, 1)]
+    proxy = lab.proxy([lab.server("--slots", slots, build=build)
+                       for slots, build in zip(("0-8191", "8192-16383"), builds)])
+    proxy.wait_attached()
+    subscriber, publisher = proxy.connect(3), proxy.connect()
+    assert subscriber("SUBSCRIBE", "c") == [b"subscribe", b"c", 1]
+    assert publisher("PUBLISH", "c", "plain") == 1
+    assert publisher("EVAL", "return redis.call('PUBLISH', 'c', 'lua')", 1, "ab"[old]) == 1
+    assert {subscriber.read()[2] for _ in range(2)} == {b"plain", b"lua"}
+    assert subscriber.batch(["GET a", "GET b", "PING"]) == [None, None, "PONG"]
+    assert subscriber("CLIENT", "TRACKING", "ON") == Error(
+        "ERR one of the servers is too old for this command")
+    assert subscriber("UNSUBSCRIBE") == [b"unsubscribe", b"c", 0]
+    assert publisher("PUBLISH", "c", "late") == 0
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_pause_holds_the_reads_of_a_releases_proxy(lab: Lab, commit: str) -> None:
+    server = lab.server()
+    proxy = attached_proxy(lab, server, LOCAL, RELEASES_DIR / commit / "build")
+    assert server.ask("SET", "k", "v") == "OK"
+    proxy.warm("k")
+    client = proxy.connect()
+    began = time.monotonic()
+    assert server.ask("CLIENT", "PAUSE", 300) == "OK"
+    assert client("GET", "k") == b"v" and time.monotonic() - began >= 0.3
+    proxy.warm("k")
 
 
 def test_a_program_under_stele_run_works_with_either_proxy(lab: Lab, builds: Builds) -> None:
