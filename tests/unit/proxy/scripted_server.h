@@ -97,6 +97,7 @@ class ScriptedServer {
                                         .fabrics = {"scripted"},
                                         .capabilities = capabilities});
     });
+    if (capabilities.has(protocol::Capability::kRestrict)) expect("HEED");
   }
   void grant_lease() {
     expect("RENEW");

@@ -24,7 +24,16 @@ class SessionTest : public testing::Test, Session::Observer {
   CachedDescriptor* cached() { return descriptors_.find(DescriptorCache::hash(0, "k")); }
   bool leased() { return session_.lease().running(loop_.now_ns()); }
 
+  void push_restriction(int64_t sequence, protocol::Restriction restriction) {
+    server_.send_with([&](resp::Output& out) {
+      protocol::write_restriction(out, {sequence, restriction});
+    });
+  }
+
   void on_unreachable() override { ++times_unreachable_; }
+  void on_pause_changed(const std::shared_ptr<void>& unfinished) override {
+    unfinished_ = unfinished;
+  }
 
   ManualLoop loop_;
   ScriptedServer server_{loop_};
@@ -33,6 +42,7 @@ class SessionTest : public testing::Test, Session::Observer {
   SessionSet sessions_{loop_, config_, /*thread=*/1, server_.endpoints(), descriptors_, nullptr};
   Session& session_ = sessions_[0];
   int times_unreachable_ = 0;
+  std::shared_ptr<void> unfinished_;
 };
 
 TEST_F(SessionTest, IsReadyOnlyOnceItHasALease) {
@@ -64,6 +74,29 @@ TEST_F(SessionTest, VoidsDescriptorsAndThenAcknowledges) {
   push_retirement({.sequence = 7, .slab = 0, .generation = 0});
   EXPECT_EQ(session_.lease().check_descriptor(*cached(), loop_.now_ns()), Fallback::kGeneration);
   EXPECT_EQ(server_.take_request(), (Words{"STELE", "ACK", "7"}));
+}
+
+TEST_F(SessionTest, GivesUpItsLeaseAtOnceAndObeysWhenAllIsFinished) {
+  server_.open_session();
+  push_change();
+  push_restriction(3, {protocol::Pause::kAll, /*no_reads=*/true});
+  EXPECT_FALSE(leased());
+  EXPECT_EQ(loop_.wires.front().sent, "");
+  unfinished_.reset();
+  EXPECT_EQ(server_.take_request(), (Words{"STELE", "OBEY", "3"}));
+
+  push_restriction(4, {});
+  server_.grant_lease();
+  EXPECT_EQ(session_.lease().check_descriptor(*cached(), loop_.now_ns()), Fallback::kNone);
+}
+
+TEST_F(SessionTest, DoesNotObeyARestrictionThatWasReplaced) {
+  server_.open_session();
+  push_restriction(1, {protocol::Pause::kWrites});
+  push_restriction(2, {protocol::Pause::kWrites});
+  EXPECT_TRUE(leased());
+  unfinished_.reset();
+  EXPECT_EQ(server_.take_request(), (Words{"STELE", "OBEY", "2"}));
 }
 
 TEST_F(SessionTest, IgnoresAPushThatItDoesNotKnow) {
