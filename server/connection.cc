@@ -79,7 +79,8 @@ void Connection::serve() {
   serving_ = false;
   owner_.after_commands();
   if (awaits_proxies && state_ != State::kAborted) return;
-  if (channel_.input_ended() && (starved || blocked)) state_ = std::max(state_, State::kClosing);
+  if (channel_.input_ended() && (starved || blocked || paused))
+    state_ = std::max(state_, State::kClosing);
 
   const size_t queued_bytes = output().size();
   if (state_ != State::kAborted && channel_.flush() == net::Channel::Flush::kBroken)
@@ -125,6 +126,7 @@ Connection::Stall Connection::run_requests() {
     }
     deferred_ = run(parser_.args()) == Engine::Execution::kDeferred;
     if (deferred_) break;
+    paused_request_ = {};
     input.consume(parser_.consumed());
   }
   return Stall::kOther;
@@ -157,7 +159,11 @@ void Connection::stage_large_value() {
 
 void Connection::receive() {
   if (staging_) return channel_.receive_into(staging_->space());
-  if (!deferred_) channel_.receive(parser_.frame_bytes());
+  if (!deferred_) return channel_.receive(parser_.frame_bytes());
+  // A pause may be long, and a client that leaves meanwhile must be dropped with its command.
+  if (!paused || multiplexed) return;
+  if (!paused_request_) paused_request_ = Ref<Block>(channel_.input.block());
+  channel_.receive();
 }
 
 void Connection::check_limits() {

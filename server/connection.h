@@ -74,8 +74,10 @@ class Connection final : public Client, net::Channel::Owner {
   size_t reported_bytes_ = 0;
   State state_ = State::kOpen;
   bool serving_ = false;
-  // The parser holds a request that the engine has deferred. The input may not move meanwhile.
+  // The parser holds a request that the engine has deferred. The input may not move meanwhile,
+  // unless the block that the request lies in is kept here.
   bool deferred_ = false;
+  Ref<Block> paused_request_;
 };
 
 }  // namespace stele::server

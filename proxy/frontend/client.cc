@@ -99,7 +99,8 @@ void Client::serve() {
   if (stall == Stall::kInput) router_.end_pipeline();
   if (channel_.input_ended()) {
     pinning_.on_input_end(stall == Stall::kInput);
-    if (stall == Stall::kInput && !pinning_.active()) enter(State::kClosing);
+    // As in Redis, a command that a pause holds is dropped with its client.
+    if ((stall == Stall::kInput && !pinning_.active()) || router_.held()) enter(State::kClosing);
   }
 
   const size_t queued_bytes = channel_.output.size();

@@ -61,8 +61,10 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   void kill_and_drain(int64_t timeout_ns);
   void kill_if_idle(int64_t now_ns);
 
-  // As Listening::receive().
-  bool receive_invalidations() { return state_ != State::kOpen || pinning_.receive(); }
+  // As Listening::receive(). A stranger gets no tunnel, since its commands would go through that.
+  bool receive_invalidations() {
+    return state_ != State::kOpen || !identity_.authenticated || pinning_.receive();
+  }
 
   bool killed() const { return state_ == State::kKilled; }
   connection::ClientReport report() const;

@@ -5,10 +5,14 @@
 #include <tuple>
 #include <utility>
 
+#include "common/base/time.h"
 #include "common/commands/table.h"
 
 namespace stele::proxy {
 namespace {
+
+// How long the tunnels stay stopped for a request that turns out to have to wait.
+constexpr int64_t kMaxStopNs = 10 * kMillisecond;
 
 auto listening_part(const connection::Modes& modes) {
   return std::tie(modes.channels, modes.patterns, modes.shard_channels, modes.monitoring,
@@ -33,8 +37,8 @@ std::vector<std::string_view> track_request(const Request& request, const Shards
 
 void Listening::park(std::unique_ptr<Tunnel> tunnel) {
   assert(tunnel->settled() && !tunnel->modes().bound() && find(tunnel->shard()) == nullptr);
-  if (tunnel->modes().none()) return tunnels_.give_back(std::move(tunnel));
   modes_ = tunnel->modes();
+  if (modes_.none()) return tunnels_.give_back(std::move(tunnel));
   parked_.push_back(std::move(tunnel));
 }
 
@@ -81,7 +85,7 @@ bool Listening::confirm(const connection::Modes& at_main) {
 
 void Listening::mirror_late(const Request& request, const Shard& main) {
   send_to_mirrors(request, main);
-  holds_output_ = true;
+  holds_output_ = active();
 }
 
 void Listening::send_to_mirrors(const Request& request, const Shard& main) {
@@ -97,8 +101,7 @@ bool Listening::catch_up(Tunnel* current, const Request& request) {
   if (!all_answered(current)) return false;
   if (std::exchange(stage_, Stage::kCatchingUp) == Stage::kCatchingUp) {
     stage_ = Stage::kIdle;
-    // So that resume() is called even if the request is answered at once.
-    waiter_.wake(0);
+    waiter_.wake(kMaxStopNs);
     return true;
   }
   const commands::Command& command = *request.command;
@@ -117,17 +120,21 @@ bool Listening::catch_up(Tunnel* current, const Request& request) {
 }
 
 void Listening::on_taken(Tunnel* current, const Request& request) {
+  // So that resume() is called even if the request has been answered at once.
+  waiter_.wake(0);
   if (!modes(current).tracking.on) return;
-  // The client must hear of its own write before it next looks in its cache.
-  owes_catch_up_ |= request.command->has(commands::kWrite | commands::kMayReplicate);
+  // The client must hear of its own write before it next looks in its cache, and it hears nothing
+  // from a shard that still takes it for one of RESP2.
+  owes_catch_up_ |=
+      request.command->has(commands::kWrite | commands::kMayReplicate) || request.is("hello");
   if (request.command->name.starts_with("client|")) return;
   modes_.tracking.caching = false;
   if (current != nullptr) current->set_caching(identity_, false);
 }
 
 bool Listening::receive(Tunnel* current) {
-  if (hanging_up_) return false;
-  if (current == nullptr && !active()) modes_ = {};
+  if (hanging_up_ || stage_ != Stage::kIdle) return false;
+  if (current == nullptr && !active()) start_afresh();
   extend(current != nullptr ? &current->shard() : nullptr);
   bool all_receive = true;
   const auto tell = [&](Tunnel& tunnel) {
@@ -164,7 +171,6 @@ bool Listening::deliver(resp::Output& output, const Tunnel* current) {
       intact &= hanging_up_;
       tunnel.reset();
     } else if (stage_ == Stage::kIdle && tunnel->settled() && tunnel->modes().none()) {
-      tunnel->go_on();
       tunnels_.give_back(std::move(tunnel));
     }
   }
@@ -185,12 +191,18 @@ void Listening::end_batch() {
 bool Listening::hang_up() {
   if (!active()) return false;
   stage_ = Stage::kIdle;
-  holds_output_ = false;
+  owes_catch_up_ = holds_output_ = false;
   absent_.clear();
   if (std::exchange(hanging_up_, true)) return true;
   for (const auto& tunnel : parked_) tunnel->finish();
   waiter_.wake(0);
   return true;
+}
+
+void Listening::start_afresh() {
+  assert(!active());
+  absent_.clear();
+  modes_ = {};
 }
 
 size_t Listening::buffered_bytes() const {

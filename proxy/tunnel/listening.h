@@ -55,7 +55,7 @@ class Listening {
   // After the proxy has taken a request for which catch_up() was due.
   void on_taken(Tunnel* current, const Request& request);
   // Whether the replies so far may not be sent yet, because the shards have to catch up with them.
-  bool holds_output() const { return holds_output_; }
+  bool holds_output() const { return owes_catch_up_ || holds_output_; }
 
   // Has every shard deliver here what other clients redirect to this one. Returns whether all do.
   bool receive(Tunnel* current);
@@ -68,7 +68,7 @@ class Listening {
   // Ends all listening. Returns whether a server has yet to let go of the client.
   bool hang_up();
   // Once the client has no tunnel left.
-  void forget_absent() { absent_.clear(); }
+  void start_afresh();
   size_t buffered_bytes() const;
 
  private:

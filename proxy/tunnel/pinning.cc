@@ -17,6 +17,14 @@ bool suits_any_shard(const Request& request) {
          !request.command->routing.has(commands::kListens);
 }
 
+// In a transaction, and unless its keys say otherwise.
+bool queues_at_any_shard(const Request& request) {
+  const commands::Route route = request.command->routing.route;
+  if (route == commands::Route::kAllShards || route == commands::Route::kScan) return false;
+  return !request.command->has(commands::kNoMulti) && !request.is("multi") && !request.is("exec") &&
+         !request.is("discard") && !request.is("client|reply");
+}
+
 // A password is the proxy's to check.
 bool sets_protocol(const Request& request) {
   return request.is("hello") && request.args.size() == 2;
@@ -32,7 +40,7 @@ Pinning::Verdict to_verdict(Dispatch outcome) {
 Dispatch Pinning::begin(const Request& request) {
   assert(!active());
   if (!replies_.empty()) return Dispatch::kWait;
-  listening_.forget_absent();
+  listening_.start_afresh();
   return start(request, router_.place(request));
 }
 
@@ -71,6 +79,8 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   assert(active());
   if (postponed_.executing()) return finish_exec();
   if (!replies_.empty() || resetting_ || listening_.confirming()) return Verdict::kWait;
+  // A read must not overtake that, and a command that blocks must not prolong it.
+  if (listening_.holds_output()) return Verdict::kWait;
   if (!tunnel_) return deferred_count_ > 0 ? offer_deferred(request) : offer_parked(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
   if (request.is("exec") && !postponed_.empty()) return begin_exec(request);
@@ -113,9 +123,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   }
   if (state.listening() && state.queued < 0 && !listening_.catch_up(tunnel_.get(), request))
     return Verdict::kWait;
-  if (is_barrier || (state.subscribed() && identity_.protocol == resp::Protocol::kResp2)) {
-    return pass(request);
-  }
+  if (is_barrier || is_restricted(request, state)) return pass(request);
   if (!elsewhere) return offer_for_proxy(request);
   if (state.queued >= 0 || route == Route::kPinned) return refuse(request, kCrossSlotError);
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
@@ -127,37 +135,31 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
   const Placement home{Placement::Kind::kOneShard, listening_.home()};
   if (request.is("quit") || request.is("reset"))
     return listening_.hang_up() ? Verdict::kWait : Verdict::kForProxy;
-  if (!request.runnable) {
+  // Clients send PING to be sure that they have heard all there is.
+  if (sharded() && request.is("ping") && !listening_.catch_up(nullptr, request))
+    return Verdict::kWait;
+  if (!request.runnable || is_restricted(request, listening_.modes())) {
     const Destination::Status status = open(request, home);
-    if (status == Destination::Status::kReady) return offer(request);
+    if (status == Destination::Status::kReady)
+      return request.runnable ? pass(request) : offer(request);
     return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kTaken;
   }
   if (request.is_read() && request.fallback == Fallback::kNone && reads_unheard())
     return Verdict::kForProxy;
 
   Placement placement = router_.place(request);
-  const bool listens = request.command->routing.has(commands::kListens);
-  // The server refuses nearly everything then, in its own words.
-  const bool restricted =
-      listening_.modes().subscribed() && identity_.protocol == resp::Protocol::kResp2;
-  if (placement.kind == Placement::Kind::kAnywhere || (restricted && !listens)) placement = home;
+  if (placement.kind == Placement::Kind::kAnywhere) placement = home;
   const commands::Route route = request.command->routing.route;
-  const bool for_proxy = !restricted && !sets_protocol(request) &&
-                         route != commands::Route::kPinned &&
+  const bool for_proxy = !sets_protocol(request) && route != commands::Route::kPinned &&
                          (route == commands::Route::kLocal || needs_several(request, placement));
-  // Clients send PING to be sure that they have heard all there is.
-  if ((for_proxy || (sharded() && request.is("ping"))) && !listening_.catch_up(nullptr, request))
-    return Verdict::kWait;
-  if (for_proxy) return Verdict::kForProxy;
-  if (!restricted || listens) return to_verdict(start(request, placement));
-  const Destination::Status status = open(request, placement);
-  if (status == Destination::Status::kReady) return pass(request);
-  return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kTaken;
+  if (!for_proxy) return to_verdict(start(request, placement));
+  return listening_.catch_up(nullptr, request) ? Verdict::kForProxy : Verdict::kWait;
 }
 
 Pinning::Verdict Pinning::offer_mirrored(const Request& request) {
   if (!tunnel_->settled()) return Verdict::kWait;
   const connection::Modes& state = tunnel_->modes();
+  if (is_restricted(request, state)) return pass(request);
   if (const std::string_view error = mirroring_error(request); !error.empty())
     return refuse(request, error);
   if (state.queued < 0)
@@ -172,6 +174,15 @@ bool Pinning::is_mirrored(const Request& request) const {
   if (!sharded()) return false;
   const bool listens = listening_.active() && (!tunnel_ || !sent_multi_);
   return request.command->routing.has(commands::kListens) || (listens && sets_protocol(request));
+}
+
+// Whether any server will refuse it, or answer PING as a subscriber's, in its own words.
+bool Pinning::is_restricted(const Request& request, const connection::Modes& modes) const {
+  const commands::Command& command = *request.command;
+  if (modes.subscribed() && identity_.protocol == resp::Protocol::kResp2)
+    return !command.has(commands::kPubSub) || !command.routing.has(commands::kListens);
+  return modes.monitoring &&
+         command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate);
 }
 
 // An older server has no subscribers but those of slot 0, and publishes to no others.
@@ -203,7 +214,10 @@ bool Pinning::needs_server(const Request& request) const { return runner_.needs_
 Dispatch Pinning::run(const Request& request, std::optional<std::string_view> server_reply) {
   if (!request.command->routing.has(commands::kListens)) return runner_.run(request, server_reply);
   assert(server_reply);
-  if (!server_reply->starts_with('-')) listening_.mirror_late(request, *exec_shard_);
+  // The reply cannot say whether it worked, since an earlier SUBSCRIBE may have had several. These
+  // two fail in any transaction, and the rest fail alike at every shard.
+  if (!request.is("monitor") && !request.is("ssubscribe"))
+    listening_.mirror_late(request, *exec_shard_);
   replies_.local().append(*server_reply);
   return Dispatch::kTaken;
 }
@@ -278,7 +292,7 @@ void Pinning::on_taken(const Request& request, Verdict verdict) {
   if (resetting_) return;
   // CLIENT REPLY SKIP counts commands at the server, so it is shown one.
   if (verdict == Verdict::kForProxyMuted) send_refusal("ERR skipped");
-  if (active()) listening_.on_taken(tunnel_.get(), request);
+  active() ? listening_.on_taken(tunnel_.get(), request) : monitor_.reset();
 }
 
 void Pinning::end_batch() {
@@ -323,19 +337,19 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   }
   Placement placement;
   if (request.runnable) placement = router_.place(request);
-  if (placement.kind == Placement::Kind::kOneShard && suits_any_shard(request) &&
-      router_.shards().all_mirror()) {
+  const bool all_mirror = router_.shards().all_mirror();
+  if (placement.kind == Placement::Kind::kOneShard && request.command->has(commands::kPubSub) &&
+      all_mirror) {
     if (router_.shards()[placement.shard].ready()) deferred_home_ = placement;
     placement = {};
   }
-  const bool queues = request.runnable && !request.command->has(commands::kNoMulti) &&
-                      (request.command->routing.route == commands::Route::kLocal ||
-                       request.command->routing.route == commands::Route::kByKey) &&
-                      !request.is("exec") && !request.is("discard");
+  const bool queues = request.runnable && queues_at_any_shard(request);
   const bool about_proxy = queues && request.command->routing.has(commands::kAboutProxy);
+  const bool listens = queues && request.command->routing.has(commands::kListens);
   if (about_proxy && postponed_.has_room()) return postpone(request, deferred_count_ - 1);
   if (queues && !about_proxy && placement.kind == Placement::Kind::kAnywhere &&
-      deferred_.size() < kMaxDeferredBytes) {
+      deferred_.size() < kMaxDeferredBytes && (!listens || (all_mirror && postponed_.has_room()))) {
+    if (listens) postponed_.add(request, deferred_count_ - 1, Postponed::Where::kAlsoAtServer);
     request.write_to(deferred_);
     ++deferred_count_;
     reply().status("QUEUED");

@@ -58,7 +58,7 @@ class Pinning final : Postponed::Runner {
   // Whether a read that is for the proxy may be one-sided.
   bool allows_reads() const { return !active() || reads_unheard(); }
   // As Listening::receive().
-  bool receive() { return listening_.receive(tunnel_.get()); }
+  bool receive() { return !resetting_ && listening_.receive(tunnel_.get()); }
   bool holds_output() const { return listening_.holds_output(); }
 
   // Passes on the tunnel's replies.
@@ -88,6 +88,7 @@ class Pinning final : Postponed::Runner {
   Verdict offer_parked(const Request& request);
   Verdict offer_mirrored(const Request& request);
   bool is_mirrored(const Request& request) const;
+  bool is_restricted(const Request& request, const connection::Modes& modes) const;
   std::string_view mirroring_error(const Request& request) const;
   bool needs_several(const Request& request, const Placement& placement) const;
   bool reads_unheard() const;

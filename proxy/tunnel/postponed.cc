@@ -5,6 +5,7 @@
 
 #include "common/resp/reply_parser.h"
 #include "common/resp/writer.h"
+#include "proxy/tunnel/tunnel.h"
 
 namespace stele::proxy {
 namespace {
@@ -55,8 +56,8 @@ Dispatch Postponed::finish() {
 
 void Postponed::open_reply() {
   rest_ = text_ = received_.take_string();
-  // A subscriber may have been sent messages first.
-  while (rest_.starts_with('>')) replies_.local().append(take_value());
+  // A listener may have been sent messages first.
+  while (is_unasked(rest_)) replies_.local().append(take_value());
   position_ = 0;
   resp::ReplyReader reader(rest_);
   const std::optional<size_t> elements = reader.array();

@@ -4,11 +4,18 @@
 
 namespace stele::proxy {
 
+bool is_unasked(std::string_view start) {
+  const bool monitor_line =
+      start.size() > 1 && start[0] == '+' && start[1] >= '0' && start[1] <= '9';
+  return monitor_line || start.starts_with('>');
+}
+
 Tunnel::Tunnel(Shard& shard)
     : shard_(shard), link_(shard.loop(), *this), has_sync_(shard.is_stele()) {}
 
 resp::Output& Tunnel::requests(const connection::Identity& identity) {
   assert(waiter_ != nullptr);
+  go_on();
   if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
   const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
                      state_.protocol == identity.protocol && state_.name == identity.name;
@@ -37,6 +44,10 @@ void Tunnel::ask(const connection::Identity& identity, resp::Args words) {
   batch_open_ = false;
   ++syncs_out_;
   stops_ = true;
+}
+
+void Tunnel::go_on() {
+  if (std::exchange(stops_, false)) link_.receive();
 }
 
 void Tunnel::set_caching(const connection::Identity& identity, bool caching) {
@@ -75,15 +86,19 @@ void Tunnel::take_input(resp::Output& output, connection::Identity* identity) {
       if (syncs_out_ == syncs_out) break;
       continue;
     }
+    if (swallowed_ > 0 && scanner_.between_replies()) {
+      if (input.size() < 2) break;
+      swallowing_ = !is_unasked(input.data());
+    }
     const auto [status, bytes] = scanner_.scan(input.data());
     if (status == resp::ReplyScanner::Status::kError) return close();
     const bool whole = status == resp::ReplyScanner::Status::kComplete;
     if (whole && !partial_.empty()) output.splice(partial_);
     resp::Output& sink = whole || identity != nullptr ? output : partial_;
-    if (swallowed_ == 0) sink.lend(input.data().substr(0, bytes), input.block());
+    if (!swallowing_) sink.lend(input.data().substr(0, bytes), input.block());
     input.consume(bytes);
     if (!whole) break;
-    if (swallowed_ > 0) --swallowed_;
+    if (std::exchange(swallowing_, false)) --swallowed_;
   }
   blocking_ &= !settled();
   if (!stopped()) link_.receive();

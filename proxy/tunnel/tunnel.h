@@ -14,6 +14,10 @@
 
 namespace stele::proxy {
 
+// Whether a value is a push or one of MONITOR's lines, by its first two bytes. It cannot tell these
+// from a reply of a script's own making.
+bool is_unasked(std::string_view start);
+
 class Tunnel final : net::Link::Owner, Connection {
  public:
   explicit Tunnel(Shard& shard);
@@ -25,15 +29,15 @@ class Tunnel final : net::Link::Owner, Connection {
 
   // Where the requests of the client with this identity go.
   resp::Output& requests(const connection::Identity& identity);
-  // The replies to that many of the next requests are not passed on.
+  // The replies to that many of the next requests are not passed on. What comes unasked still is.
   void swallow(size_t replies) { swallowed_ += replies; }
   size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
   // Asks for the state that the requests leave. A heartbeat that is due goes as an empty batch.
   void end_batch(const connection::Identity& identity);
   // Ends a batch with a subcommand of STELE that is answered as SYNC is. Nothing behind that
-  // answer is delivered before go_on().
+  // answer is delivered before go_on(), or a further request.
   void ask(const connection::Identity& identity, resp::Args words);
-  void go_on() { stops_ = false; }
+  void go_on();
   // Sets the server's flag of CLIENT CACHING.
   void set_caching(const connection::Identity& identity, bool caching);
   // The client has finished sending. A server drops a blocked client on hearing that.
@@ -87,6 +91,7 @@ class Tunnel final : net::Link::Owner, Connection {
   connection::ClientState state_{};
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;
+  bool swallowing_ = false;  // the value that is being scanned
   bool batch_open_ = false;
   bool stops_ = false;
   bool heartbeat_due_ = false;

@@ -21,6 +21,7 @@ std::unique_ptr<Tunnel> TunnelPool::take(Shard& shard, Waiter& waiter) {
 
 void TunnelPool::give_back(std::unique_ptr<Tunnel> tunnel) {
   assert(tunnel->settled() && tunnel->modes().none());
+  tunnel->go_on();
   tunnel->set_waiter(nullptr);
   auto& idle = idle_[tunnel->shard().index()];
   if (tunnel->reusable() && idle.size() < kMaxIdleTunnels) idle.push_back(std::move(tunnel));

@@ -55,8 +55,9 @@ void ForwardingCommands::share(resp::Args args) {
 
 void ForwardingCommands::adopt(resp::Args args) {
   if (!select(args[1], args[2])) return;
-  engine_.tracking().set_reachable(client_, false);
-  client_.identity.id = resp::parse_integer(args[0]).value_or(0);
+  const uint64_t id = resp::parse_integer(args[0]).value_or(0);
+  if (id != client_.identity.id) engine_.tracking().set_reachable(client_, false);
+  client_.identity.id = id;
   client_.identity.name = printable(args[3]);
   client_.identity.address = printable(args[4]);
 }

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.threads
 
 def test_replies_are_those_of_redis(any_endpoint: Node, redis: Node) -> None:
     assert_like_redis(any_endpoint, redis, [
-        "CLIENT PAUSE x; CLIENT PAUSE -1; CLIENT PAUSE 1 READ; CLIENT PAUSE 1 ALL x; CLIENT UNPAUSE",
-        "CLIENT PAUSE 0; PING; CLIENT PAUSE 1 WRITE; SET k 1; DEL k"])
+        "CLIENT PAUSE x; CLIENT PAUSE -1; CLIENT PAUSE 1 READ; CLIENT PAUSE 1 ALL x",
+        "CLIENT UNPAUSE; CLIENT PAUSE 0; PING; CLIENT PAUSE 1 WRITE; SET k 1; DEL k"])
 
 
 def test_writes_wait_and_all_else_goes_on(any_endpoint: Node) -> None:
@@ -37,6 +37,22 @@ def test_writes_wait_and_all_else_goes_on(any_endpoint: Node) -> None:
 
     assert admin("CLIENT", "UNPAUSE") == "OK"
     assert [writer.read() for writer in [*writers, queued]] == ["OK", "OK", 0, 1, 0, [1]]
+
+
+@pytest.mark.parametrize("write", ["INCR n", "EVAL return(redis.call('INCR',KEYS[1])) 1 n"])
+def test_a_client_that_leaves_takes_its_held_command_along(endpoint: Node, write: str) -> None:
+    admin, leaving, staying = (endpoint.connect() for _ in range(3))
+    assert admin("CLIENT", "PAUSE", LONG_MS, "WRITE") == "OK"
+    try:
+        for client in leaving, staying:
+            client.write(pipeline(write))
+        wait_for_blocked(admin, 2)
+        staying.send("SET", "long", "v" * 300_000)
+        leaving.close()
+        wait_for_blocked(admin, 1)
+    finally:
+        assert admin("CLIENT", "UNPAUSE") == "OK"
+    assert [staying.read(), staying.read(), admin("GET", "n")] == [1, "OK", b"1"]
 
 
 def test_a_pause_amid_writes_is_exact_and_can_be_ended(two_shards: TwoShards) -> None:

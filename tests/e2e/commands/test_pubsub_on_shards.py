@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import MIB, Closed, Lab, TwoShards, count, eventually, pipeline, value_of
+from harness import MIB, Closed, Lab, Push, TwoShards, count, eventually, pipeline, value_of
 
 pytestmark = pytest.mark.threads
 
@@ -43,6 +43,17 @@ def test_a_subscription_in_a_transaction_holds_at_every_shard(two_shards: TwoSha
     assert client("BLPOP", "list{a}", "0.01") is None
     assert client("RESET") == "RESET"
     assert [server.ask("PUBSUB", "CHANNELS") for server in two_shards.servers] == [[], []]
+
+
+def test_no_message_is_taken_for_a_reply_in_a_transaction(two_shards: TwoShards) -> None:
+    client, publisher = two_shards.proxy.connect(3), two_shards.servers[1].connect()
+    client("SUBSCRIBE", "c")
+    for _ in range(count(30)):
+        publisher.write(pipeline(*[("PUBLISH", "c", number) for number in range(50)]))
+        client.write(pipeline(*["MULTI", "PING", "EXISTS {a}", "EXEC"] * 5))
+        frames = [client.read() for _ in range(70)]
+        assert [int(frame[2]) for frame in frames if isinstance(frame, Push)] == list(range(50))
+        assert [publisher.read() for _ in range(50)] == [1] * 50
 
 
 def test_a_change_of_protocol_holds_at_every_shard(two_shards: TwoShards) -> None:
@@ -92,6 +103,7 @@ def test_subscribers_carry_on_without_a_shard_until_it_is_back(lab: Lab) -> None
     shards.servers[1].stop()
     eventually(lambda: "state=down" in shards.proxy.info("stele")["server1"], "the shard is lost")
     subscriber = shards.proxy.connect()
+    assert subscriber.batch(["MULTI", "UNSUBSCRIBE", "EXEC"])[-1] == [[b"unsubscribe", None, 0]]
     for number, channel in enumerate([b"a", b"b"], 1):
         assert subscriber("SUBSCRIBE", channel) == [b"subscribe", channel, number]
     assert shards.proxy.ask("PUBLISH", "a", "x") == 1

@@ -5,8 +5,8 @@ from typing import Any
 
 import pytest
 
-from harness import Client, Closed, Error, Lab, Node, Push, Stack, TwoShards, count
-from like_redis import assert_like_redis
+from harness import Client, Closed, Error, Lab, Node, Push, Stack, TwoShards, count, pipeline
+from like_redis import assert_like_redis, wait_for_blocked
 
 ON = "CLIENT TRACKING ON"
 SESSIONS = [
@@ -98,6 +98,25 @@ def test_a_redirect_crosses_threads_and_shards(two_shards: TwoShards) -> None:
         "ERR The client ID you want redirect to does not exist")
 
 
+def test_a_redirect_holds_while_its_target_changes_and_blocks(stele: Stack) -> None:
+    target = stele.proxy.connect(3)
+    client = tracking(stele.proxy, "REDIRECT", target("CLIENT", "ID"))
+    assert (client("GET", "k"), target("SELECT", 1)) == (None, "OK")
+    target.send("BLPOP", "list", 0)
+    wait_for_blocked(stele.server.connect(), 1)
+    assert client("SET", "k", 1) == "OK"
+    assert target.read() == [b"invalidate", [b"k"]]
+
+
+def test_a_redirect_spares_its_target_no_password(lab: Lab) -> None:
+    proxy = lab.stack(password="secret").proxy
+    target = proxy.connect()
+    number = target("CLIENT", "ID")
+    assert target("RESET") == "RESET"
+    proxy.connect()("CLIENT", "TRACKING", "ON", "REDIRECT", number)
+    assert target("SET", "k", 1) == Error("NOAUTH Authentication required.")
+
+
 def test_nothing_is_redirected_to_a_connection_that_clients_share(stele: Stack) -> None:
     assert stele.proxy.connect(3)("SET", "k", 1) == "OK"
     listing = stele.server.ask("CLIENT", "LIST").splitlines()
@@ -159,3 +178,9 @@ def test_a_split_write_invalidates_with_its_reply(two_shards: TwoShards) -> None
         assert client("MSET", "{a}", version, "{b}", version) == "OK"
         assert client.has_input()
         assert sorted(client.read()[1] + client.read()[1]) == [b"{a}", b"{b}"]
+
+
+def test_a_split_write_is_answered_before_the_next_command_blocks(two_shards: TwoShards) -> None:
+    client = tracking(two_shards.proxy)
+    client.write(pipeline("WATCH w{a}", "MSET {a} 1 {b} 1", "BLPOP list{a} 0"))
+    assert [client.read(), client.read()] == ["OK", "OK"]
