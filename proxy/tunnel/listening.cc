@@ -37,8 +37,9 @@ std::vector<std::string_view> track_request(const Request& request, const Shards
 
 void Listening::park(std::unique_ptr<Tunnel> tunnel) {
   assert(tunnel->settled() && !tunnel->modes().bound() && find(tunnel->shard()) == nullptr);
-  modes_ = tunnel->modes();
-  if (modes_.none()) return tunnels_.give_back(std::move(tunnel));
+  // An older server knows nothing of what the client listens to elsewhere.
+  if (tunnel->shard().mirrors() || !tunnel->modes().none()) modes_ = tunnel->modes();
+  if (tunnel->modes().none()) return tunnels_.give_back(std::move(tunnel));
   parked_.push_back(std::move(tunnel));
 }
 
@@ -231,9 +232,9 @@ void Listening::extend(const Shard* except) {
   for (size_t index = 0; index < router_.shards().size(); ++index) {
     Shard& shard = router_.shards()[index];
     if (&shard == except || find(shard) != nullptr || is_absent(shard)) continue;
-    if (!shard.ready()) {
+    if (!shard.ready() || !shard.mirrors()) {
       absent_.emplace_back(shard, waiter_);
-    } else if (shard.mirrors()) {
+    } else {
       // At the front, since home() is the last to have carried a command.
       parked_.insert(parked_.begin(), tunnels_.take(shard, waiter_));
     }

@@ -74,7 +74,7 @@ class Listening {
  private:
   enum class Stage { kIdle, kCatchingUp, kMirroring, kConfirming };
 
-  // A shard that was down. The waiter is woken when it is ready.
+  // A shard that was down, or too old to mirror. The waiter is woken when it is ready.
   struct Absent {
     Absent(Shard& down, Waiter& waiter) : shard(down), registration(down.waiters(), waiter) {}
 

@@ -98,6 +98,12 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (sharded() && request.is("multi") && !tunnel_->settled()) {
     return Verdict::kWait;
   }
+  // EXEC's array would lack elements, so nobody could tell where it ends.
+  if (sent_multi_ && request.is("client|reply") && !resp::is_word(request.args[2], "on")) {
+    if (!tunnel_->settled()) return Verdict::kWait;
+    if (tunnel_->modes().queued >= 0)
+      return refuse(request, "ERR Command not allowed inside a transaction");
+  }
   if (is_mirrored(request) && tunnel_->shard().mirrors()) return offer_mirrored(request);
   const bool floats = sent_multi_ && suits_any_shard(request) && tunnel_->shard().mirrors();
   const Placement placement = floats ? Placement{} : router_.place(request);

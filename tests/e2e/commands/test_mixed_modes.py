@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from harness import Node, TwoShards, count, eventually, pipeline
+from harness import Error, Node, Stack, TwoShards, count, eventually, pipeline
 from like_redis import require_redis_7_0
 
 ANYWHERE = [
@@ -61,6 +61,13 @@ def test_pipelines_are_answered_as_by_redis(any_endpoint: Node, redis: Node) -> 
     for seed in range(count(150)):
         commands = session(seed)
         assert replies(any_endpoint, commands) == replies(redis, commands), "; ".join(commands)
+
+
+@pytest.mark.parametrize("mode", ["OFF", "SKIP"])
+def test_a_proxy_refuses_to_leave_holes_in_the_reply_of_exec(stele: Stack, mode: str) -> None:
+    assert stele.proxy.connect().batch(["MULTI", f"CLIENT REPLY {mode}", "EXEC", "PING"])[1:] == [
+        Error("ERR Command not allowed inside a transaction"),
+        Error("EXECABORT Transaction discarded because of previous errors."), "PONG"]
 
 
 @pytest.mark.threads
