@@ -9,7 +9,8 @@ namespace stele::connection {
 namespace {
 
 constexpr std::string_view kClientStatePrefix = "|0\r\n";
-// The first release sends only the first eight.
+// The first release sends only the first eight, and accepts no more. So the others are left out
+// while they are zero, as they are for all commands that it knows.
 constexpr size_t kFirstElements = 8;
 constexpr size_t kClientStateElements = 11;
 
@@ -38,7 +39,9 @@ void unpack_flags(int64_t bits, Modes& modes) {
 void write_client_state(resp::Output& output, const ClientState& state) {
   output.append(kClientStatePrefix);
   resp::Writer reply(output, resp::Protocol::kResp2);
-  reply.array(kClientStateElements);
+  const int64_t flags = pack_flags(state.modes);
+  const bool in_full = state.modes.shard_channels != 0 || flags != 0;
+  reply.array(in_full ? kClientStateElements : kFirstElements);
   reply.integer(state.db);
   reply.integer(static_cast<int64_t>(state.protocol));
   reply.bulk(state.name);
@@ -47,8 +50,9 @@ void write_client_state(resp::Output& output, const ClientState& state) {
   reply.integer(state.modes.queued);
   reply.boolean(state.modes.watching);
   reply.boolean(state.modes.muted);
+  if (!in_full) return;
   reply.integer(state.modes.shard_channels);
-  reply.integer(pack_flags(state.modes));
+  reply.integer(flags);
   reply.integer(state.modes.tracking.redirect);
 }
 

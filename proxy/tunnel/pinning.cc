@@ -79,7 +79,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   assert(active());
   if (postponed_.executing()) return finish_exec();
   if (!replies_.empty() || resetting_ || listening_.confirming()) return Verdict::kWait;
-  // A read must not overtake that, and a command that blocks must not prolong it.
+  // While the shards catch up, a read could overtake them, and a command that blocks delay them.
   if (listening_.holds_output()) return Verdict::kWait;
   if (!tunnel_) return deferred_count_ > 0 ? offer_deferred(request) : offer_parked(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
@@ -298,7 +298,8 @@ void Pinning::on_taken(const Request& request, Verdict verdict) {
   if (resetting_) return;
   // CLIENT REPLY SKIP counts commands at the server, so it is shown one.
   if (verdict == Verdict::kForProxyMuted) send_refusal("ERR skipped");
-  active() ? listening_.on_taken(tunnel_.get(), request) : monitor_.reset();
+  if (!active()) return monitor_.reset();
+  listening_.on_taken(tunnel_.get(), request);
 }
 
 void Pinning::end_batch() {
