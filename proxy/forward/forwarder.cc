@@ -9,19 +9,23 @@
 namespace stele::proxy {
 
 Dispatch Forwarder::forward(const Request& request) {
-  const commands::Routing& routing = request.command->routing;
+  if (Shard* shard = router_.sole_shard()) return forward_to(*shard, request);
   const Placement placement = router_.place(request);
   if (placement.kind == Placement::Kind::kSeveralShards &&
-      routing.merge != commands::Merge::kNone) {
+      request.command->routing.merge != commands::Merge::kNone) {
     return split(request);
   }
   const Destination destination = router_.reach(placement);
   if (destination.shard == nullptr) return wait_or_fail(request, destination);
-  const Target target = target_for(*destination.shard, request);
+  return forward_to(*destination.shard, request);
+}
+
+Dispatch Forwarder::forward_to(Shard& shard, const Request& request) {
+  const Target target = target_for(shard, request);
   if (target.upstream == nullptr) return Dispatch::kWait;
   request.write_to(send(target, request));
-  if (routing.has(commands::kSetsString)) {
-    refresh_.note_write(destination.shard->session(), *target.upstream, identity_.db, request);
+  if (request.command->routing.has(commands::kSetsString)) {
+    refresh_.note_write(shard.session(), *target.upstream, identity_.db, request);
   }
   return Dispatch::kTaken;
 }

@@ -56,6 +56,7 @@ class Forwarder {
   // The same for a request of the proxy's own, whose reply is thrown away.
   resp::Output& send_unanswered(Target target, const Request& request);
   resp::Output& expect_reply(Target target, const Request& request);
+  Dispatch forward_to(Shard& shard, const Request& request);
   Dispatch split(const Request& request);
   Dispatch wait_or_fail(const Request& request, const Destination& destination);
   Dispatch fail(const Request& request, std::string_view error);

@@ -42,6 +42,10 @@ class Router {
   // Among the arguments of the request that was last placed on kSeveralShards.
   std::span<const size_t> key_positions() const { return key_positions_; }
 
+  // Where any command goes if there is one server and nothing to wait for; otherwise null.
+  Shard* sole_shard() const {
+    return shards_.size() == 1 && !wait_ && shards_[0].ready() ? &shards_[0] : nullptr;
+  }
   // The one server for a command.
   Destination reach(const Placement& placement);
   Destination reach(Shard& shard);

@@ -4,6 +4,7 @@
 #include "common/connection/handshake.h"
 #include "common/protocol/safeguards.h"
 #include "proxy/frontend/read_commands.h"
+#include "proxy/tunnel/rules.h"
 
 namespace stele::proxy {
 namespace {
@@ -62,9 +63,7 @@ void Client::kill_and_drain(int64_t timeout_ns) {
 }
 
 void Client::kill_if_idle(int64_t now_ns) {
-  const connection::Modes modes = pinning_.modes();
-  if (pinning_.blocking() || router_.held() || modes.subscribed() || modes.monitoring ||
-      !replies_.empty())
+  if (pinning_.blocking() || router_.held() || pinning_.modes().listening() || !replies_.empty())
     return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
   if (idle_seconds > config_.timeout_seconds) kill();
@@ -107,7 +106,8 @@ void Client::serve() {
   const bool delayed = delays_output(stall);
   in_burst_ = !delayed && joins_burst(stall);
   if (!delayed && !in_burst_) flush();
-  check_limits();
+  const size_t unsent_bytes = output_bytes();
+  check_limits(unsent_bytes);
   if (state_ != State::kOpen) {
     const bool owes_nothing = replies_.empty() && !run_.active() && channel_.drained();
     if (state_ == State::kKilled || owes_nothing) return close();
@@ -115,7 +115,7 @@ void Client::serve() {
     if (!run_.active()) requests_.clear();
   }
 
-  report_memory(requests_.bytes() + output_bytes());
+  report_memory(requests_.bytes() + unsent_bytes);
   if (in_burst_) return;
 
   const bool was_full = queued_bytes >= kProxyPauseBytes;
@@ -244,6 +244,7 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kRead:
       return read(request);
     case commands::Route::kPinned:
+      if (routing.has(commands::kMayWait) && !may_block(request)) break;
       return request.is("multi") && !pinning_.active() ? begin_transaction()
                                                        : pinning_.begin(request);
     case commands::Route::kScan:
@@ -374,7 +375,7 @@ size_t Client::output_bytes() const {
   return channel_.output.size() + replies_.buffered_bytes() + pinning_.buffered_bytes();
 }
 
-void Client::check_limits() {
+void Client::check_limits(size_t unsent_bytes) {
   if (state_ == State::kOpen &&
       requests_.bytes() > connection::input_limit(config_, identity_.authenticated)) {
     log::warning("closing {}: it passed client-query-buffer-limit", identity_.address);
@@ -384,7 +385,7 @@ void Client::check_limits() {
   }
   const bool subscribed = pinning_.active() && pinning_.modes().subscribed();
   const connection::OutputLimit& limit = subscribed ? config_.pubsub_output : config_.normal_output;
-  if (output_watch_.exceeded(limit, output_bytes(), identity_.active_ns)) {
+  if (output_watch_.exceeded(limit, unsent_bytes, identity_.active_ns)) {
     log::warning("closing {}: it passed client-output-buffer-limit", identity_.address);
     kill();
   }

@@ -109,7 +109,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   bool delays_output(Stall stall);
   bool output_full() const;
   size_t output_bytes() const;
-  void check_limits();
+  void check_limits(size_t unsent_bytes);
   void report_memory(size_t bytes);
   void close();
   void enter(State state) { state_ = std::max(state_, state); }

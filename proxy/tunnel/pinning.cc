@@ -4,31 +4,13 @@
 #include <tuple>
 
 #include "common/commands/table.h"
+#include "proxy/tunnel/rules.h"
 
 namespace stele::proxy {
 namespace {
 
 constexpr size_t kMaxDeferredBytes = size_t{1} << 20;
 constexpr size_t kMaxUnsentBytes = size_t{1} << 20;
-
-// Every shard has all the subscribers, so in a transaction these can run wherever its keys are.
-bool suits_any_shard(const Request& request) {
-  return request.command->has(commands::kPubSub) &&
-         !request.command->routing.has(commands::kListens);
-}
-
-// In a transaction, and unless its keys say otherwise.
-bool queues_at_any_shard(const Request& request) {
-  const commands::Route route = request.command->routing.route;
-  if (route == commands::Route::kAllShards || route == commands::Route::kScan) return false;
-  return !request.command->has(commands::kNoMulti) && !request.is("multi") && !request.is("exec") &&
-         !request.is("discard") && !request.is("client|reply");
-}
-
-// A password is the proxy's to check.
-bool sets_protocol(const Request& request) {
-  return request.is("hello") && request.args.size() == 2;
-}
 
 Pinning::Verdict to_verdict(Dispatch outcome) {
   if (outcome == Dispatch::kWait) return Pinning::Verdict::kWait;
@@ -55,7 +37,8 @@ Dispatch Pinning::start(const Request& request, const Placement& placement) {
   if (is_mirrored(request)) {
     const Destination main = router_.reach(placement);
     if (main.status == Destination::Status::kWait) return Dispatch::kWait;
-    const std::string_view error = main.shard == nullptr ? main.error : mirroring_error(request);
+    const std::string_view error =
+        main.shard == nullptr ? main.error : mirroring_error(request, router_.shards());
     if (!error.empty()) {
       replies_.refuse(request, error);
       return listening_.mirroring() ? Dispatch::kClose : Dispatch::kTaken;
@@ -109,7 +92,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   const Placement placement = floats ? Placement{} : router_.place(request);
   const Route route = request.command->routing.route;
   const bool elsewhere =
-      needs_several(request, placement) ||
+      needs_several(request, placement, router_.shards()) ||
       (placement.kind == Placement::Kind::kOneShard && placement.shard != tunnel_->shard().index());
   const bool is_barrier = request.is("ping") && listening_.active() && !sent_multi_;
   if (!elsewhere && !is_barrier && route != Route::kLocal) return pass(request);
@@ -129,7 +112,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   }
   if (state.listening() && state.queued < 0 && !listening_.catch_up(tunnel_.get(), request))
     return Verdict::kWait;
-  if (is_barrier || is_restricted(request, state)) return pass(request);
+  if (is_barrier || is_restricted(request, state, identity_.protocol)) return pass(request);
   if (!elsewhere) return offer_for_proxy(request);
   if (state.queued >= 0 || route == Route::kPinned) return refuse(request, kCrossSlotError);
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
@@ -144,7 +127,7 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
   // Clients send PING to be sure that they have heard all there is.
   if (sharded() && request.is("ping") && !listening_.catch_up(nullptr, request))
     return Verdict::kWait;
-  if (!request.runnable || is_restricted(request, listening_.modes())) {
+  if (!request.runnable || is_restricted(request, listening_.modes(), identity_.protocol)) {
     const Destination::Status status = open(request, home);
     if (status == Destination::Status::kReady)
       return request.runnable ? pass(request) : offer(request);
@@ -156,8 +139,9 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
   Placement placement = router_.place(request);
   if (placement.kind == Placement::Kind::kAnywhere) placement = home;
   const commands::Route route = request.command->routing.route;
-  const bool for_proxy = !sets_protocol(request) && route != commands::Route::kPinned &&
-                         (route == commands::Route::kLocal || needs_several(request, placement));
+  const bool for_proxy =
+      !sets_protocol(request) && route != commands::Route::kPinned &&
+      (route == commands::Route::kLocal || needs_several(request, placement, router_.shards()));
   if (!for_proxy) return to_verdict(start(request, placement));
   return listening_.catch_up(nullptr, request) ? Verdict::kForProxy : Verdict::kWait;
 }
@@ -165,8 +149,8 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
 Pinning::Verdict Pinning::offer_mirrored(const Request& request) {
   if (!tunnel_->settled()) return Verdict::kWait;
   const connection::Modes& state = tunnel_->modes();
-  if (is_restricted(request, state)) return pass(request);
-  if (const std::string_view error = mirroring_error(request); !error.empty())
+  if (is_restricted(request, state, identity_.protocol)) return pass(request);
+  if (const std::string_view error = mirroring_error(request, router_.shards()); !error.empty())
     return refuse(request, error);
   if (state.queued < 0)
     return listening_.mirror(request, tunnel_->shard()) ? pass(request) : Verdict::kWait;
@@ -182,37 +166,8 @@ bool Pinning::is_mirrored(const Request& request) const {
   return request.command->routing.has(commands::kListens) || (listens && sets_protocol(request));
 }
 
-// Whether any server will refuse it, or answer PING as a subscriber's, in its own words.
-bool Pinning::is_restricted(const Request& request, const connection::Modes& modes) const {
-  const commands::Command& command = *request.command;
-  if (modes.subscribed() && identity_.protocol == resp::Protocol::kResp2)
-    return !command.has(commands::kPubSub) || !command.routing.has(commands::kListens);
-  return modes.monitoring &&
-         command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate);
-}
-
-// An older server has no subscribers but those of slot 0, and publishes to no others.
-std::string_view Pinning::mirroring_error(const Request& request) const {
-  const bool is_old = request.command->routing.has(commands::kToSubscribers) || request.is("hello");
-  if (is_old || router_.shards().all_mirror()) return {};
-  return "ERR one of the servers is too old for this command";
-}
-
-bool Pinning::needs_several(const Request& request, const Placement& placement) const {
-  const commands::Route route = request.command->routing.route;
-  return placement.kind == Placement::Kind::kSeveralShards ||
-         placement.kind == Placement::Kind::kUnserved ||
-         (sharded() && (route == commands::Route::kAllShards || route == commands::Route::kScan));
-}
-
-// The server need not hear of the read, and its reply has no fixed place among the invalidations:
-// Redis too sends them late in broadcast mode, and to another connection under REDIRECT.
 bool Pinning::reads_unheard() const {
-  if (tunnel_ || deferred_count_ > 0) return false;
-  const connection::Modes& modes = listening_.modes();
-  const connection::TrackingMode& tracking = modes.tracking;
-  if (modes.subscribed() || modes.monitoring || modes.receiving) return false;
-  return tracking.broadcast || (tracking.opt_in && !tracking.caching && tracking.redirect != 0);
+  return !tunnel_ && deferred_count_ == 0 && allows_one_sided_reads(listening_.modes());
 }
 
 bool Pinning::needs_server(const Request& request) const { return runner_.needs_server(request); }
@@ -409,7 +364,7 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   if (!request.runnable) return Verdict::kTaken;
   sent_multi_ |= request.is("multi");
   if (request.is("monitor") && !monitor_) monitor_.emplace(monitors_);
-  if (request.command->routing.has(commands::kMayWait)) tunnel_->note_blocking_command();
+  if (may_block(request)) tunnel_->note_blocking_command();
   reads_.count_forwarded(request,
                          request.fallback != Fallback::kNone ? request.fallback : Fallback::kOrder);
   return Verdict::kTaken;

@@ -88,9 +88,6 @@ class Pinning final : Postponed::Runner {
   Verdict offer_parked(const Request& request);
   Verdict offer_mirrored(const Request& request);
   bool is_mirrored(const Request& request) const;
-  bool is_restricted(const Request& request, const connection::Modes& modes) const;
-  std::string_view mirroring_error(const Request& request) const;
-  bool needs_several(const Request& request, const Placement& placement) const;
   bool reads_unheard() const;
   Verdict offer_deferred(const Request& request);
   Verdict offer_for_proxy(const Request& request);

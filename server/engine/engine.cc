@@ -27,8 +27,14 @@ bool is_queued(const Client& client, const commands::Command& command) {
          !is_one_of(command, {"multi", "watch"});
 }
 
-bool needs_memory(const Client& client, const commands::Command& command) {
-  if (!client.transaction) return command.has(commands::kDenyOom);
+bool needs_memory(const commands::Command& command, resp::Args args, const Scripts& scripts) {
+  return command.has(commands::kDenyOom) ||
+         (command.routing.has(commands::kRunsScript) && scripts.needs_memory(command, args));
+}
+
+bool needs_memory(const Client& client, const commands::Command& command, resp::Args args,
+                  const Scripts& scripts) {
+  if (!client.transaction) return needs_memory(command, args, scripts);
   // Queueing takes memory, whatever the command.
   return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
 }
@@ -109,7 +115,7 @@ void Engine::begin_batch() { unix_minus_now_ns_ = host_.unix_us() * kMicrosecond
 Engine::Execution Engine::execute(Client& client, resp::Args args) {
   assert(!args.empty() && !client.blocked && store_.updating() == in_script());
   if (in_script() && !gate_.admits(client)) return Execution::kDeferred;
-  const commands::Resolution request = commands::resolve(args);
+  const commands::Resolution request = commands::resolve(args, client.identity.last_command);
   client.identity.last_command = request.command;
   client.identity.active_ns = now_ns_;
 
@@ -117,7 +123,7 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
     client.close(Client::Close::kNow);
   } else if (const std::string error = refusal(client, request, args); !error.empty()) {
     refuse(client, request.command, error);
-  } else if (pause_.level() != Pause::Level::kNone && is_paused(client, *request.command, args)) {
+  } else if (pause_.holds(client, *request.command, args, scripts_)) {
     pause_.hold(client);
     return Execution::kDeferred;
   } else if (is_queued(client, *request.command)) {
@@ -303,7 +309,7 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
     room_ = Evictor::Room::kEnough;
   } else if (!in_script()) {
     room_ = evictor_.make_room(demand_of(command), unix_ms());
-    if (out_of_memory() && needs_memory(client, command)) [[unlikely]] {
+    if (out_of_memory() && needs_memory(client, command, args, scripts_)) [[unlikely]] {
       return std::string(kOutOfMemoryError);
     }
   }
@@ -342,21 +348,6 @@ void Engine::refuse(Client& client, const commands::Command* command, std::strin
   count_refusal(command, error);
 }
 
-bool Engine::is_paused(const Client& client, const commands::Command& command, resp::Args args) {
-  if (client.monitoring) return false;
-  if (pause_.level() == Pause::Level::kAll || may_write(command, args)) return true;
-  const auto writes = [this](const SavedRequest& queued) {
-    return may_write(queued.command(), queued.args());
-  };
-  return command.name == "exec" && client.transaction &&
-         std::ranges::any_of(client.transaction->requests, writes);
-}
-
-bool Engine::may_write(const commands::Command& command, resp::Args args) {
-  return command.has(commands::kWrite | commands::kMayReplicate) &&
-         (!command.routing.has(commands::kRunsScript) || scripts_.may_write(command, args));
-}
-
 bool Engine::must_wait(Client& client, const commands::Command& command, resp::Args args) {
   using Room = Evictor::Room;
   const bool behind = room_ == Room::kBehind && demand_of(command) == Evictor::Demand::kMayGrow;
@@ -374,7 +365,7 @@ void Engine::enqueue(Client& client, const commands::Command& command, resp::Arg
     }
     transaction.requests.emplace_back(command, args);
     transaction.memory_bytes = bytes;
-    transaction.needs_memory |= command.has(commands::kDenyOom);
+    transaction.needs_memory |= needs_memory(command, args, scripts_);
   }
   reply_to(client).status("QUEUED");
 }
@@ -418,27 +409,11 @@ void Engine::run_observed(Call& call) {
   const bool described_early = is_script || call.client.staged_value != nullptr;
   const std::string line = described_early ? describe() : "";
   if (is_script) monitors_.send(line, busy);
-  if (is_script && call.client.tracking.remembers_keys())
-    script_keys_ = keys_of(command, call.args);
+  if (is_script) tracking_.on_script(call.client, command, call.args);
   registry_.find(command)(call);
-  if (is_script) return script_keys_.clear();
+  if (is_script) return;
   monitors_.send(described_early ? line : describe(), busy);
-
-  // For a script's read, Redis 7.0 remembers the keys that the script declared, and no others.
-  Client& reader = in_script() && call.nested ? *gate_.caller() : call.client;
-  if (!command.has(commands::kReadOnly) || !reader.tracking.remembers_keys()) return;
-  for (const std::string_view key :
-       &reader == &call.client ? keys_of(command, call.args) : script_keys_) {
-    tracking_.remember(reader, key);
-  }
-}
-
-std::vector<std::string_view> Engine::keys_of(const commands::Command& command, resp::Args args) {
-  commands::find_keys(command, args, key_positions_);
-  std::vector<std::string_view> keys;
-  keys.reserve(key_positions_.size());
-  for (const size_t position : key_positions_) keys.push_back(args[position]);
-  return keys;
+  tracking_.on_command_done(call.client, command, call.args);
 }
 
 // A proxy may have had to pass the read on, and should not have to next time. What a script reads

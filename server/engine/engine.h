@@ -139,14 +139,11 @@ class Engine final : private Blocking::Runner {
   // The error for a request that may not run; otherwise empty. It may evict, to make room.
   std::string refusal(Client& client, commands::Resolution request, resp::Args args);
   void refuse(Client& client, const commands::Command* command, std::string_view error);
-  bool is_paused(const Client& client, const commands::Command& command, resp::Args args);
-  bool may_write(const commands::Command& command, resp::Args args);
   bool must_wait(Client& client, const commands::Command& command, resp::Args args);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
   void run(Client& client, const commands::Command& command, resp::Args args, bool nested);
   // While any client monitors or tracks.
   void run_observed(Call& call);
-  std::vector<std::string_view> keys_of(const commands::Command& command, resp::Args args);
   void settle_keys(const Call& call);
   void note_failure(const commands::Command& command);
   Reply reply_to(Client& client);
@@ -188,7 +185,6 @@ class Engine final : private Blocking::Runner {
   std::vector<Client*> clients_;
   resp::Output unsent_;  // replies under CLIENT REPLY OFF or SKIP
   std::vector<size_t> key_positions_;
-  std::vector<std::string_view> script_keys_;  // of a running script whose caller tracks keys
 };
 
 }  // namespace stele::server

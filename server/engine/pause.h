@@ -10,6 +10,7 @@
 
 #include "common/protocol/restriction.h"
 #include "server/engine/client.h"
+#include "server/scripting/scripts.h"
 
 namespace stele::server {
 
@@ -31,12 +32,20 @@ class Pause {
   void end_if_due(int64_t now_ns);
   void end();
 
+  // Whether a request must wait.
+  bool holds(const Client& client, const commands::Command& command, resp::Args args,
+             const Scripts& scripts) const {
+    return level_ != Level::kNone && judge(client, command, args, scripts);
+  }
   // The client is woken when the pause ends.
   void hold(Client& client);
   size_t held() const { return held_.size(); }
   void forget(Client& client);
 
  private:
+  bool judge(const Client& client, const commands::Command& command, resp::Args args,
+             const Scripts& scripts) const;
+
   Level wanted_ = Level::kNone;
   Level level_ = Level::kNone;
   int64_t requested_ns_ = 0;  // the length of what has not begun

@@ -54,6 +54,26 @@ void Tracking::set_reachable(Client& client, bool reachable) {
   }
 }
 
+void Tracking::on_script(const Client& caller, const commands::Command& command, resp::Args args) {
+  script_keys_.clear();
+  if (!caller.tracking.remembers_keys()) return;
+  commands::find_keys(command, args, key_positions_);
+  for (const size_t position : key_positions_) script_keys_.push_back(args[position]);
+}
+
+void Tracking::on_command_done(const Client& client, const commands::Command& command,
+                               resp::Args args) {
+  const Client& reader = scripts_.running() ? *scripts_.caller() : client;
+  if (!command.has(commands::kReadOnly) || !reader.tracking.remembers_keys()) return;
+  if (scripts_.running()) {
+    // For a script's read, Redis 7.0 remembers the keys that the script declared, and no others.
+    for (const std::string_view key : script_keys_) remember(reader, key);
+    return;
+  }
+  commands::find_keys(command, args, key_positions_);
+  for (const size_t position : key_positions_) remember(reader, args[position]);
+}
+
 void Tracking::remember(const Client& client, std::string_view key) {
   keys_.add(key, trackers_.at(&client).serial,
             [this](uint64_t serial) { return !by_serial_.contains(serial); });

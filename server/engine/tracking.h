@@ -34,6 +34,9 @@ class Tracking final : Journal::Listener {
   void set_reachable(Client& client, bool reachable);
   bool reaches(int64_t id) const { return reachable_.contains(id); }
 
+  // Before a script, whose arguments must last until it ends, and after any other command.
+  void on_script(const Client& caller, const commands::Command& command, resp::Args args);
+  void on_command_done(const Client& client, const commands::Command& command, resp::Args args);
   // A client that tracks has read the key.
   void remember(const Client& client, std::string_view key);
 
@@ -82,7 +85,10 @@ class Tracking final : Journal::Listener {
   TrackedKeys keys_;
   std::map<std::string, Broadcast, std::less<>> broadcasts_;  // by prefix
 
+  std::vector<size_t> key_positions_;
+
   // Of the open update.
+  std::vector<std::string_view> script_keys_;  // if the last script's caller has them remembered
   std::vector<Invalidation> invalidations_;
   bool any_broadcast_ = false;
   bool flushed_ = false;

@@ -116,6 +116,11 @@ bool Scripts::may_write(const commands::Command& command, resp::Args args) const
   return flags.declared ? !flags.no_writes : !command.has(commands::kReadOnly);
 }
 
+bool Scripts::needs_memory(const commands::Command& command, resp::Args args) const {
+  const ScriptFlags flags = flags_of(command, args[1]);
+  return flags.declared && !flags.no_writes && !flags.allow_oom;
+}
+
 size_t Scripts::function_count() const { return libraries_->loaded().function_count(); }
 size_t Scripts::library_count() const { return libraries_->loaded().by_name().size(); }
 size_t Scripts::used_bytes() const { return lua_ ? lua_->used_bytes() : 0; }

@@ -46,6 +46,8 @@ class Scripts {
   // For a request of a kRunsScript command, whose arity is right. The flags of its script decide.
   // If there are none, or the script is unknown, only the _RO commands cannot write.
   bool may_write(const commands::Command& command, resp::Args args) const;
+  // Likewise: whether it is refused above maxmemory, before it starts.
+  bool needs_memory(const commands::Command& command, resp::Args args) const;
 
   size_t count() const { return cache_.size(); }
   size_t function_count() const;

@@ -349,3 +349,18 @@ def test_function_kill_finds_the_shard(shards: Proxy, key: str) -> None:
     busy = busy_error(other, key)
     assert other.batch(["SCRIPT KILL", "FUNCTION KILL"]) == [busy, "OK"]
     assert runner.read().text.startswith("ERR Script killed by user")
+
+
+def test_a_declared_writer_is_refused_above_maxmemory_before_its_transaction_runs(lab: Lab) -> None:
+    def outcomes(node: Node) -> list[object]:
+        admin, replies = node.connect(), []
+        for flags in "", " flags=allow-oom", " flags=no-writes":
+            client = node.connect()
+            assert admin("CONFIG", "SET", "maxmemory", 0) == "OK"
+            client.batch(["MULTI", "PING", ("EVAL", f"#!lua{flags}\nreturn 1", 0)])
+            assert admin("CONFIG", "SET", "maxmemory", 1) == "OK"
+            replies.append(client("EXEC"))
+        return replies
+
+    ours = outcomes(lab.stack().proxy)
+    assert ours == outcomes(lab.redis()) and "EXECABORT" in str(ours[0])

@@ -1,5 +1,5 @@
-"""Seeded random clients subscribe, track, read, write and publish, at Redis and at Stele. After each
-step, each must have had the same reply and been sent the same things unasked."""
+"""Seeded random clients subscribe, track, read, write and publish, at Redis and at Stele. After
+every step, each must have had the same reply and been sent the same things unasked."""
 
 import random
 from collections import Counter

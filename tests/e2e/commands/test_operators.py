@@ -59,7 +59,8 @@ def test_monitor_shows_one_sided_reads_and_long_values(stele: Stack) -> None:
 
 def test_replies_are_those_of_redis(any_endpoint: Node, redis: Node) -> None:
     assert_like_redis(any_endpoint, redis, [
-        "ROLE; WAIT 0 0; WAIT -1 0; WAIT 1 10; WAIT x 0; WAIT 1 x; WAIT 1 -1; MULTI; WAIT 1 0; EXEC",
+        "ROLE; WAIT 0 0; WAIT -1 0; WAIT 1 10; WAIT x 0; WAIT 1 x; WAIT 1 -1",
+        "MULTI; WAIT 1 0; EXEC",
         "SHUTDOWN x; SHUTDOWN SAVE NOSAVE; SHUTDOWN ABORT; SHUTDOWN ABORT NOW",
         "MULTI; SHUTDOWN; EXEC; MULTI; MONITOR; EXEC",
         "CLUSTER; CLUSTER INFO; CLUSTER x; CLUSTER KEYSLOT; CLUSTER HELP; READONLY; READWRITE;"

@@ -1,0 +1,71 @@
+#include "proxy/tunnel/rules.h"
+
+#include <algorithm>
+
+namespace stele::proxy {
+namespace {
+
+bool concerns_all_shards(const Request& request) {
+  const commands::Route route = request.command->routing.route;
+  return route == commands::Route::kAllShards || route == commands::Route::kScan;
+}
+
+}  // namespace
+
+// A key or a group that is named "block" only costs a tunnel.
+bool may_block(const Request& request) {
+  const auto is_block = [](std::string_view word) { return resp::is_word(word, "block"); };
+  return request.command->routing.has(commands::kMayWait) &&
+         (request.command->keys.keyword != commands::KeyWord::kStreams ||
+          std::ranges::any_of(request.args, is_block));
+}
+
+bool needs_several(const Request& request, const Placement& placement, const Shards& shards) {
+  return placement.kind == Placement::Kind::kSeveralShards ||
+         placement.kind == Placement::Kind::kUnserved ||
+         (shards.size() > 1 && concerns_all_shards(request));
+}
+
+// Every shard has all the subscribers.
+bool suits_any_shard(const Request& request) {
+  return request.command->has(commands::kPubSub) &&
+         !request.command->routing.has(commands::kListens);
+}
+
+bool queues_at_any_shard(const Request& request) {
+  return !concerns_all_shards(request) && !request.command->has(commands::kNoMulti) &&
+         !request.is("multi") && !request.is("exec") && !request.is("discard") &&
+         !request.is("client|reply");
+}
+
+// A password is the proxy's to check.
+bool sets_protocol(const Request& request) {
+  return request.is("hello") && request.args.size() == 2;
+}
+
+bool is_restricted(const Request& request, const connection::Modes& modes,
+                   resp::Protocol protocol) {
+  const commands::Command& command = *request.command;
+  if (modes.subscribed() && protocol == resp::Protocol::kResp2) {
+    return !command.has(commands::kPubSub) || !command.routing.has(commands::kListens);
+  }
+  return modes.monitoring &&
+         command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate);
+}
+
+// An older server has no subscribers but those of slot 0, and publishes to no others.
+std::string_view mirroring_error(const Request& request, const Shards& shards) {
+  const bool is_old = request.command->routing.has(commands::kToSubscribers) || request.is("hello");
+  if (is_old || shards.all_mirror()) return {};
+  return "ERR one of the servers is too old for this command";
+}
+
+// The server need not hear of the read, and its reply has no fixed place among the invalidations:
+// Redis too sends them late in broadcast mode, and to another connection under REDIRECT.
+bool allows_one_sided_reads(const connection::Modes& modes) {
+  const connection::TrackingMode& tracking = modes.tracking;
+  if (modes.subscribed() || modes.monitoring || modes.receiving) return false;
+  return tracking.broadcast || (tracking.opt_in && !tracking.caching && tracking.redirect != 0);
+}
+
+}  // namespace stele::proxy

@@ -1,0 +1,30 @@
+// What a runnable request needs of the servers, as far as it and the client's modes can tell.
+#pragma once
+
+#include <string_view>
+
+#include "common/connection/identity.h"
+#include "proxy/forward/router.h"
+
+namespace stele::proxy {
+
+// Whether its client could be blocked at the server.
+bool may_block(const Request& request);
+// Whether no one server can run it.
+bool needs_several(const Request& request, const Placement& placement, const Shards& shards);
+
+// Whether, in a transaction, it can run wherever that transaction's keys are.
+bool suits_any_shard(const Request& request);
+// Whether any server would queue it, unless its keys say otherwise.
+bool queues_at_any_shard(const Request& request);
+
+// Whether it is a HELLO that a server can answer.
+bool sets_protocol(const Request& request);
+// Whether any server will refuse it, or answer PING as a subscriber's, in its own words.
+bool is_restricted(const Request& request, const connection::Modes& modes, resp::Protocol protocol);
+// For a request that is to be mirrored; empty if it can be.
+std::string_view mirroring_error(const Request& request, const Shards& shards);
+// For a client that listens.
+bool allows_one_sided_reads(const connection::Modes& modes);
+
+}  // namespace stele::proxy
