@@ -11,7 +11,7 @@ from .resp import Client
 
 def without_index(reply: bytes) -> bytes:
     """Makes the greeting that of a server whose index cannot be read, as in the first release."""
-    return reply.replace(b",index\r\n", b",-----\r\n")
+    return reply.replace(b",cache,index,", b",cache,-----,")
 
 
 @contextmanager
