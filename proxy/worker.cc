@@ -98,7 +98,9 @@ void Worker::add_to(ProxyReport& report) {
   report.port = config_.connections.port;
   report.maxclients = config_.connections.maxclients;
   report.clients += clients_.size() - killers_.size();
-  report.paused_clients += shards_.pauses().held.size();
+  if (shards_.pauses().shards > 0) {
+    for (const auto& [id, client] : clients_) report.paused_clients += client.held() ? 1 : 0;
+  }
   report.cluster_emulation = config_.cluster_emulation;
   report.client_bytes += client_memory_.bytes();
   report.stats.add(stats_);

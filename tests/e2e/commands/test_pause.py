@@ -50,6 +50,8 @@ def test_a_client_that_leaves_takes_its_held_command_along(endpoint: Node, write
         staying.send("SET", "long", "v" * 300_000)
         leaving.close()
         wait_for_blocked(admin, 1)
+        assert not staying.has_input(within=0.05)
+        assert admin.info("clients").number("blocked_clients") == 1
     finally:
         assert admin("CLIENT", "UNPAUSE") == "OK"
     assert [staying.read(), staying.read(), admin("GET", "n")] == [1, "OK", b"1"]
