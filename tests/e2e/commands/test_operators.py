@@ -6,12 +6,13 @@ import time
 import pytest
 
 from harness import MIB, Client, Closed, Error, Lab, Node, Stack, eventually, pipeline
-from like_redis import assert_like_redis, require_redis_7_0, wait_for_blocked
+from like_redis import Command, assert_like_redis, require_redis_7_0, wait_for_blocked
 
-WORK = ["SET k v", "GET k", "MGET k {k}2", "GET missing", "SELECT 2", "CLIENT SETNAME me",
-        "AUTH hunter2", ("SET", "k", b'"\\\r\n\t\a\b\0\xff +OK'), "MULTI", "GET k", "EXEC",
-        "MULTI", "INCR {k}n", "EXEC", ("EVAL", "return redis.call('get', KEYS[1])", 1, "k"),
-        "CONFIG GET port", "NOSUCH", "HGET k f", "ECHO done"]
+WORK: list[Command] = [
+    "SET k v", "GET k", "MGET k {k}2", "GET missing", "SELECT 2", "CLIENT SETNAME me",
+    "AUTH hunter2", ("SET", "k", b'"\\\r\n\t\a\b\0\xff +OK'), "MULTI", "GET k", "EXEC",
+    "MULTI", "INCR {k}n", "EXEC", ("EVAL", "return redis.call('get', KEYS[1])", 1, "k"),
+    "CONFIG GET port", "NOSUCH", "HGET k f", "ECHO done"]
 
 
 def monitor(node: Node) -> Client:
