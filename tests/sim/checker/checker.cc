@@ -394,11 +394,15 @@ uint64_t Search::state_hash() const {
   uint64_t hash = placed_hash_;
   for (const Cell& cell : cells_) {
     // Values that nobody will read are all alike.
-    hash = mixed(hash + (cell.value == kMissing || awaited(cell.value) ? cell.value : kGarbage));
-    if (cell.deadline != 0)
-      hash = mixed(hash + (deadline_awaited(cell.deadline) ? cell.deadline : kGarbage));
-    if (cell.may_expire_ns == kNever) continue;
-    hash = mixed(mixed(hash + cell.may_expire_ns) + cell.must_expire_ns);
+    const uint32_t value = cell.value == kMissing || awaited(cell.value) ? cell.value : kGarbage;
+    const uint64_t deadline =
+        cell.deadline == 0 || deadline_awaited(cell.deadline) ? cell.deadline : kGarbage;
+    // One word for each key, so that no key's deadline can pass for the next one's value.
+    uint64_t word = (deadline << 32) | value;
+    if (cell.may_expire_ns != kNever) {
+      word = mixed(mixed(mixed(word) + cell.may_expire_ns) + cell.must_expire_ns);
+    }
+    hash = mixed(hash + word);
   }
   return hash;
 }

@@ -69,6 +69,15 @@ TEST(Checker, AFarDeadlineLastsUntilTheNextWrite) {
   EXPECT_FALSE(allowed(set + "1 4 5 write:0:2:0\n2 6 7 deadline:0:8:0"));
 }
 
+// The wrong order, which is tried first, leaves the deadline on the other key.
+TEST(Checker, ADeadEndDoesNotRuleOutAStateThatOnlyResemblesIt) {
+  EXPECT_TRUE(
+      allowed("1 0 1 write:0:1:0\n"
+              "2 2 5 write:0:2:0 write:1:3:0 expire:1:7:0\n"
+              "3 2 6 expire:0:8:0 write:1:4:0\n"
+              "1 7 8 deadline:0:0:0"));
+}
+
 TEST(Checker, AnEvictedKeyStaysAway) {
   const std::string vanishes = "1 0 1 write:0:1:0\n1 2 3 read:0:0:0\n";
   EXPECT_FALSE(allowed(vanishes));
