@@ -177,11 +177,12 @@ void run_geo_query(Call& call, const SortedSet& set, const GeoQuery& query,
   }
   if (!query.target) return write_geo_matches(call, query, matches);
 
-  auto result = std::make_unique<SortedSet>();
+  auto result = std::make_unique<SortedSet>(/*small=*/false);
   for (const auto& [member, meters] : matches) {
     const double distance = meters / query.shape.meters_per_unit;
     result->set({member.name, query.stores_distances ? distance : member.score});
   }
+  result->become_small_if_it_fits();
   store_result(call, *query.target, std::move(result), Event::kSortedSet, store_event);
 }
 

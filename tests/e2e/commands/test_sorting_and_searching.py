@@ -57,6 +57,14 @@ def test_sets_and_sorted_sets_that_are_not_sorted_or_not_numbers(twins: Twins) -
     twins.run([words("OBJECT ENCODING zset")], exactly=True)
 
 
+def test_a_stored_search_keeps_minus_zero_only_if_it_is_large(twins: Twins) -> None:
+    twins.run([words("ZADD places " + " ".join(f"{i} m{i}" for i in range(1, 200))),
+               words("ZADD places -0 corner")])
+    for most in (128, 129):
+        twins.run([words(f"GEORADIUSBYMEMBER places corner 100 km COUNT {most} STORE found"),
+                   words("ZSCORE found corner"), words("OBJECT ENCODING found")], exactly=True)
+
+
 def test_long_strings_as_weights_and_in_lcs(twins: Twins) -> None:
     choose = random.Random(1)
     twins.run([[b"SET", b"w%d" % n, b"0" * 100_000 + b"%d" % choose.randrange(99)]
