@@ -42,6 +42,19 @@ bool Set::erase(std::string_view member) {
   return true;
 }
 
+void Set::become_sorted_if_it_fits() {
+  if (integral_ || size() > kMaxSortedIntegers) return;
+  std::vector<int64_t> integers;
+  scan_all(strings_, [&](Field field) {
+    if (const auto integer = resp::parse_integer(field.name)) integers.push_back(*integer);
+  });
+  if (integers.size() != size()) return;
+  for (const int64_t integer : integers) strings_.erase(Digits(integer).view());
+  std::sort(integers.begin(), integers.end());
+  integers_ = std::move(integers);
+  integral_ = true;
+}
+
 std::string Set::random(Random& random) const {
   if (!integral_) return std::string(strings_.random(random).name);
   return std::string(Digits(integers_[random.below(integers_.size())]).view());

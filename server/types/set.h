@@ -28,6 +28,8 @@ class Set final : public Object {
   // These two say whether the set changed.
   bool insert(std::string_view member);
   bool erase(std::string_view member);
+  // Goes back to the sorted form, if the members are few and all integers.
+  void become_sorted_if_it_fits();
 
   // The set must not be empty.
   std::string random(Random& random) const;

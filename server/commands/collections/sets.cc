@@ -71,11 +71,13 @@ void spop_command(Call& call) {
   } else {
     if (counted) call.reply.set(count);
     const auto set = call.store.edit<Set>(call.key(1));
-    for (; count > 0; --count) {
+    for (int64_t i = 0; i < count; ++i) {
       const std::string member = set->random(call.store.random());
       set->erase(member);
       call.reply.bulk(member);
     }
+    // Redis makes a new set of what is left, when that is so little.
+    if (set->size() <= static_cast<size_t>(count) / 5) set->become_sorted_if_it_fits();
   }
   call.notify_taken(Event::kSet, "spop", call.key(1));
 }
@@ -131,16 +133,21 @@ void set_union(SetOperands& sets, Set& result) {
   }
 }
 
-// The work for each further set is bounded by the smaller of it and the first.
+// Either probes the others for each member of the first, or takes their members out of a copy of
+// it. The choice is Redis's, since it shows: a copy that has held a string is no longer sorted.
 void set_difference(SetOperands& sets, Set& result) {
   const Set& first = *sets[0];
-  const auto smaller = std::partition(sets.begin() + 1, sets.end(),
-                                      [&](const Set* set) { return set->size() >= first.size(); });
+  if (first.empty()) return;
+  std::erase_if(sets, [](const Set* set) { return set->empty(); });
+  size_t members = 0;
+  for (const Set* set : sets) members += set->size();
+  const bool probes = first.size() * sets.size() / 2 <= members;
+  const auto unprobed = probes ? sets.end() : sets.begin() + 1;
   scan_all(first, [&](std::string_view member) {
     const auto has_it = [member](const Set* set) { return set->contains(member); };
-    if (std::none_of(sets.begin() + 1, smaller, has_it)) result.insert(member);
+    if (std::none_of(sets.begin() + 1, unprobed, has_it)) result.insert(member);
   });
-  for (auto set = smaller; set != sets.end() && !result.empty(); ++set) {
+  for (auto set = unprobed; set != sets.end() && !result.empty(); ++set) {
     scan_all(**set, [&](std::string_view member) { result.erase(member); });
   }
 }

@@ -6,7 +6,8 @@ from typing import Any
 
 import pytest
 
-from harness import Client, Error, Stack
+from harness import Client, Error, Node, Stack
+from like_redis import assert_like_redis
 
 KINDS = ["H", "S", "Z"]
 
@@ -43,6 +44,25 @@ def test_spop_takes_each_member_once(stele: Stack, size: int) -> None:
     taken = [client("SPOP", "k"), *client("SPOP", "k", size - 3), *client("SPOP", "k", 5)]
     assert sorted(taken) == sorted(names)
     assert client("EXISTS", "k") == 0
+
+
+@pytest.mark.parametrize("popped, is_sorted", [(499, False), (500, True)])
+def test_the_few_integers_that_spop_leaves_are_sorted(
+        stele: Stack, redis: Node, popped: int, is_sorted: bool) -> None:
+    for client in (redis.connect(), stele.proxy.connect()):
+        fill(client, "S", numbered(0, 600))
+        left = sorted(set(numbered(0, 600)) - set(client("SPOP", "k", popped)), key=int)
+        members = client("SMEMBERS", "k")
+        assert sorted(members, key=int) == left
+        assert (members == left) == is_sorted
+
+
+def test_a_difference_is_sorted_whenever_redis_sorts_it(stele: Stack, redis: Node) -> None:
+    assert_like_redis(stele.proxy, redis, [
+        "SADD a 8 text -1 7 3; SADD b text; SADD c 7",
+        "SDIFF a b; SDIFF a none b none; SDIFF a a; SDIFF none a",
+        "SDIFFSTORE d a b; SMEMBERS d; OBJECT ENCODING d",
+        "SDIFFSTORE d a b c b c; OBJECT ENCODING d; SORT d"])
 
 
 def test_a_reply_beyond_the_output_limit_is_an_error(stele: Stack) -> None:
