@@ -45,9 +45,9 @@ void Library::add(std::string_view function, int reference, ScriptFlags flags,
                   std::optional<std::string_view> description) {
   assert(!has(function));
   flags.declared = true;
+  Script script{std::string(function), ScriptKind::kFunction, flags, reference};
   functions_.emplace(function_key(function),
-                     Function{{std::string(function), ScriptKind::kFunction, flags, reference},
-                              std::optional<std::string>(description)});
+                     Function{std::move(script), std::optional<std::string>(description)});
   count_bytes(2 * function.size() + description.value_or("").size());
 }
 
