@@ -18,6 +18,8 @@ constexpr int64_t kTickNs = 1'000'000;
 constexpr size_t kEveryOption = std::numeric_limits<size_t>::max();
 // In operations placed.
 constexpr size_t kCloseTogether = 16;
+constexpr size_t kForEver = std::numeric_limits<size_t>::max();
+constexpr std::array<size_t, 5> kPatiences = {kForEver, 64, 32, 16, 8};
 
 struct Cell {
   uint32_t value = kMissing;
@@ -47,9 +49,10 @@ void set_ttl(Cell& cell, const Operation& operation, const Step& step) {
 
 class Search {
  public:
-  // It places at most `max_options` optional operations close together. With kEveryOption it also
-  // takes no other short cut, and only then is a violation certain.
-  Search(const History& history, size_t max_options);
+  // It places at most `max_options` optional operations close together, and none once `patience`
+  // later operations have been placed. With kEveryOption and kForEver it takes no other short cut
+  // either, and only then is a violation certain.
+  Search(const History& history, size_t max_options, size_t patience);
   Verdict run(size_t max_effort);
 
  private:
@@ -59,6 +62,7 @@ class Search {
     bool optional = false;
     bool placed = false;
     size_t position = 0;       // of an optional one: how many others came before it
+    size_t started_after = 0;  // and how many of those in the list started before it
     uint32_t predecessor = 0;  // on its connection
     // The list of those still to be placed, by start. Node zero is its head.
     uint32_t previous = 0;
@@ -96,6 +100,7 @@ class Search {
 
   bool evicting_;
   size_t max_options_;
+  size_t patience_;
   bool thorough_;
   size_t effort_ = 0;
   std::deque<Operation> option_parts_;
@@ -113,10 +118,11 @@ class Search {
   std::unordered_multimap<uint64_t, std::vector<uint32_t>> dead_ends_;
 };
 
-Search::Search(const History& history, size_t max_options)
+Search::Search(const History& history, size_t max_options, size_t patience)
     : evicting_(history.evicting),
       max_options_(max_options),
-      thorough_(max_options == kEveryOption) {
+      patience_(patience),
+      thorough_(max_options == kEveryOption && patience == kForEver) {
   for (const Operation& operation : history.operations) {
     for (const Step& step : operation.steps) {
       if (step.kind == Step::Kind::kDeadline) ++deadline_reads_left_[step.value];
@@ -149,6 +155,11 @@ Search::Search(const History& history, size_t max_options)
   for (const uint32_t index : listed) {
     nodes_[index].previous = std::exchange(nodes_[0].previous, index);
     nodes_[nodes_[index].previous].next = index;
+  }
+  const auto start_of = [this](uint32_t i) { return nodes_[i].operation->start_ns; };
+  for (const uint32_t i : options_) {
+    nodes_[i].started_after =
+        std::ranges::lower_bound(listed, start_of(i), {}, start_of) - listed.begin();
   }
 }
 
@@ -226,7 +237,8 @@ std::vector<uint32_t> Search::candidates() const {
     return found;
   }
   const auto open = [&](uint32_t i) {
-    return !nodes_[i].placed && nodes_[i].operation->start_ns <= horizon_ns;
+    const size_t waited = placed_ - std::min(placed_, nodes_[i].started_after);
+    return !nodes_[i].placed && nodes_[i].operation->start_ns <= horizon_ns && waited < patience_;
   };
   uint32_t needy = 0;
   for (const uint32_t i : found) needy |= keys_in_need(*nodes_[i].operation);
@@ -466,12 +478,16 @@ Verdict check(const History& history, size_t max_effort) {
       }
     }
   }
-  // Most histories need few optional operations, and trying them all makes each wrong turn dear.
+  // Most histories need few optional operations, and no old ones. Trying them all makes each wrong
+  // turn dear.
   for (const size_t max_options : {1, 2, 4, 8}) {
-    Verdict quick = Search(history, max_options).run(max_effort / 256 * max_options * max_options);
-    if (quick.kind == Verdict::Kind::kLinearizable) return quick;
+    const size_t effort = max_effort / 256 * max_options * max_options;
+    for (const size_t patience : kPatiences) {
+      Verdict quick = Search(history, max_options, patience).run(effort);
+      if (quick.kind == Verdict::Kind::kLinearizable) return quick;
+    }
   }
-  return Search(history, kEveryOption).run(max_effort);
+  return Search(history, kEveryOption, kForEver).run(max_effort);
 }
 
 }  // namespace stele::sim
