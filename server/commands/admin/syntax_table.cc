@@ -1,6 +1,6 @@
 // The notation is in syntax.h. The trees have the shape of Redis 7.0's, needless blocks included.
 #include "common/commands/by_name.h"
-#include "server/commands/syntax.h"
+#include "server/commands/admin/syntax.h"
 
 namespace stele::server {
 namespace {

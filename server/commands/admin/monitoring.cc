@@ -4,9 +4,9 @@
 #include <string>
 
 #include "common/base/version.h"
+#include "server/commands/admin/info.h"
+#include "server/commands/admin/introspection.h"
 #include "server/commands/arguments.h"
-#include "server/commands/info.h"
-#include "server/commands/introspection.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
 

@@ -9,7 +9,7 @@
 
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
-#include "server/commands/geo.h"
+#include "server/commands/geo/geo.h"
 #include "server/commands/numbers.h"
 #include "server/types/geo_search.h"
 #include "server/types/partial_sort.h"

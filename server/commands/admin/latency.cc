@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "server/commands/introspection.h"
+#include "server/commands/admin/introspection.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {

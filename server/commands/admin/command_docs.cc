@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "common/commands/key_uses.h"
-#include "server/commands/introspection.h"
-#include "server/commands/syntax.h"
+#include "server/commands/admin/introspection.h"
+#include "server/commands/admin/syntax.h"
 
 namespace stele::server {
 namespace {

@@ -1,5 +1,5 @@
 // Commands that add places to a sorted set, and read single ones.
-#include "server/commands/geo.h"
+#include "server/commands/geo/geo.h"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // EVAL, EVALSHA, FCALL and SCRIPT, with the two FUNCTION subcommands that mirror SCRIPT's.
 #include "server/commands/arguments.h"
 #include "server/commands/registry.h"
-#include "server/commands/script_client.h"
+#include "server/commands/scripts/script_client.h"
 #include "server/engine/engine.h"
 #include "server/scripting/libraries.h"
 

@@ -1,4 +1,4 @@
-#include "server/commands/info.h"
+#include "server/commands/admin/info.h"
 
 #include <fmt/core.h>
 #include <sys/resource.h>

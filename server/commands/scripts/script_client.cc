@@ -1,4 +1,4 @@
-#include "server/commands/script_client.h"
+#include "server/commands/scripts/script_client.h"
 
 #include <fmt/core.h>
 

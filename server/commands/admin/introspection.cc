@@ -1,5 +1,5 @@
 // COMMAND COUNT and COMMAND LIST.
-#include "server/commands/introspection.h"
+#include "server/commands/admin/introspection.h"
 
 #include "common/commands/categories.h"
 #include "server/commands/arguments.h"

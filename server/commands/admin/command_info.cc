@@ -7,7 +7,7 @@
 #include "common/commands/by_name.h"
 #include "common/commands/categories.h"
 #include "common/commands/key_uses.h"
-#include "server/commands/introspection.h"
+#include "server/commands/admin/introspection.h"
 
 namespace stele::server {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "common/base/heap.h"
 #include "common/protocol/memory_stats.h"
-#include "server/commands/introspection.h"
+#include "server/commands/admin/introspection.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {

@@ -1,4 +1,4 @@
-#include "server/commands/syntax.h"
+#include "server/commands/admin/syntax.h"
 
 #include <algorithm>
 #include <cassert>
