@@ -76,5 +76,10 @@ quietly() {
 build() {
   say "Building the $1 preset"
   quietly cmake --preset "$@"
-  cmake --build --preset "$1" --parallel "$jobs"
+  with_huge_pages cmake --build --preset "$1" --parallel "$jobs"
+}
+
+# Compilers chase pointers through large heaps, and run faster when those are on huge pages.
+with_huge_pages() {
+  GLIBC_TUNABLES=glibc.malloc.hugetlb=1 "$@"
 }

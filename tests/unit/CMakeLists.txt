@@ -1,3 +1,8 @@
+# Optimising instrumented test code takes far longer than running it.
+if(STELE_SANITIZE)
+  add_compile_options(-O0)
+endif()
+
 # One test program for each folder here, linked with the library of the same name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} LIST_DIRECTORIES true *)
 list(REMOVE_ITEM folders CMakeLists.txt)
