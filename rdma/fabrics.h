@@ -47,6 +47,9 @@ class Unavailable : public Error {
 Export export_arena(size_t bytes, const Options& options);
 Endpoints open_endpoints(const Options& options);
 
+// Whether reads over the fabric of this name can cross a network.
+inline bool leaves_host(std::string_view fabric) { return fabric != "local" && fabric != "shm"; }
+
 // True if libstele-fake-efa.so stands in for the hardware in this process.
 bool fake_device_loaded();
 

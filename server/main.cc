@@ -8,6 +8,7 @@
 #include "common/base/startup.h"
 #include "common/base/version.h"
 #include "common/connection/listener.h"
+#include "common/connection/reload_signal.h"
 #include "common/net/asio_loop.h"
 #include "rdma/fabrics.h"
 #include "server/config/settings.h"
@@ -47,13 +48,16 @@ Server::ReturnPages page_returner_for(const rdma::Export& exported) {
   };
 }
 
-void serve(const Config& config) {
+void serve(Config config) {
   log::set_level(config.loglevel);
   const Fd stop_signals = catch_stop_signals();
+  const connection::ReloadSignal reload_signal;
   raise_open_file_limit(config.connections.maxclients + 32);
   seed_hash(random_seed());
 
-  const auto loop = net::AsioLoop::make();
+  const auto tls = config.connections.certificates =
+      std::make_shared<net::Tls>(config.connections.tls);
+  const auto loop = net::AsioLoop::make(tls);
   connection::Listener listener(config.connections);
   const rdma::Export exported = rdma::export_arena(
       arena_bytes_of(config),
@@ -67,9 +71,17 @@ void serve(const Config& config) {
             fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
 
-  listener.start(*loop, [&](Fd socket) {
-    if (auto stream = loop->adopt(std::move(socket))) server.accept(std::move(stream));
+  const auto accept = [&](std::unique_ptr<net::Stream> client) {
+    server.accept(std::move(client));
+  };
+  listener.start(*loop, [&](Fd socket, bool by_tls) {
+    if (by_tls) {
+      loop->adopt_tls(std::move(socket), connection::max_handshakes(config.connections), accept);
+    } else if (auto stream = loop->adopt(std::move(socket))) {
+      accept(std::move(stream));
+    }
   });
+  const auto reloader = reload_signal.watch(*loop, *tls);
   server.on_shutdown = [&] {
     loop->stop();
     server.engine().interrupt_script();

@@ -3,8 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
+
+#include "common/net/tls_settings.h"
+
+namespace stele::net {
+class Tls;
+}
 
 namespace stele::connection {
 
@@ -28,6 +35,10 @@ struct Config {
   uint16_t port = 0;  // zero: no TCP listener
   std::string unixsocket;
   uint32_t unixsocketperm = 0;  // zero: as the umask gives
+
+  net::TlsSettings tls;
+  // Not a setting: the process's certificates, for CONFIG SET to replace. Null in the simulator.
+  std::shared_ptr<net::Tls> certificates;
 
   std::string requirepass;
   bool protected_mode = true;

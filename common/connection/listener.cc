@@ -37,6 +37,10 @@ Listener::Listener(const Config& config) : spare_(eventfd(0, EFD_CLOEXEC)) {
     for (const std::string& bind : config.bind) listen_tcp(bind, config.port);
   }
   if (!config.unixsocket.empty()) listen_unix(config.unixsocket, config.unixsocketperm);
+  plain_count_ = sockets_.size();
+  if (config.tls.accepts()) {
+    for (const std::string& bind : config.bind) listen_tcp(bind, config.tls.port);
+  }
   if (sockets_.empty())
     throw std::runtime_error("nothing to listen on: set a port or a unixsocket");
 }
@@ -107,31 +111,34 @@ void Listener::add(Fd socket, const std::string& name) {
   if (listen(socket.get(), SOMAXCONN) != 0) fail_to_listen(name, errno);
   sockets_.push_back(std::move(socket));
   description_.append(description_.empty() ? "" : ", ").append(name);
+  if (sockets_.size() > plain_count_) description_ += " (TLS)";
 }
 
 void Listener::watch() {
-  for (const Fd& socket : sockets_) {
-    watches_.push_back(loop_->watch(socket.get(), [this, fd = socket.get()] { accept_some(fd); }));
+  for (size_t i = 0; i < sockets_.size(); ++i) {
+    const int fd = sockets_[i].get();
+    watches_.push_back(
+        loop_->watch(fd, [this, fd, tls = i >= plain_count_] { accept_some(fd, tls); }));
   }
 }
 
-void Listener::accept_some(int socket) {
+void Listener::accept_some(int socket, bool tls) {
   for (int i = 0; i < kAcceptsPerTurn; ++i) {
     Fd client(accept4(socket, nullptr, nullptr, kSocketFlags));
     if (!client) {
-      if (errno == EMFILE || errno == ENFILE) turn_away(socket);
+      if (errno == EMFILE || errno == ENFILE) turn_away(socket, tls);
       return;
     }
-    accepted_(std::move(client));
+    accepted_(std::move(client), tls);
   }
 }
 
-void Listener::turn_away(int socket) {
+void Listener::turn_away(int socket, bool tls) {
   if (!std::exchange(warned_, true)) {
     log::warning("out of file descriptors, so new clients are refused; raise `ulimit -n`");
   }
   const bool had_spare = static_cast<bool>(std::exchange(spare_, {}));
-  if (const Fd client{accept4(socket, nullptr, nullptr, kSocketFlags)}) {
+  if (const Fd client{accept4(socket, nullptr, nullptr, kSocketFlags)}; client && !tls) {
     send(client.get(), kTooManyClients.data(), kTooManyClients.size(), MSG_NOSIGNAL);
   }
   spare_ = Fd(eventfd(0, EFD_CLOEXEC));

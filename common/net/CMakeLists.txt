@@ -1,2 +1,2 @@
 stele_library(stele_net stele_resp Threads::Threads)
-target_link_libraries(stele_net PRIVATE Boost::boost)
+target_link_libraries(stele_net PRIVATE Boost::boost PkgConfig::openssl)

@@ -16,6 +16,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "common/base/shared.h"
+#include "common/net/refusals.h"
 #include "common/net/socket_address.h"
 #include "common/net/socket_stream.h"
 #include "common/net/splice.h"
@@ -178,10 +179,17 @@ class AsioStream final : public SocketStream {
   int fd() const override { return state_->socket.native_handle(); }
   void set_handler(Handler& handler) override { state_->handler = &handler; }
 
+  // For a client of a plain port. Its handshake would be taken for the start of an inline command.
+  void refuse_tls() { state_->screening = true; }
+
   void read(std::span<char> into) override {
+    if (state_->screening) state_->first_bytes = into.data();
     const auto done = [state = state_](const ErrorCode& error, size_t bytes) {
       if (state->handler == nullptr) return;
       check_time_slice();
+      if (!error && state->screening && state->turns_away(bytes)) {
+        return state->handler->on_read_end("it speaks TLS");
+      }
       if (!error) return state->handler->on_read(bytes);
       state->handler->on_read_end(error == asio::error::eof ? "" : error.message());
     };
@@ -238,8 +246,20 @@ class AsioStream final : public SocketStream {
   struct State final : HandleState<State> {
     explicit State(Socket connected) : socket(std::move(connected)) {}
 
+    bool turns_away(size_t bytes) {
+      screening = false;
+      if (bytes < 2 || !starts_like_tls({first_bytes, bytes})) return false;
+      constexpr std::string_view kNoTls = "-ERR this port does not take TLS\r\n";
+      log_refused_client(SocketAddress::peer_of(socket.native_handle()).numeric(),
+                         "it speaks TLS, and this is not the tls-port");
+      send(socket.native_handle(), kNoTls.data(), kNoTls.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+      return true;
+    }
+
     Socket socket;
     Handler* handler = nullptr;
+    bool screening = false;
+    const char* first_bytes = nullptr;
     OperationMemory read_memory;
     OperationMemory write_memory;
   };

@@ -9,6 +9,7 @@
 
 #include "common/base/startup.h"
 #include "common/net/asio_handles.h"
+#include "common/net/tls_streams.h"
 
 namespace stele::net {
 namespace {
@@ -99,6 +100,8 @@ struct Dialing final : Operation {
 
 class ProcessLoop final : public AsioLoop {
  public:
+  explicit ProcessLoop(std::shared_ptr<const Tls> tls) : tls_streams_(*this, io_, std::move(tls)) {}
+
   int64_t now_ns() override { return read_clock_ns(CLOCK_BOOTTIME); }
   int64_t unix_us() override { return read_clock_ns(CLOCK_REALTIME) / kMicrosecond; }
   uint64_t random() override { return random_seed(); }
@@ -109,6 +112,11 @@ class ProcessLoop final : public AsioLoop {
 
   std::unique_ptr<Operation> connect(const Address& to, int64_t timeout_ns,
                                      Connected done) override {
+    if (to.tls) {
+      done = [this, to, plain = std::move(done)](std::unique_ptr<Stream> socket, auto error) {
+        plain(socket ? tls_streams_.connect(std::move(socket), to) : nullptr, error);
+      };
+    }
     auto dialing = std::make_unique<Dialing>();
     dialing->dialer = std::make_shared<Dialer>(io_, timeout_ns, std::move(done));
     if (Resolved numeric = resolve(to, /*numeric_only=*/true); !numeric.addresses.empty()) {
@@ -139,6 +147,7 @@ class ProcessLoop final : public AsioLoop {
   void run() override {
     // A nested poll() can make Asio miscount its work as none, and return.
     for (; !stopped_; io_.restart()) io_.run();
+    stopped_ = false;
   }
 
   void stop() override {
@@ -147,6 +156,19 @@ class ProcessLoop final : public AsioLoop {
   }
 
   std::unique_ptr<SocketStream> adopt(Fd fd) override {
+    std::unique_ptr<AsioStream> stream = stream_of(std::move(fd));
+    if (stream) stream->refuse_tls();
+    return stream;
+  }
+
+  void adopt_tls(Fd fd, size_t max_handshakes, Accepted done) override {
+    if (auto stream = stream_of(std::move(fd))) {
+      tls_streams_.accept(std::move(stream), max_handshakes, std::move(done));
+    }
+  }
+
+ private:
+  std::unique_ptr<AsioStream> stream_of(Fd fd) {
     Socket socket(io_.get_executor());
     ErrorCode error;
     socket.assign({SocketAddress::local_of(fd.get()).family(), 0}, fd.get(), error);
@@ -155,17 +177,19 @@ class ProcessLoop final : public AsioLoop {
     return std::make_unique<AsioStream>(std::move(socket));
   }
 
- private:
   asio::io_context io_{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE};
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   AsioWatch mail_watch_{io_, mailbox_->fd(), [this] {
                           for (const auto& task : mailbox_->take()) task();
                         }};
+  TlsStreams tls_streams_;
   bool stopped_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<AsioLoop> AsioLoop::make() { return std::make_unique<ProcessLoop>(); }
+std::unique_ptr<AsioLoop> AsioLoop::make(std::shared_ptr<const Tls> tls) {
+  return std::make_unique<ProcessLoop>(std::move(tls));
+}
 
 }  // namespace stele::net

@@ -41,9 +41,13 @@ void Channel::receive_into(std::span<char> target) {
 }
 
 Channel::Flush Channel::flush() {
-  if (output.empty() || awaiting_writable_ || !stream_) return Flush::kOk;
   // Not on the stack, where it would be zeroed for every write.
   thread_local std::array<std::string_view, kMaxPiecesPerWrite> pieces;
+  return flush(pieces);
+}
+
+Channel::Flush Channel::flush(std::span<std::string_view> pieces) {
+  if (output.empty() || awaiting_writable_ || !stream_) return Flush::kOk;
   for (size_t budget_bytes = kMaxBytesPerTurn; budget_bytes > 0 && !output.empty();) {
     const auto front = output.front(pieces, budget_bytes);
     const ptrdiff_t written =

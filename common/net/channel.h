@@ -47,14 +47,17 @@ class Channel final : Stream::Handler {
 
   // Sends what it can in one turn.
   [[nodiscard]] Flush flush();
+  // The same from inside another channel's flush(), whose list of `pieces` is still in use.
+  [[nodiscard]] Flush flush(std::span<std::string_view> pieces);
   // Whether closing now would lose no output. If it would, the owner hears when to flush again.
   bool drained();
+  // Has the owner told when the stream is writable, even if there is no output.
+  void await_writable();
 
   resp::Input input;
   resp::Output output;
 
  private:
-  void await_writable();
   void on_read(size_t bytes) override;
   void on_writable() override;
   void on_read_end(std::string_view error) override;

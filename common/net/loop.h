@@ -40,7 +40,7 @@ class Stream {
   // One read at a time. `into` must stay valid until it ends or the stream is destroyed.
   virtual void read(std::span<char> into) = 0;
 
-  // Writes what fits now and returns its length, or kBroken.
+  // Writes what fits now and returns its length, or kBroken. The next write must go on from there.
   virtual ptrdiff_t write(std::span<const std::string_view> pieces) = 0;
   // The same, for bytes that will never change again, and so need not be copied.
   virtual ptrdiff_t write_pages(std::span<const std::string_view> pieces) { return write(pieces); }
@@ -92,7 +92,8 @@ class Loop {
   virtual uint64_t random() = 0;
 
   virtual std::unique_ptr<Timer> timer(std::function<void()> fired) = 0;
-  // Resolves the name anew on every call, and gives each of its addresses `timeout_ns`.
+  // Resolves the name anew on every call, and gives each of its addresses `timeout_ns`. If
+  // `to.tls`, the handshake follows `done`: writes wait for it, and its failure ends the read.
   virtual std::unique_ptr<Operation> connect(const Address& to, int64_t timeout_ns,
                                              Connected done) = 0;
   // Calls `readable` whenever `fd`, which stays the caller's, is readable.

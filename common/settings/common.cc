@@ -4,6 +4,9 @@
 
 #include <charconv>
 
+#include "common/net/tls.h"
+#include "common/settings/tls.h"
+
 namespace stele::settings {
 namespace {
 
@@ -12,13 +15,6 @@ constexpr std::string_view kFabrics[] = {"auto", "none",  "local", "efa",
                                          "srd",  "verbs", "shm",   "tcp"};
 constexpr uint64_t kSmallestLimitBytes = 1ULL << 20;
 constexpr uint64_t kLargestValueBytes = 512ULL << 20;
-
-Value port_number(uint16_t& field) {
-  const auto set = [&field](std::string_view given) {
-    field = static_cast<uint16_t>(parse_in_range(given, 0, UINT16_MAX));
-  };
-  return {"N", set, [&field] { return std::to_string(field); }};
-}
 
 Value bind_addresses(std::vector<std::string>& field) {
   const auto set = [&field](std::string_view given) {
@@ -144,15 +140,23 @@ Table with_common_settings(connection::Config& connections, std::string& logleve
   };
   table.insert(table.end(), own.begin(), own.end());
   table.insert(table.end(), limits.begin(), limits.end());
+  const Table tls = tls_settings(connections.tls);
+  table.insert(table.end(), tls.begin(), tls.end());
   return table;
 }
 
 Value fabric_choice(std::string& field) { return choice(field, kFabrics); }
 
 void check_listening(const connection::Config& connections) {
-  if ((connections.port == 0 || connections.bind.empty()) && connections.unixsocket.empty()) {
+  const bool any_port = connections.port != 0 || connections.tls.accepts();
+  if ((!any_port || connections.bind.empty()) && connections.unixsocket.empty()) {
     throw Error("there is nowhere to listen", "set a port and an address to bind, or a unixsocket");
   }
+  if (connections.tls.accepts() && connections.tls.port == connections.port) {
+    throw Error(fmt::format("port and tls-port are both {}", connections.port),
+                "set port 0 to take only TLS there");
+  }
+  const net::TlsContexts trial(connections.tls);
 }
 
 }  // namespace stele::settings

@@ -78,7 +78,7 @@ std::vector<Directive> environment_directives(const Table& table) {
       const std::string variable = variable_for(name);
       const std::string_view value = read_variable(variable);
       // Kubernetes sets STELE_PORT=tcp://ADDRESS in every pod beside a Service named "stele".
-      if (value.empty() || (name == "port" && value.starts_with("tcp://"))) continue;
+      if (value.empty() || (name.ends_with("port") && value.starts_with("tcp://"))) continue;
       directives.push_back({variable, std::string(setting.name), {std::string(value)}});
     }
   }

@@ -5,15 +5,12 @@ namespace {
 
 constexpr std::string_view kNoPersistence =
     "Stele has no persistence, and its data is gone when it stops";
-constexpr std::string_view kNoTls = "Stele has no TLS, and traffic would not be encrypted";
 constexpr std::string_view kNoUsers = "Stele has no ACL users; it has one password, requirepass";
 constexpr std::string_view kNoReplicas = "Stele has no replication";
 
 constexpr MissingFeature kMissingFeatures[] = {
     {"appendonly", "no", true, kNoPersistence},
-    {"tls-port", "0", true, kNoTls},
-    {"tls-cluster", "no", true, kNoTls},
-    {"tls-replication", "no", true, kNoTls},
+    {"tls-cluster", "no", true, "Stele has no cluster bus; a proxy reaches shards by rediss://"},
     {"user", std::nullopt, true, kNoUsers},
     {"aclfile", "", true, kNoUsers},
     {"rename-command", std::nullopt, true, "Stele cannot rename or hide commands"},

@@ -143,10 +143,10 @@ ServerUrl parse_server(std::string_view text) {
   if (scheme_end == kAbsent) return {parse_address(text)};
 
   const std::string scheme = lower_case(text.substr(0, scheme_end));
-  if (scheme == "rediss" || scheme == "valkeys") {
-    throw Error("the URL asks for TLS, which Stele does not have");
+  const bool tls = scheme == "rediss" || scheme == "valkeys";
+  if (!tls && scheme != "redis" && scheme != "valkey") {
+    throw Error("a URL must start with redis:// or rediss://");
   }
-  if (scheme != "redis" && scheme != "valkey") throw Error("a URL must start with redis://");
   text.remove_prefix(scheme_end + 3);
 
   ServerUrl url;
@@ -160,6 +160,7 @@ ServerUrl parse_server(std::string_view text) {
     throw Error("the URL may not name a database", "each client selects its own");
   }
   url.address = parse_address(text.substr(0, slash), kRedisSchemePort);
+  url.address.tls = tls;
   return url;
 }
 

@@ -42,7 +42,7 @@ uint64_t parse_size(std::string_view text);
 // HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. An IPv6 address with no port needs no brackets.
 net::Address parse_address(std::string_view text, uint16_t default_port = kDefaultServerPort);
 // An address as above, or redis://[[default]:PASSWORD@]HOST[:PORT][/0], whose port defaults to the
-// scheme's 6379.
+// scheme's 6379. With rediss:// the address asks for TLS.
 ServerUrl parse_server(std::string_view text);
 
 // The largest unit that divides `bytes`, in a form that parse_size reads back.

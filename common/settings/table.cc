@@ -78,6 +78,13 @@ Value integer(int64_t& field, int64_t min, int64_t max) {
           [&field] { return std::to_string(field); }};
 }
 
+Value port_number(uint16_t& field) {
+  const auto set = [&field](std::string_view given) {
+    field = static_cast<uint16_t>(parse_in_range(given, 0, UINT16_MAX));
+  };
+  return {"N", set, [&field] { return std::to_string(field); }};
+}
+
 Value size(uint64_t& field, uint64_t min, uint64_t max) {
   return {
       "SIZE",

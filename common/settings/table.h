@@ -49,6 +49,7 @@ Value text(std::string& field, std::string_view form);
 Value yes_or_no(bool& field);
 Value count(uint64_t& field, uint64_t min, uint64_t max);
 Value integer(int64_t& field, int64_t min, int64_t max);
+Value port_number(uint16_t& field);
 Value size(uint64_t& field, uint64_t min, uint64_t max);
 // `names` must outlive the value.
 Value choice(std::string& field, std::span<const std::string_view> names);

@@ -51,6 +51,10 @@ struct Config {
   int64_t server_timeout_ns() const {
     return static_cast<int64_t>(server_timeout_ms) * kMillisecond;
   }
+  // TLS does not cover one-sided reads, so only a fabric that was named may leave the host.
+  bool reads_on_host_only(const ServerConfig& server) const {
+    return server.address.tls && fabric == "auto";
+  }
   const std::string& password_for(const ServerConfig& server) const {
     if (server.password) return *server.password;
     return server_password ? *server_password : connections.requirepass;

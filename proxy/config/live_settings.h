@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "common/net/tls.h"
 #include "proxy/config/config.h"
 
 namespace stele::proxy {
@@ -17,7 +18,13 @@ std::optional<std::string> show_setting(const Config& config, std::string_view n
 // of them were valid; if not, `config` may have been changed in part.
 bool change_settings(Config& config, std::span<const std::string> pairs);
 
-// These bound the sum of a program's connections, and a server's are not the application's.
+// For a `config` that change_settings() has changed by `pairs`: reads its certificates, to be used
+// once the servers have agreed to their share. Null unless a TLS setting is named. Throws
+// net::TlsError, whose text is the reply.
+std::shared_ptr<const net::TlsContexts> load_certificates(const Config& config,
+                                                          std::span<const std::string> pairs);
+
+// TLS, and the bounds on the sum of a program's connections: a server's are not the application's.
 bool is_for_proxy_alone(std::string_view name);
 
 }  // namespace stele::proxy

@@ -22,7 +22,8 @@ settings::Value server_list_value(std::vector<ServerConfig>& field) {
   const auto get = [&field] {
     std::string addresses;
     for (const ServerConfig& server : field) {
-      addresses.append(addresses.empty() ? "" : ",").append(server.address.text());
+      addresses.append(addresses.empty() ? "" : ",");
+      addresses.append(server.address.tls ? "rediss://" : "").append(server.address.text());
     }
     return addresses;
   };
@@ -57,7 +58,7 @@ settings::Table settings_of(Config& config) {
       config.connections, config.loglevel,
       {
           {"server", server_list_value(config.servers), kAtStart,
-           "A server, or its redis:// URL; repeat for each shard"},
+           "A server, or its redis:// or rediss:// URL; repeat for each shard"},
           {"server-password", settings::password(store_password), kAtStart,
            "The servers' password, if it is not requirepass"},
           {"server-password-file", settings::password_file(store_password), kAtStart,
@@ -97,7 +98,7 @@ bool names_this_proxy(const net::Address& server, const connection::Config& conn
   const auto takes_host = [&host](const std::string& bound) {
     return bound == host || (host == "127.0.0.1" && (bound == "*" || bound == "0.0.0.0"));
   };
-  return server.port == connections.port &&
+  return (server.port == connections.port || server.port == connections.tls.port) &&
          std::any_of(connections.bind.begin(), connections.bind.end(), takes_host);
 }
 
@@ -117,7 +118,12 @@ std::optional<Config> load_config(int argc, char** argv) {
   constexpr settings::Program kProgram = {
       "stele-proxy", "Looks like Redis, and answers GET with one-sided reads of stele-server."};
   Config config;
-  const auto check = [&config] { check_config(config); };
+  const auto check = [&config] {
+    config.connections.tls.to_servers = std::ranges::any_of(
+        config.servers, [](const ServerConfig& server) { return server.address.tls; });
+    config.connections.tls.replication = false;  // a server's, in a file that both programs read
+    check_config(config);
+  };
   if (!settings::load(kProgram, settings_of(config), check, argc, argv)) return std::nullopt;
   return config;
 }

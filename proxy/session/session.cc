@@ -286,17 +286,24 @@ void Session::attach_from(size_t port) {
   attach_again_ns_ = 0;
   if (port == 0) attach_errors_.clear();
   const auto& offered = connection_.greeting().fabrics;
+  const bool host_only = config_.reads_on_host_only(config_.servers[shard_]);
   for (port_ = port; port_ < ports_.size(); ++port_) {
     const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
     if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
+    if (host_only && rdma::leaves_host(endpoint.name())) continue;
     return send(Awaited::kTicket,
                 {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion),
                  endpoint.name(), endpoint.address(), config_.capabilities.format()});
   }
 
-  if (!attach_errors_.empty()) {
+  if (!attach_errors_.empty()) attach_again_ns_ = loop_.now_ns() + kAttachAgainNs;
+  if (host_only && std::ranges::any_of(offered, rdma::leaves_host)) {
+    warn(
+        "GETs go over TLS, which does not cover one-sided reads: `auto` uses no fabric that leaves "
+        "the host. Name one with --fabric to read keys and values unencrypted" +
+        attach_errors_);
+  } else if (!attach_errors_.empty()) {
     warn("no fabric works, so GETs go over RESP" + attach_errors_);
-    attach_again_ns_ = loop_.now_ns() + kAttachAgainNs;
   } else if (!ports_.empty()) {
     warn("it offers no fabric that this proxy has, so GETs go over RESP");
   }
@@ -339,6 +346,12 @@ void Session::on_attached(const std::string& error) {
       "server {}: thread {} reads one-sided over fabric {}{}{}", address().text(), thread_,
       endpoint.name(), device.empty() ? "" : " on " + device,
       rdma::fake_device_loaded() && !device.empty() ? " (fake EFA device, not hardware)" : "");
+  if (address().tls && rdma::leaves_host(endpoint.name())) {
+    warn(
+        fmt::format("TLS does not cover fabric {}: the keys and values that are read one-sided "
+                    "cross the network without its encryption or its proof of who sent them",
+                    endpoint.name()));
+  }
 }
 
 void Session::detach() {

@@ -1,5 +1,4 @@
-pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
-stele_library(stele_doctor stele_protocol stele_rdma stele_settings PkgConfig::hiredis)
+stele_library(stele_doctor stele_protocol stele_rdma stele_settings)
 
 add_executable(stele-doctor main.cc)
 target_link_libraries(stele-doctor PRIVATE stele_doctor)

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "common/base/log.h"
 #include "common/settings/parse.h"
 #include "tools/doctor/host.h"
 #include "tools/doctor/options.h"
@@ -14,6 +15,7 @@ namespace {
 
 bool examine(const Options& options) {
   std::signal(SIGPIPE, SIG_IGN);
+  log::set_level("warning");
   Report report;
   examine_host(options, report);
   if (options.server) report.server = examine_server(options);

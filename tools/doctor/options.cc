@@ -9,6 +9,7 @@
 #include "common/base/version.h"
 #include "common/settings/common.h"
 #include "common/settings/table.h"
+#include "common/settings/tls.h"
 
 namespace stele::doctor {
 namespace {
@@ -25,15 +26,16 @@ settings::Table table_of(Options& options, std::optional<std::string>& url_passw
   const auto set_server = [&](std::string_view given) {
     settings::ServerUrl url = settings::parse_server(given);
     options.server = std::move(url.address);
+    options.tls.to_servers = options.server->tls;
     url_password = std::move(url.password);
   };
   const auto store = [&options](std::string_view given) { options.password = given; };
   using settings::kAtStart;
-  return {
+  settings::Table table = {
       {"server",
        {.form = "HOST:PORT", .set = set_server},
        kAtStart,
-       "Read from this server, or redis:// URL; no key is written"},
+       "Read from this server, or redis(s):// URL; no key is written"},
       {"server-password", settings::password(store), kAtStart, "Its password", "requirepass"},
       {"server-password-file", settings::password_file(store), kAtStart, "A file that holds it",
        "requirepass-file"},
@@ -45,11 +47,18 @@ settings::Table table_of(Options& options, std::optional<std::string>& url_passw
       {"timeout-ms", settings::integer(options.timeout_ms, 1, 3'600'000), kAtStart,
        "Wait for each answer and each read [5000]"},
   };
+  constexpr std::string_view kForClients[] = {"tls-cert", "tls-key",       "tls-client",
+                                              "tls-ca",   "tls-protocols", "tls-cipher"};
+  for (settings::Setting& setting : settings::tls_settings(options.tls)) {
+    const auto names = [&](std::string_view start) { return setting.name.starts_with(start); };
+    if (std::ranges::any_of(kForClients, names)) table.push_back(std::move(setting));
+  }
+  return table;
 }
 
 void print_help(const settings::Table& table) {
   const auto row = [](std::string_view flag, std::string_view help) {
-    fmt::print("  {:<30}{}\n", flag, help);
+    fmt::print("  {:<37}{}\n", flag, help);
   };
   fmt::print("{}", kSummary);
   for (const settings::Setting& setting : table) {

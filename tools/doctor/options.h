@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/net/address.h"
+#include "common/net/tls_settings.h"
 
 namespace stele::doctor {
 
@@ -14,6 +15,7 @@ struct Options {
   uint64_t arena_bytes = uint64_t{1} << 30;  // what memlock and huge pages are judged against
   std::optional<net::Address> server;
   std::optional<std::string> password;
+  net::TlsSettings tls;
   int64_t timeout_ms = 5000;
   bool json = false;
 };

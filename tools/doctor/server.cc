@@ -99,6 +99,13 @@ std::vector<Finding> examine_server(const Options& options) {
   bool tried = false;
   for (const std::string& fabric : session->fabrics()) {
     if (!would_try(fabric, options)) continue;
+    if (options.server->tls && options.fabric == "auto" && rdma::leaves_host(fabric)) {
+      findings.push_back({fabric, Status::kAbsent,
+                          fmt::format("TLS does not cover it, so auto leaves it alone; --fabric {} "
+                                      "reads over it unencrypted",
+                                      flag_for(fabric))});
+      continue;
+    }
     findings.push_back(examine_fabric(*session, fabric, options));
     tried = tried || findings.back().status != Status::kAbsent;
   }

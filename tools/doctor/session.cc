@@ -1,79 +1,101 @@
 #include "tools/doctor/session.h"
 
 #include <fmt/core.h>
-#include <hiredis/hiredis.h>
-#include <netdb.h>
-#include <sys/socket.h>
 
-#include <array>
-#include <span>
-
-#include "common/protocol/messages.h"
+#include "common/net/tls.h"
+#include "common/resp/writer.h"
 
 namespace stele::doctor {
 namespace {
 
-std::string text_of(const redisReply& reply) {
-  return reply.str != nullptr ? std::string(reply.str, reply.len) : std::string();
-}
+constexpr size_t kMaxReplyBytes = size_t{1} << 20;
 
-std::span<redisReply*> elements_of(const redisReply& reply) {
-  if (reply.type != REDIS_REPLY_ARRAY) return {};
-  return {reply.element, reply.elements};
+// Empty unless it is an error.
+std::string_view error_in(std::string_view reply) {
+  const std::optional<resp::Token> token = resp::ReplyReader(reply).next();
+  return token && token->is_error() ? token->text : "";
 }
 
 }  // namespace
 
-void Session::Free::operator()(redisContext* context) const { redisFree(context); }
-void Session::Free::operator()(redisReply* reply) const { freeReplyObject(reply); }
-
-Session::Session(const Options& options) {
-  const timeval timeout{.tv_sec = options.timeout_ms / 1000,
-                        .tv_usec = options.timeout_ms % 1000 * 1000};
-  context_.reset(
-      redisConnectWithTimeout(options.server->host.c_str(), options.server->port, timeout));
-  if (!context_) throw std::bad_alloc();
-  if (context_->err != 0 || redisSetTimeout(context_.get(), timeout) != REDIS_OK) {
+Session::Session(const Options& options)
+    : timeout_ns_(options.timeout_ms * kMillisecond),
+      loop_(net::AsioLoop::make(std::make_shared<net::Tls>(options.tls))),
+      deadline_(loop_->timer([this] { on_lost("timed out"); })),
+      link_(*loop_, *this) {
+  link_.connect(*options.server, timeout_ns_);
+  loop_->run();
+  if (!failure_.empty()) {
     throw std::runtime_error(fmt::format(
         "cannot connect: {}; check that stele-server runs there, that its --bind is not only "
         "loopback, and that the firewall or security group lets this port through",
-        context_->errstr));
+        failure_));
   }
   if (options.password) authenticate(*options.password);
   greet();
 }
 
-Session::Reply Session::ask(std::initializer_list<std::string_view> words) {
-  std::vector<const char*> starts;
-  std::vector<size_t> lengths;
-  for (const std::string_view word : words) {
-    starts.push_back(word.data());
-    lengths.push_back(word.size());
+void Session::on_connected() {
+  server_ip_ = link_.peer().host;
+  loop_->stop();
+}
+
+void Session::on_replies() {
+  resp::Input& input = link_.input();
+  const auto [status, bytes] = resp::ReplyScanner().scan(input.data());
+  if (status == resp::ReplyScanner::Status::kError || input.size() > kMaxReplyBytes) {
+    return fail("what listens there does not speak RESP; check the port");
   }
-  Reply reply(static_cast<redisReply*>(redisCommandArgv(
-      context_.get(), static_cast<int>(words.size()), starts.data(), lengths.data())));
-  if (reply) return reply;
-  if (context_->err == REDIS_ERR_PROTOCOL) {
-    throw std::runtime_error("what listens there does not speak RESP; check the port");
+  if (status == resp::ReplyScanner::Status::kComplete) {
+    reply_ = input.data().substr(0, bytes);
+    input.consume(bytes);
+    return loop_->stop();
   }
-  throw std::runtime_error(fmt::format(
+  link_.receive();
+}
+
+void Session::on_lost(std::string_view why) {
+  if (server_ip_.empty() || why.find("TLS") != std::string_view::npos) return fail(why);
+  fail(fmt::format(
       "no answer: {}; a server that has just started is silent for one lease, so try again or "
       "raise --timeout-ms",
-      context_->errstr));
+      why));
+}
+
+void Session::fail(std::string_view why) {
+  failure_ = why;
+  link_.close();
+  loop_->stop();
+}
+
+std::string Session::ask(std::initializer_list<std::string_view> words) {
+  if (failure_.empty()) {
+    resp::write_request(link_.output(), words);
+    link_.receive();
+    deadline_->start(timeout_ns_);
+    loop_->run();
+    deadline_->cancel();
+  }
+  if (!failure_.empty()) throw std::runtime_error(failure_);
+  return std::move(reply_);
 }
 
 void Session::authenticate(const std::string& password) {
-  const Reply reply = ask({"AUTH", password});
-  // A server that wants no password refuses any, and the greeting then succeeds.
-  if (text_of(*reply).starts_with("WRONGPASS")) {
+  const std::string reply = ask({"AUTH", password});
+  const std::string_view error = error_in(reply);
+  if (error.starts_with("WRONGPASS")) {
     throw std::runtime_error(
         "the server refused the password; it must be the server's requirepass");
+  }
+  // A server that wants no password refuses any, and the greeting then succeeds.
+  if (!error.empty() && !error.starts_with("ERR AUTH")) {
+    throw std::runtime_error(fmt::format("the server refused: {}", error));
   }
 }
 
 void Session::greet() {
-  const Reply reply = ask({protocol::kCommand, "HELLO"});
-  const std::string error = reply->type == REDIS_REPLY_ERROR ? text_of(*reply) : "";
+  const std::string reply = ask({protocol::kCommand, "HELLO"});
+  const std::string_view error = error_in(reply);
   if (error.starts_with("NOAUTH")) {
     throw std::runtime_error("the server wants a password; give it with --server-password-file");
   }
@@ -81,41 +103,28 @@ void Session::greet() {
     throw std::runtime_error(
         "this is Redis or stele-proxy; name the port of stele-server, which is 6380 by default");
   }
-  if (!error.empty()) throw std::runtime_error("the server refused: " + error);
+  if (!error.empty()) throw std::runtime_error(fmt::format("the server refused: {}", error));
 
-  enum Field { kVersion, kSlots, kLeaseMs, kArenaBytes, kSlabBytes, kFabrics, kFields };
-  const std::span<redisReply*> fields = elements_of(*reply);
-  if (!fields.empty() && fields[kVersion]->integer != protocol::kProtocolVersion) {
+  std::optional<protocol::Greeting> greeting = protocol::parse_greeting(reply);
+  if (greeting && greeting->version != protocol::kProtocolVersion) {
     throw std::runtime_error(
         fmt::format("the server speaks protocol version {} and this doctor {}; use one release",
-                    fields[kVersion]->integer, protocol::kProtocolVersion));
+                    greeting->version, protocol::kProtocolVersion));
   }
-  if (fields.size() < kFields || fields[kArenaBytes]->integer <= 0) {
+  if (!greeting || greeting->arena_bytes == 0) {
     throw std::runtime_error("the server's greeting is malformed; check that it is stele-server");
   }
-  arena_bytes_ = static_cast<uint64_t>(fields[kArenaBytes]->integer);
-  for (const redisReply* name : elements_of(*fields[kFabrics])) fabrics_.push_back(text_of(*name));
+  greeting_ = std::move(*greeting);
 }
 
 std::string Session::attach(std::string_view fabric, std::string_view address) {
-  const Reply reply = ask(
+  const std::string reply = ask(
       {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion), fabric, address});
-  if (reply->type != REDIS_REPLY_STRING) {
-    throw std::runtime_error("the server refused to attach: " + text_of(*reply));
+  const std::optional<std::string_view> ticket = resp::ReplyReader(reply).bulk();
+  if (!ticket) {
+    throw std::runtime_error(fmt::format("the server refused to attach: {}", error_in(reply)));
   }
-  return text_of(*reply);
-}
-
-std::string Session::server_ip() const {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t bytes = sizeof storage;
-  std::array<char, NI_MAXHOST> ip{};
-  if (getpeername(context_->fd, address, &bytes) != 0 ||
-      getnameinfo(address, bytes, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
-    throw std::runtime_error("the server has closed the connection");
-  }
-  return ip.data();
+  return std::string(*ticket);
 }
 
 }  // namespace stele::doctor

@@ -10,39 +10,45 @@
 #include <string_view>
 #include <vector>
 
+#include "common/net/asio_loop.h"
+#include "common/net/link.h"
+#include "common/protocol/messages.h"
+#include "common/resp/reply_parser.h"
 #include "tools/doctor/options.h"
-
-struct redisContext;
-struct redisReply;
 
 namespace stele::doctor {
 
 // Every call throws std::runtime_error, with the likely cause and fix.
-class Session {
+class Session final : net::Link::Owner {
  public:
   explicit Session(const Options& options);
 
-  uint64_t arena_bytes() const { return arena_bytes_; }
-  const std::vector<std::string>& fabrics() const { return fabrics_; }
-  std::string server_ip() const;
+  uint64_t arena_bytes() const { return greeting_.arena_bytes; }
+  const std::vector<std::string>& fabrics() const { return greeting_.fabrics; }
+  const std::string& server_ip() const { return server_ip_; }
 
   // Returns the ticket. It ends the admission from any earlier call.
   std::string attach(std::string_view fabric, std::string_view address);
 
  private:
-  struct Free {
-    void operator()(redisContext* context) const;
-    void operator()(redisReply* reply) const;
-  };
-  using Reply = std::unique_ptr<redisReply, Free>;
+  void on_connected() override;
+  void on_replies() override;
+  void on_lost(std::string_view why) override;
+  void fail(std::string_view why);
 
-  Reply ask(std::initializer_list<std::string_view> words);
+  // Runs the loop until the reply has come.
+  std::string ask(std::initializer_list<std::string_view> words);
   void authenticate(const std::string& password);
   void greet();
 
-  std::unique_ptr<redisContext, Free> context_;
-  uint64_t arena_bytes_ = 0;
-  std::vector<std::string> fabrics_;
+  int64_t timeout_ns_;
+  std::unique_ptr<net::AsioLoop> loop_;
+  std::unique_ptr<net::Timer> deadline_;
+  net::Link link_;
+  std::string server_ip_;  // empty until it is connected
+  std::string reply_;
+  std::string failure_;
+  protocol::Greeting greeting_;
 };
 
 }  // namespace stele::doctor

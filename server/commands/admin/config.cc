@@ -1,4 +1,5 @@
-// CONFIG. The server reads its Config at every use, so changing the struct is all that SET does.
+// CONFIG. The server reads its Config at every use, so SET only changes the struct and, if it names
+// a TLS setting, reads the certificates again.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +8,8 @@
 #include <vector>
 
 #include "common/base/log.h"
+#include "common/net/tls.h"
+#include "common/settings/tls.h"
 #include "server/commands/registry.h"
 #include "server/config/settings.h"
 #include "server/engine/engine.h"
@@ -69,6 +72,17 @@ void config_set(Call& call) {
       named[i / 2 - 1]->value.set(call.args[i + 1]);
     } catch (const settings::Error& error) {
       return refuse_config_set(call, settings::lower_case(call.args[i]), error.cause());
+    }
+  }
+  const auto tls = std::ranges::find_if(named, settings::is_tls_setting, &settings::Setting::name);
+  // The last step that can fail, since it takes effect.
+  if (tls != named.end() && changed.connections.certificates) {
+    try {
+      changed.connections.certificates->use(
+          std::make_shared<net::TlsContexts>(changed.connections.tls));
+    } catch (const net::TlsError& error) {
+      return refuse_config_set(call, (*tls)->name,
+                               fmt::format("Unable to update TLS configuration: {}", error.what()));
     }
   }
   call.engine.config() = changed;

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import ssl
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,11 @@ def _with_defaults(flags: Sequence[Flag], defaults: Mapping[str, Flag | None]) -
 
 
 class Lab:
-    """Owns processes, ports and hosts. A flag that a test passes replaces the Lab's default."""
+    """Owns processes, ports and hosts. A flag that a test passes replaces the Lab's default.
+
+    A node that is given a client's `tls` context listens only on a tls-port. Its certificate is
+    among the test's flags.
+    """
 
     def __init__(self, folder: Path, bind_address: str = _LOOPBACK) -> None:
         self.folder = folder
@@ -73,21 +78,22 @@ class Lab:
 
     def server(self, *flags: Flag, fabric: Fabric = LOCAL, lease_ms: int = 200,
                password: str | None = None, port: int | None = None, host: Host | None = None,
-               env: Env = None, wait: bool = True, build: Path = BUILD_DIR) -> Server:
+               env: Env = None, wait: bool = True, build: Path = BUILD_DIR,
+               tls: ssl.SSLContext | None = None) -> Server:
         ip, port = host.address if host else self.bind_address, port or self.free_port()
         words = _with_defaults(flags, {
-            **self._listen_flags(ip, port, password), "--fabric": fabric.flag,
+            **self._listen_flags(ip, port, password, tls), "--fabric": fabric.flag,
             "--maxmemory": "128mb", "--lease-ms": round(seconds(lease_ms))})
         server = Server([str(program("stele-server", build)), *words], self._log_path("server"),
                         self.environment(fabric, env), ip, port, password, host)
         server.fabric_name = fabric.name
         server.lease_seconds = int(words[words.index("--lease-ms") + 1]) / 1000
-        return self._start(server, wait)
+        return self._start(server, wait, tls)
 
     def proxy(self, servers: Node | str | Sequence[Node | str], *flags: Flag,
               fabric: Fabric | None = None, password: str | None = None, port: int | None = None,
               host: Host | None = None, env: Env = None, wait: bool = True,
-              build: Path = BUILD_DIR) -> Proxy:
+              build: Path = BUILD_DIR, tls: ssl.SSLContext | None = None) -> Proxy:
         """A proxy for nodes or HOST:PORT strings. Its fabric is by default its first server's."""
         listed = [servers] if isinstance(servers, (Node, str)) else list(servers)
         if fabric is None:
@@ -97,23 +103,25 @@ class Lab:
         # The deadlines are long so that a loaded machine causes no fallback and no error. So is the
         # spin, so that a slow test's requests still take the ring.
         words = _with_defaults(flags, {
-            **self._listen_flags(ip, port, password), "--fabric": fabric.flag,
+            **self._listen_flags(ip, port, password, tls), "--fabric": fabric.flag,
             "--bypass-spin-us": 20_000 if Proxy.expects_links else None,
             "--read-timeout-ms": round(seconds(2000)),
             "--server-timeout-ms": round(seconds(20_000))})
         for server in listed:
-            words += ["--server", server if isinstance(server, str) else server.address]
+            words += ["--server", server if isinstance(server, str)
+                      else server.url if server.tls else server.address]
         proxy = Proxy([str(program("stele-proxy", build)), *words], self._log_path("proxy"),
                       self.environment(fabric, env), ip, port, password, host)
-        return self._start(proxy, wait)
+        return self._start(proxy, wait, tls)
 
-    def redis(self, *flags: Flag, password: str | None = None, wait: bool = True) -> Node:
+    def redis(self, *flags: Flag, password: str | None = None, wait: bool = True,
+              tls: ssl.SSLContext | None = None) -> Node:
         """The system's redis-server, with nothing saved to disk. SORT ALPHA follows its locale."""
         ip, port = self.bind_address, self.free_port()
-        words = _with_defaults(flags, {**self._listen_flags(ip, port, password), "--save": ""})
+        words = _with_defaults(flags, {**self._listen_flags(ip, port, password, tls), "--save": ""})
         return self._start(
             Node(["redis-server", *words], self._log_path("redis"), {"LC_ALL": "C"}, ip, port,
-                 password), wait)
+                 password), wait, tls)
 
     def node(self, *argv: Flag, port: int, password: str | None = None, env: Env = None,
              wait: bool = True) -> Node:
@@ -180,10 +188,11 @@ class Lab:
             self._network.close()
         assert not faults, "\n".join(faults)
 
-    def _listen_flags(self, ip: str, port: int, password: str | None) -> dict[str, Flag | None]:
+    def _listen_flags(self, ip: str, port: int, password: str | None,
+                      tls: ssl.SSLContext | None) -> dict[str, Flag | None]:
         exposed = ip != _LOOPBACK and password is None
-        return {"--bind": ip, "--port": port, "--requirepass": password,
-                "--protected-mode": "no" if exposed else None}
+        return {"--bind": ip, "--port": 0 if tls else port, "--tls-port": port if tls else None,
+                "--requirepass": password, "--protected-mode": "no" if exposed else None}
 
     def _log_path(self, kind: str) -> Path:
         return self.folder / f"{kind}-{len(self.processes)}.log"
@@ -193,7 +202,8 @@ class Lab:
         process.launch()
         return process
 
-    def _start(self, node: N, wait: bool) -> N:
+    def _start(self, node: N, wait: bool, tls: ssl.SSLContext | None = None) -> N:
+        node.tls = tls
         self._launch(node)
         if wait:
             node.wait_ready()

@@ -1,6 +1,7 @@
 """Processes that speak RESP on a port."""
 
 import socket
+import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from .resp import Client, Info, Word
 
 class Node(Process):
     _PRELOADED = False  # stele-run is for applications
+    # If it is set, `port` is the node's tls-port, and connect() speaks TLS with this.
+    tls: ssl.SSLContext | None = None
 
     def __init__(self, argv: Sequence[str], log_path: Path, env: Mapping[str, str], ip: str,
                  port: int, password: str | None = None, host: Host | None = None) -> None:
@@ -29,6 +32,10 @@ class Node(Process):
     def address(self) -> str:
         return f"[{self.ip}]:{self.port}" if ":" in self.ip else f"{self.ip}:{self.port}"
 
+    @property
+    def url(self) -> str:
+        return f"{'rediss' if self.tls else 'redis'}://{self.address}"
+
     def connect(self, protocol: int = 2, authenticate: bool = True,
                 origin: Host | None = None) -> Client:
         """A new connection, from the node's own host unless `origin` names another."""
@@ -40,6 +47,8 @@ class Node(Process):
         client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             client.socket.connect((self.ip, self.port))
+            if self.tls:
+                client.socket = self.tls.wrap_socket(client.socket, server_hostname=self.ip)
         except OSError:
             client.close()
             raise

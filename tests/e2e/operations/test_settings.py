@@ -48,12 +48,12 @@ def test_the_page_has_each_setting_and_its_default(lab: Lab, name: str, section:
     help_text = lab.run(program(name), "--help").stdout.split("Settings:")[1]
     entries = re.findall(r"^  --([a-z-]+)(.*(?:\n {8}.*)?)", help_text, re.MULTILINE)
     defaults = {flag: "".join(re.findall(r"\[(.*)\]$", rest)) for flag, rest in entries}
-    page = documented("Both programs", section, "Limits")
+    page = documented("Both programs", section, "Limits", "TLS")
     assert defaults == {setting: default for setting, (default, _) in page.items()}
 
 
 def test_the_page_says_which_settings_are_live(stele: Stack) -> None:
-    page = documented("Both programs", "Server", "Limits")
+    page = documented("Both programs", "Server", "Limits", "TLS")
     with stele.server.connect() as client:
         values = client("CONFIG", "GET", "*")
         current = dict(zip(values[::2], values[1::2]))
@@ -70,14 +70,24 @@ def test_flag_beats_variable_beats_file(lab: Lab) -> None:
     got = printed(lab, "stele-proxy", "--port", "3", env=env)
     assert [got[name] for name in ("port", "timeout", "maxclients", "threads", "server")] == [
         "3", "2", "1", "3", "a:1,b:2"]
-    env["STELE_SERVER"] = f"redis://:{SECRET}@c:3, [::1]:4"
-    assert printed(lab, "stele-proxy", env=env)["server"] == "c:3,[::1]:4"
+    env["STELE_SERVER"] = f"redis://:{SECRET}@c:3, [::1]:4, rediss://:{SECRET}@d"
+    assert printed(lab, "stele-proxy", env=env)["server"] == "c:3,[::1]:4,rediss://d:6379"
     flags = ["--server", "[::1]", "--server", "e:6"]
     assert printed(lab, "stele-proxy", *flags, env=env)["server"] == "[::1]:6380,e:6"
 
 
 def test_a_kubernetes_service_link_is_not_a_port(lab: Lab) -> None:
-    assert printed(lab, "stele-server", env={"STELE_PORT": "tcp://10.0.0.1:1"})["port"] == "6380"
+    got = printed(lab, "stele-server",
+                  env={"STELE_PORT": "tcp://10.0.0.1:1", "STELE_TLS_PORT": "tcp://10.0.0.2:1"})
+    assert (got["port"], got["tls-port"]) == ("6380", "0")
+
+
+def test_tls_files_that_are_not_used_need_not_exist(lab: Lab) -> None:
+    path = write(lab, "tls-cert-file no.crt\ntls-key-file no.key\ntls-ca-cert-dir /no\n"
+                      f"tls-key-file-pass {SECRET}\ntls-protocols TLSv1.2 TLSv1.3\ntls-port 0\n")
+    assert lab.proxy(lab.server("--config", path), "--config", path).ask("SET", "k", "v") == "OK"
+    assert "tls-cert-file 'no.crt': No such file" in refusal(lab, "stele-server", path,
+                                                             "--tls-port", "1")
 
 
 def test_printed_settings_load_again(lab: Lab) -> None:
@@ -117,7 +127,7 @@ def test_the_systems_redis_conf_loads(lab: Lab) -> None:
 
 @pytest.mark.parametrize("line,cause", [
     ("appendonly YES", "persistence"),
-    ("tls-port 6380", "TLS"),
+    ("tls-cluster yes", "cluster bus"),
     (f"user default on >{SECRET}", "ACL"),
     ("aclfile users.acl", "ACL"),
     ('rename-command FLUSHALL ""', "rename"),
@@ -140,7 +150,8 @@ def test_a_bad_line_gives_file_line_and_cause(lab: Lab, line: str, cause: str) -
 @pytest.mark.parametrize("flags,cause", [
     (f"--requirepas={SECRET}", "--requirepas: unknown setting 'requirepas'; did you mean"),
     (f"--requirepass my {SECRET}", "wrong number of arguments"),
-    (f"--server rediss://:{SECRET}@cache", "TLS"),
+    (f"--server https://:{SECRET}@cache", "redis:// or rediss://"),
+    ("--tls-port 6379", "port and tls-port are both 6379"),
     ("--server redis://localhost", "own address"),
     ("--fabric roce", "one of the following"),
     ("--port 0", "nowhere to listen"),
@@ -169,7 +180,8 @@ def test_passwords_from_a_file_a_variable_and_a_url(lab: Lab) -> None:
     "SET timeout 0 maxclients", "SET nothing 1", "SET databases 4", "SET timeout 0 TIMEOUT 0",
     "SET TIMEOUT soon", "SET timeout -1", "SET maxmemory lots", "SET maxmemory-policy lifo",
     "SET protected-mode maybe", "SET appendonly no", "SET client-output-buffer-limit normal",
-    "SET hash-max-ziplist-entries 512", "SET timeout soon nothing 1",
+    "SET hash-max-ziplist-entries 512", "SET timeout soon nothing 1", "GET tls-auth-clients",
+    "GET tls-session-cache-size", "GET tls-session-cache-timeout", "SET tls-auth-clients maybe",
 ])
 def test_config_answers_as_redis_does(stele: Stack, redis: Node, request_text: str) -> None:
     with stele.proxy.connect(3) as ours, redis.connect(3) as theirs:

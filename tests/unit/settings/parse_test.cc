@@ -40,6 +40,13 @@ TEST(ParseServer, ReadsAddressesAndUrls) {
   for (const auto& [given, address] : cases) EXPECT_EQ(parse_server(given).address.text(), address);
 }
 
+TEST(ParseServer, TheSchemeAsksForTls) {
+  for (const char* given : {"rediss://h", "REDISS://:pw@h:1", "valkeys://[::1]"}) {
+    EXPECT_TRUE(parse_server(given).address.tls) << given;
+  }
+  for (const char* given : {"redis://h", "rediss:1"}) EXPECT_FALSE(parse_server(given).address.tls);
+}
+
 TEST(ParseServer, ReadsThePassword) {
   const TextPair cases[] = {{"redis://:pw@h", "pw"},
                             {"redis://pw@h", "pw"},
@@ -61,7 +68,6 @@ TEST(ParseServer, NamesTheFaultAndNeverThePassword) {
                             {"[::1]6380", ":PORT"},
                             {"hunter2@h:1", "HOST:PORT"},
                             {"redis://:hunter2", "HOST:PORT"},
-                            {"rediss://:hunter2@h", "TLS"},
                             {"http://:hunter2@h", "redis://"},
                             {"redis://bob:hunter2@h", "ACL"},
                             {"redis://:hunter2%4@h", "%25"},
