@@ -1,3 +1,3 @@
-foreach(folder base bypass resp net commands protocol connection settings)
+foreach(folder base bypass resp net commands acl protocol connection settings)
   add_subdirectory(${folder})
 endforeach()

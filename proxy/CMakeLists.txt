@@ -1,4 +1,4 @@
-foreach(folder config bypass session reader forward tunnel frontend)
+foreach(folder config bypass session reader forward tunnel access frontend)
   add_subdirectory(${folder})
 endforeach()
 stele_library(stele_proxy stele_proxy_frontend)

@@ -33,17 +33,22 @@ Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, Bypass
 }
 
 void Worker::accept(std::unique_ptr<net::Stream> stream) {
-  if (!connection::admit(*stream, config_.connections, group_.clients++)) {
+  if (!connection::admit(*stream, config_.connections, *users_.users().default_user(),
+                         group_.clients++)) {
     --group_.clients;
     ++stats_.rejected_connections;
     return;
   }
   ++stats_.connections;
   const uint64_t id = ++group_.next_client_id;
-  const Client::Dependencies shared{loop_,           config_,    stats_,   errors_,   reader_,
-                                    shards_,         upstreams_, tunnels_, uploader_, burst_,
-                                    group_.monitors, *this,      *this};
+  const Client::Dependencies shared{loop_,   config_,         stats_,     errors_,  reader_,
+                                    shards_, users_,          upstreams_, tunnels_, uploader_,
+                                    burst_,  group_.monitors, *this,      *this};
   clients_.try_emplace(id, shared, std::move(stream), id);
+}
+
+void Worker::on_users_changed() {
+  for (auto& [id, client] : clients_) client.on_users_changed();
 }
 
 void Worker::on_closed(uint64_t id) {

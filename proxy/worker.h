@@ -32,7 +32,7 @@ struct WorkerGroup {
   std::atomic<size_t> clients = 0;
 };
 
-class Worker final : Thread, Client::Owner {
+class Worker final : Thread, Client::Owner, UserView::Owner {
  public:
   // It adds itself to the group. The loop and the group must outlive it, and so must `bypass`,
   // which is null if that is off.
@@ -53,6 +53,7 @@ class Worker final : Thread, Client::Owner {
   void configure(std::span<const std::string> pairs) override;
   void add_to(ProxyReport& report) override;
   void reset_stats() override;
+  void on_users_changed() override;
   void on_closed(uint64_t id) override;
   void on_memory_changed(size_t from_bytes, size_t to_bytes) override;
 
@@ -78,6 +79,7 @@ class Worker final : Thread, Client::Owner {
   Errors errors_;
   Reader reader_;
   Shards shards_;
+  UserView users_{config_, reader_.sessions(), *this};
   UpstreamPool upstreams_;
   TunnelPool tunnels_;
   Uploader uploader_;

@@ -1,4 +1,4 @@
-foreach(folder records store types codec scripting config engine commands export)
+foreach(folder records store types codec scripting config access engine commands export)
   add_subdirectory(${folder})
 endforeach()
 stele_library(stele_server stele_server_commands stele_server_export)

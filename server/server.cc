@@ -38,7 +38,8 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
 Server::~Server() = default;
 
 void Server::accept(std::unique_ptr<net::Stream> stream) {
-  if (!connection::admit(*stream, config_.connections, connections_.size())) {
+  if (!connection::admit(*stream, config_.connections, *engine_.access().users().default_user(),
+                         connections_.size())) {
     ++engine_.traffic().rejected_connections;
     return;
   }
@@ -56,10 +57,12 @@ void Server::release(Connection& connection) {
 }
 
 void Server::restrict_proxies() {
+  export_.users().publish_changes(engine_.access());
   Restrictions& restrictions = export_.restrictions();
   if (engine_.restriction() != restrictions.current())
     restrictions.impose(engine_.restriction(), now_ns());
-  if (engine_.pause().awaits_proxies() && !engine_.in_script() && restrictions.in_force(now_ns())) {
+  if (engine_.pause().awaits_proxies() && !engine_.in_script() && restrictions.in_force(now_ns()) &&
+      export_.users().in_force(now_ns())) {
     engine_.on_proxies_obey();
   }
 }

@@ -95,6 +95,7 @@ enum class Merge : uint8_t {
   kAnyKey,       // one that is not null
   kMemoryStats,  // the sums of the figures, and the ratios of those
   kHistograms,   // of LATENCY HISTOGRAM, bucket by bucket
+  kNewestFirst,  // of ACL LOG, as many entries as the request asks for
 };
 
 enum RoutingFlag : uint16_t {
@@ -106,11 +107,12 @@ enum RoutingFlag : uint16_t {
   kBestEffort = 1U << 5,      // for kAllShards: unreachable servers are left out
   // For kLocal: a server's answer would not do, so the proxy runs it in a transaction too.
   kAboutProxy = 1U << 6,
-  kSendsScript = 1U << 7,  // its first argument is one
-  kRevokes = 1U << 8,      // it waits at the server until a database's descriptors are void
-  kListens = 1U << 9,      // it changes what the client is sent unasked, which any server may do
-  kPauses = 1U << 10,      // it begins or ends a pause, so it must never wait behind a write
-  kMayWait = 1U << 11,     // it may block its client, as all with kBlocking do
+  kSendsScript = 1U << 7,    // its first argument is one
+  kRevokes = 1U << 8,        // it waits at the server until a database's descriptors are void
+  kListens = 1U << 9,        // it changes what the client is sent unasked, which any server may do
+  kPauses = 1U << 10,        // it begins or ends a pause, so it must never wait behind a write
+  kMayWait = 1U << 11,       // it may block its client, as all with kBlocking do
+  kChangesUsers = 1U << 12,  // its reply waits until every proxy knows
 };
 
 struct Routing {

@@ -78,7 +78,7 @@ bool bitfield_only_reads(resp::Args args) {
 }
 
 bool set_returns_old_value(resp::Args args) {
-  return std::ranges::any_of(args.subspan(3),
+  return std::ranges::any_of(args.subspan(std::min<size_t>(3, args.size())),
                              [](std::string_view word) { return resp::is_word(word, "get"); });
 }
 

@@ -1,1 +1,1 @@
-stele_library(stele_connection stele_commands stele_net stele_protocol)
+stele_library(stele_connection stele_acl stele_net stele_protocol)

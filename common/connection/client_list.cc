@@ -49,7 +49,7 @@ std::string set_type(ClientFilter& filter, std::string_view name) {
 }
 
 std::string set_kill_option(ClientFilter& filter, std::string_view option, std::string_view value,
-                            uint64_t own_id) {
+                            uint64_t own_id, const acl::Users& users) {
   if (resp::is_word(option, "type")) return set_type(filter, value);
   if (resp::is_word(option, "id")) {
     const int64_t id = resp::parse_integer(value).value_or(0);
@@ -60,7 +60,8 @@ std::string set_kill_option(ClientFilter& filter, std::string_view option, std::
   } else if (resp::is_word(option, "laddr")) {
     filter.local_address = value;
   } else if (resp::is_word(option, "user")) {
-    if (value != kOnlyUser) return fmt::format("ERR No such user '{}'", quotable(value));
+    if (!users.find(value)) return fmt::format("ERR No such user '{}'", quotable(value));
+    filter.user = value;
   } else if (resp::is_word(option, "skipme") && resp::is_word(value, "yes")) {
     filter.spared_id = own_id;
   } else if (resp::is_word(option, "skipme") && resp::is_word(value, "no")) {
@@ -94,7 +95,8 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
       report.modes.channels, report.modes.patterns, report.modes.shard_channels,
       report.modes.queued, report.input_bytes, report.output_bytes,
       report.input_bytes + report.output_bytes, report.output_bytes > 0 ? "rw" : "r",
-      who.last_command != nullptr ? who.last_command->name : "NULL", kOnlyUser,
+      who.last_command != nullptr ? who.last_command->name : "NULL",
+      who.user != nullptr ? std::string_view(who.user->name) : "(superuser)",
       report.modes.tracking.on ? report.modes.tracking.redirect : -1,
       static_cast<int>(who.protocol), as_field(who.library_name), as_field(who.library_version),
       report.bypassed ? " bypass=1" : "");
@@ -106,7 +108,8 @@ bool ClientFilter::matches(const ClientReport& report) const {
   return (type == Type::kAny || type == own_type) &&
          (ids.empty() || std::binary_search(ids.begin(), ids.end(), who.id)) &&
          (!address || *address == who.address) &&
-         (!local_address || *local_address == who.local_address) && spared_id != who.id;
+         (!local_address || *local_address == who.local_address) &&
+         (!user || (who.user != nullptr && *user == who.user->name)) && spared_id != who.id;
 }
 
 std::optional<ClientFilter> parse_client_list(resp::Args args, resp::Writer reply) {
@@ -128,7 +131,7 @@ std::optional<ClientFilter> parse_client_list(resp::Args args, resp::Writer repl
 }
 
 std::optional<ClientFilter> parse_client_kill(resp::Args args, uint64_t own_id,
-                                              resp::Writer reply) {
+                                              const acl::Users& users, resp::Writer reply) {
   ClientFilter filter;
   if (args.size() == 3) {
     filter.address = args[2];
@@ -138,7 +141,7 @@ std::optional<ClientFilter> parse_client_kill(resp::Args args, uint64_t own_id,
   filter.spared_id = own_id;
   for (size_t i = 2; i < args.size(); i += 2) {
     if (i + 1 == args.size()) return refuse_filter(reply, kFilterSyntaxError);
-    const std::string error = set_kill_option(filter, args[i], args[i + 1], own_id);
+    const std::string error = set_kill_option(filter, args[i], args[i + 1], own_id, users);
     if (!error.empty()) return refuse_filter(reply, error);
   }
   return filter;

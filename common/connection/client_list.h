@@ -20,6 +20,7 @@ struct ClientFilter {
   std::vector<uint64_t> ids;  // sorted; empty: any
   std::optional<std::string> address;
   std::optional<std::string> local_address;
+  std::optional<std::string> user;
   std::optional<uint64_t> spared_id;  // SKIPME
   bool by_address_alone = false;      // CLIENT KILL's first form, which has its own replies
 
@@ -28,7 +29,8 @@ struct ClientFilter {
 
 // These write the error reply if they give nothing.
 std::optional<ClientFilter> parse_client_list(resp::Args args, resp::Writer reply);
-std::optional<ClientFilter> parse_client_kill(resp::Args args, uint64_t own_id, resp::Writer reply);
+std::optional<ClientFilter> parse_client_kill(resp::Args args, uint64_t own_id,
+                                              const acl::Users& users, resp::Writer reply);
 
 void reply_to_client_kill(const ClientFilter& filter, size_t killed, resp::Writer reply);
 

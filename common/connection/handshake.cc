@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "common/acl/password.h"
 #include "common/base/version.h"
 #include "common/connection/words.h"
 #include "common/protocol/databases.h"
@@ -11,19 +13,12 @@
 namespace stele::connection {
 namespace {
 
-// The time taken depends only on the attempt's length. `password` is not empty.
-bool is_password(std::string_view attempt, std::string_view password) {
-  volatile size_t difference = attempt.size() ^ password.size();
-  for (size_t i = 0; i < attempt.size(); ++i) {
-    difference = difference | static_cast<uint8_t>(attempt[i] ^ password[i % password.size()]);
-  }
-  return difference == 0;
-}
-
 // This and set_name() write a reply only if they fail.
-bool log_in(Identity& identity, std::string_view user, std::string_view attempt,
-            std::string_view password, resp::Writer reply) {
-  if ((password.empty() || is_password(attempt, password)) && user == kOnlyUser) {
+bool log_in(Identity& identity, Credentials given, const acl::Users& users, resp::Writer reply) {
+  // First, so that the time taken does not tell which users exist.
+  const std::string hash = acl::hash_password(given.password);
+  if (acl::UserRef user = users.find(given.user); user != nullptr && user->accepts_hash(hash)) {
+    identity.user = std::move(user);
     identity.authenticated = true;
     return true;
   }
@@ -62,57 +57,92 @@ void write_greeting(const Identity& identity, resp::Writer reply) {
   reply.array(0);
 }
 
+Credentials credentials_of_auth(resp::Args args) {
+  return {args.size() == 3 ? args[1] : acl::kDefaultUser, args.back()};
+}
+
+FailedLogin refuse_handshake(resp::Writer reply, std::string_view error) {
+  reply.error(error);
+  return std::nullopt;
+}
+
 }  // namespace
 
-void auth(Identity& identity, resp::Args args, std::string_view password, resp::Output& output) {
+void log_out(Identity& identity, const acl::Users& users) {
+  identity.user = users.default_user();
+  identity.authenticated = identity.user->open();
+}
+
+FailedLogin auth(Identity& identity, resp::Args args, const acl::Users& users,
+                 resp::Output& output) {
   resp::Writer reply(output, identity.protocol);
-  if (args.size() > 3) return reply.error("ERR syntax error");
-  if (args.size() == 2 && password.empty()) {
-    return reply.error(
+  if (args.size() > 3) return refuse_handshake(reply, "ERR syntax error");
+  if (args.size() == 2 && users.default_user()->no_password) {
+    return refuse_handshake(
+        reply,
         "ERR AUTH <password> called without any password configured for the default user. Are you "
         "sure your configuration is correct?");
   }
-  const std::string_view user = args.size() == 3 ? args[1] : kOnlyUser;
-  if (log_in(identity, user, args.back(), password, reply)) reply.ok();
+  const Credentials given = credentials_of_auth(args);
+  if (!log_in(identity, given, users, reply)) return given.user;
+  reply.ok();
+  return std::nullopt;
 }
 
-void hello(Identity& identity, resp::Args args, std::string_view password, resp::Output& output) {
-  resp::Writer reply(output, identity.protocol);
+FailedLogin hello(Identity& identity, resp::Args args, const acl::Users& users,
+                  resp::Output& output) {
+  const resp::Writer reply(output, identity.protocol);
   resp::Protocol protocol = identity.protocol;
   if (args.size() > 1) {
     const auto version = resp::parse_integer(args[1]);
-    if (!version) return reply.error("ERR Protocol version is not an integer or out of range");
-    if (*version < 2 || *version > 3) return reply.error("NOPROTO unsupported protocol version");
+    if (!version)
+      return refuse_handshake(reply, "ERR Protocol version is not an integer or out of range");
+    if (*version < 2 || *version > 3)
+      return refuse_handshake(reply, "NOPROTO unsupported protocol version");
     protocol = static_cast<resp::Protocol>(*version);
   }
   for (size_t i = 2; i < args.size();) {
     if (resp::is_word(args[i], "auth") && i + 2 < args.size()) {
-      if (!log_in(identity, args[i + 1], args[i + 2], password, reply)) return;
+      if (!log_in(identity, {args[i + 1], args[i + 2]}, users, reply)) return args[i + 1];
       i += 3;
     } else if (resp::is_word(args[i], "setname") && i + 1 < args.size()) {
-      if (!set_name(identity, args[i + 1], reply)) return;
+      if (!set_name(identity, args[i + 1], reply)) return std::nullopt;
       i += 2;
     } else {
-      return reply.error(fmt::format("ERR Syntax error in HELLO option '{}'", quotable(args[i])));
+      return refuse_handshake(
+          reply, fmt::format("ERR Syntax error in HELLO option '{}'", quotable(args[i])));
     }
   }
-  if (!identity.authenticated && !password.empty()) {
-    return reply.error(
+  if (!identity.authenticated) {
+    return refuse_handshake(
+        reply,
         "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
         "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
         "protocol version at the same time");
   }
   identity.protocol = protocol;
   write_greeting(identity, {output, protocol});
+  return std::nullopt;
 }
 
-void reset(Identity& identity, std::string_view password, resp::Output& output) {
+void reset(Identity& identity, const acl::Users& users, resp::Output& output) {
   identity.db = 0;
   identity.protocol = resp::Protocol::kResp2;
-  identity.authenticated = password.empty();
+  log_out(identity, users);
   identity.name.clear();
   identity.no_evict = false;
   output.append("+RESET\r\n");
+}
+
+std::vector<Credentials> credentials_in(const commands::Command& command, resp::Args args) {
+  std::vector<Credentials> all;
+  if (command.name == "auth" && args.size() <= 3) all.push_back(credentials_of_auth(args));
+  for (size_t i = 2; command.name == "hello" && i + 2 < args.size(); i += 2) {
+    if (!resp::is_word(args[i], "auth")) continue;
+    all.push_back({args[i + 1], args[i + 2]});
+    ++i;
+  }
+  return all;
 }
 
 void select(Identity& identity, resp::Args args, resp::Output& output) {
@@ -165,6 +195,7 @@ bool is_secret(const commands::Command& command, resp::Args args, size_t positio
     return position >= distance && resp::is_word(args[position - distance], word);
   };
   if (command.name == "auth") return position > 0;
+  if (command.name == "acl|setuser") return position > 1;
   if (command.name == "hello") return follows(1, "auth") || follows(2, "auth");
   return command.name == "config|set" && (follows(1, "requirepass") || follows(1, "masterauth"));
 }

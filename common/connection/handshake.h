@@ -2,7 +2,9 @@
 // with this same code. Each takes a runnable request and writes its whole reply.
 #pragma once
 
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "common/connection/identity.h"
 #include "common/resp/output.h"
@@ -13,11 +15,23 @@ inline constexpr std::string_view kNoAuthError = "NOAUTH Authentication required
 inline constexpr std::string_view kNoClusterError =
     "ERR This instance has cluster support disabled";
 
-// An empty `password` means that none is set. Passwords are compared in constant time.
-void auth(Identity& identity, resp::Args args, std::string_view password, resp::Output& output);
-void hello(Identity& identity, resp::Args args, std::string_view password, resp::Output& output);
+// Makes the client the default user, as it is on connecting.
+void log_out(Identity& identity, const acl::Users& users);
+// These two give the name of the user, if any, that the client failed to log in as.
+using FailedLogin = std::optional<std::string_view>;
+FailedLogin auth(Identity& identity, resp::Args args, const acl::Users& users,
+                 resp::Output& output);
+FailedLogin hello(Identity& identity, resp::Args args, const acl::Users& users,
+                  resp::Output& output);
 // Puts the identity back as it was on connecting, and replies +RESET.
-void reset(Identity& identity, std::string_view password, resp::Output& output);
+void reset(Identity& identity, const acl::Users& users, resp::Output& output);
+
+struct Credentials {
+  std::string_view user;
+  std::string_view password;
+};
+// Those that auth() or hello() may try for the request, in order. None for any other command.
+std::vector<Credentials> credentials_in(const commands::Command& command, resp::Args args);
 
 void select(Identity& identity, resp::Args args, resp::Output& output);
 void client_setname(Identity& identity, resp::Args args, resp::Output& output);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "common/acl/users.h"
 #include "common/commands/table.h"
 #include "common/resp/writer.h"
 
@@ -13,9 +14,10 @@ struct Identity {
   uint64_t id = 0;
   int db = 0;
   resp::Protocol protocol = resp::Protocol::kResp2;
-  bool authenticated = false;  // true from the start if there is no password
+  bool authenticated = false;  // true from the start if the default user is open
   bool no_evict = false;       // spared by maxmemory-clients
   bool in_cluster = false;     // its proxy plays a Redis Cluster
+  acl::UserRef user;           // null only for a client of the server's own, which may do anything
 
   std::string name;
   std::string library_name;

@@ -13,9 +13,10 @@ constexpr uint64_t kUnauthenticatedInputBytes = 1 << 20;
 
 }  // namespace
 
-bool admit(net::Stream& stream, const Config& config, size_t clients) {
+bool admit(net::Stream& stream, const Config& config, const acl::User& default_user,
+           size_t clients) {
   const bool exposed =
-      config.protected_mode && config.requirepass.empty() && !stream.peer_is_loopback();
+      config.protected_mode && default_user.no_password && !stream.peer_is_loopback();
   if (!exposed && clients < config.maxclients) return true;
   stream.write({exposed ? &kProtectedMode : &kTooManyClients, 1});
   // Otherwise closing on an unread request would reset the connection before the error is read.

@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "common/acl/user.h"
 #include "common/connection/config.h"
 #include "common/net/loop.h"
 
@@ -13,7 +14,8 @@ inline constexpr std::string_view kQueryBufferError =
     "ERR Protocol error: client-query-buffer-limit reached";
 
 // Whether a new client may stay, given how many there are already. If not, it has been told why.
-bool admit(net::Stream& stream, const Config& config, size_t clients);
+bool admit(net::Stream& stream, const Config& config, const acl::User& default_user,
+           size_t clients);
 
 // The most input that may wait for one client.
 uint64_t input_limit(const Config& config, bool authenticated);

@@ -5,9 +5,6 @@
 
 namespace stele::connection {
 
-// There are no ACLs, so this is every client's user.
-inline constexpr std::string_view kOnlyUser = "default";
-
 constexpr bool is_visible(char c) { return c >= '!' && c <= '~'; }
 
 // As much of an argument as Redis quotes in an error.

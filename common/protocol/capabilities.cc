@@ -10,7 +10,7 @@ constexpr std::pair<Capability, std::string_view> kCapabilityNames[] = {
     {Capability::kFollow, "follow"},     {Capability::kDescribe, "describe"},
     {Capability::kProbe, "probe"},       {Capability::kCache, "cache"},
     {Capability::kIndex, "index"},       {Capability::kListen, "listen"},
-    {Capability::kRestrict, "restrict"},
+    {Capability::kRestrict, "restrict"}, {Capability::kUsers, "users"},
 };
 
 }  // namespace

@@ -18,6 +18,7 @@ enum class Capability : uint8_t {
   kIndex,     // STELE INDEX, and the longer reply to STELE RENEW
   kListen,    // STELE MIRROR, TRACK, CACHING, RECEIVE, FROM and SAW, and PUBLISH on any shard
   kRestrict,  // STELE HEED and OBEY, and the "restrict" push
+  kUsers,     // STELE AS, DENY, VERIFY and KNOW, and the users in the greeting and the "users" push
 };
 
 class Capabilities {

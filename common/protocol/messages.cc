@@ -59,7 +59,7 @@ void write_grant(resp::Writer writer, const Grant& grant) {
 
 void write_greeting(resp::Output& output, const Greeting& greeting) {
   resp::Writer reply(output, resp::Protocol::kResp2);
-  reply.array(kGreetingElements);
+  reply.array(kGreetingElements + (greeting.users.empty() ? 0 : 1));
   reply.integer(greeting.version);
   reply.bulk(format_slots(greeting.slots));
   reply.integer(greeting.lease_ms);
@@ -68,6 +68,7 @@ void write_greeting(resp::Output& output, const Greeting& greeting) {
   reply.array(greeting.fabrics.size());
   for (const std::string& fabric : greeting.fabrics) reply.bulk(fabric);
   reply.bulk(greeting.capabilities.format());
+  if (!greeting.users.empty()) reply.bulk(greeting.users);
 }
 
 std::optional<Greeting> parse_greeting(std::string_view reply) {
@@ -102,6 +103,7 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
   const auto capabilities = reader.bulk();
   if (!capabilities) return std::nullopt;
   greeting.capabilities = Capabilities::parse(*capabilities);
+  if (greeting.capabilities.has(Capability::kUsers)) greeting.users = reader.bulk().value_or("");
   return greeting;
 }
 
@@ -220,6 +222,7 @@ Push kind_of_push(std::string_view push) {
   const std::optional<std::string_view> name = reader.bulk();
   if (name == "retire") return Push::kRetire;
   if (name == "restrict") return Push::kRestrict;
+  if (name == "users") return Push::kUsers;
   return name == "changed" ? Push::kChanged : Push::kUnknown;
 }
 
@@ -243,6 +246,24 @@ std::optional<RestrictionNotice> parse_restriction(std::string_view push) {
     return std::nullopt;
   }
   return RestrictionNotice{sequence, {static_cast<Pause>(pause), *no_reads != 0}};
+}
+
+void write_users_push(resp::Output& output, const UsersPush& users) {
+  resp::Writer push(output, resp::Protocol::kResp3);
+  push.push(3);
+  push.bulk("users");
+  push.integer(users.sequence);
+  push.bulk(users.notice);
+}
+
+std::optional<UsersPush> parse_users_push(std::string_view push) {
+  resp::ReplyReader reader(push);
+  const auto header = reader.next();
+  if (!header || header->type != '>' || reader.bulk() != "users") return std::nullopt;
+  const auto sequence = reader.integer();
+  const auto notice = reader.bulk();
+  if (!sequence || !notice) return std::nullopt;
+  return UsersPush{*sequence, *notice};
 }
 
 void write_retirements(resp::Output& output, std::span<const Retirement> retirements) {

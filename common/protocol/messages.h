@@ -45,6 +45,7 @@ struct Greeting {
   uint64_t slab_bytes = 0;
   std::vector<std::string> fabrics;
   Capabilities capabilities = Capabilities::all();
+  std::string users;  // an acl::Notice; empty unless both sides have Capability::kUsers
 };
 void write_greeting(resp::Output& output, const Greeting& greeting);
 std::optional<Greeting> parse_greeting(std::string_view reply);
@@ -94,7 +95,7 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
 // descriptor only the value's checksum and length.
 bool parse_extent_list(std::string_view payload, const Greeting& server, Grant& grant);
 
-enum class Push { kRetire, kChanged, kRestrict, kUnknown };
+enum class Push { kRetire, kChanged, kRestrict, kUsers, kUnknown };
 Push kind_of_push(std::string_view push);
 
 // Pushed by the server, and answered with STELE ACK and the last one's sequence.
@@ -117,6 +118,15 @@ struct RestrictionNotice {
 };
 void write_restriction(resp::Output& output, const RestrictionNotice& notice);
 std::optional<RestrictionNotice> parse_restriction(std::string_view push);
+
+// Pushed to a connection that was greeted with users, and answered with STELE KNOW and the
+// sequence.
+struct UsersPush {
+  int64_t sequence;
+  std::string_view notice;  // an acl::Notice
+};
+void write_users_push(resp::Output& output, const UsersPush& users);
+std::optional<UsersPush> parse_users_push(std::string_view push);
 
 // STELE PROBE ids: why a proxy's other connections may be silent.
 struct ProbeReply {

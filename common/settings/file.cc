@@ -57,12 +57,18 @@ void take_quoted(std::string_view& text, char quote, std::string& word) {
   throw Error("a quote is not closed");
 }
 
+// A first value may start with '#', as passwords do, and so may any of a user's rules.
+bool starts_comment(std::string_view rest, const std::vector<std::string>& words) {
+  if (rest.front() != '#' || words.size() == 1) return false;
+  return words.empty() || lower_case(words.front()) != "user" || rest.size() == 1 ||
+         is_blank(rest[1]);
+}
+
 std::vector<std::string> split_line(std::string_view line) {
   std::vector<std::string> words;
   while (true) {
     line.remove_prefix(std::min(line.find_first_not_of(kBlanks), line.size()));
-    // A first value may start with '#', as passwords do.
-    if (line.empty() || (line.front() == '#' && words.size() != 1)) return words;
+    if (line.empty() || starts_comment(line, words)) return words;
     std::string& word = words.emplace_back();
     while (!line.empty() && !is_blank(line.front())) {
       const char c = take_char(line);

@@ -45,6 +45,7 @@ std::string place_of(const Directive& directive) {
 }
 
 void assign(const Value& value, const Directive& directive) {
+  if (value.add_line) return value.add_line(place_of(directive), directive.words);
   const std::string given = directive.joined_words();
   try {
     if (directive.words.size() > 1 && !value.several_words) {
@@ -110,7 +111,10 @@ std::vector<std::string> apply_directives(const Table& table,
   std::vector<const Setting*> begun_lists;
   std::vector<std::string_view> ignored;
   for (const Directive& directive : directives) {
-    if (const MissingFeature* feature = find_missing_feature(directive.name)) {
+    const Setting* setting = find(table, directive.name);
+    const bool has_effect = setting != nullptr && !setting->inert();
+    if (const MissingFeature* feature =
+            has_effect ? nullptr : find_missing_feature(directive.name)) {
       if (lower_case(directive.joined_words()) == feature->harmless_value) continue;
       if (feature->fatal) {
         throw Error(fmt::format("{}: {}. Remove the setting to run without it", place_of(directive),
@@ -120,7 +124,6 @@ std::vector<std::string> apply_directives(const Table& table,
       continue;
     }
 
-    const Setting* setting = find(table, directive.name);
     if (setting == nullptr) {
       refuse_misspelling(table, directive);
     } else {
@@ -131,7 +134,6 @@ std::vector<std::string> apply_directives(const Table& table,
       }
       assign(setting->value, directive);
     }
-    const bool has_effect = setting != nullptr && !setting->inert();
     if (!has_effect && std::count(ignored.begin(), ignored.end(), directive.name) == 0) {
       ignored.push_back(directive.name);
     }

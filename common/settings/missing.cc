@@ -5,7 +5,8 @@ namespace {
 
 constexpr std::string_view kNoPersistence =
     "Stele has no persistence, and its data is gone when it stops";
-constexpr std::string_view kNoUsers = "Stele has no ACL users; it has one password, requirepass";
+constexpr std::string_view kNoUsers =
+    "a proxy learns its ACL users from its servers, so define them there";
 constexpr std::string_view kNoReplicas = "Stele has no replication";
 
 constexpr MissingFeature kMissingFeatures[] = {

@@ -65,16 +65,12 @@ std::string percent_decoded(std::string_view text) {
 }
 
 // As redis-cli reads it: with no colon, all of it is the password.
-std::optional<std::string> url_password(std::string_view user_info) {
+void read_user_info(std::string_view user_info, ServerUrl& url) {
   if (const size_t colon = user_info.find(':'); colon != kAbsent) {
-    const std::string_view user = user_info.substr(0, colon);
-    if (!user.empty() && user != "default") {
-      throw Error("Stele has no ACL users", "leave the user out, or name 'default'");
-    }
+    if (colon > 0) url.user = percent_decoded(user_info.substr(0, colon));
     user_info.remove_prefix(colon + 1);
   }
-  if (user_info.empty()) return std::nullopt;
-  return percent_decoded(user_info);
+  if (!user_info.empty()) url.password = percent_decoded(user_info);
 }
 
 }  // namespace
@@ -151,7 +147,7 @@ ServerUrl parse_server(std::string_view text) {
 
   ServerUrl url;
   if (const size_t at = text.rfind('@'); at != kAbsent) {
-    url.password = url_password(text.substr(0, at));
+    read_user_info(text.substr(0, at), url);
     text.remove_prefix(at + 1);
   }
   if (text.find_first_of("?#") != kAbsent) throw Error("the URL may not have options after ? or #");

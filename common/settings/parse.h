@@ -32,6 +32,7 @@ inline constexpr uint16_t kDefaultServerPort = 6380;
 struct ServerUrl {
   net::Address address;
   std::optional<std::string> password;
+  std::optional<std::string> user;
 };
 
 // Each of these throws Error.
@@ -41,7 +42,7 @@ int64_t parse_integer(std::string_view text);
 uint64_t parse_size(std::string_view text);
 // HOST, HOST:PORT, [IPV6] or [IPV6]:PORT. An IPv6 address with no port needs no brackets.
 net::Address parse_address(std::string_view text, uint16_t default_port = kDefaultServerPort);
-// An address as above, or redis://[[default]:PASSWORD@]HOST[:PORT][/0], whose port defaults to the
+// An address as above, or redis://[[USER]:PASSWORD@]HOST[:PORT][/0], whose port defaults to the
 // scheme's 6379. With rediss:// the address asks for TLS.
 ServerUrl parse_server(std::string_view text);
 

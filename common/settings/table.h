@@ -22,6 +22,8 @@ struct Value {
   bool secret = false;  // errors never quote the text
   // Present if `set` adds to a list. Each source of settings starts the list afresh.
   std::function<void()> clear;
+  // In place of `set`, for a list of lines whose words must stay apart. All sources add to it.
+  std::function<void(const std::string& origin, const std::vector<std::string>& words)> add_line;
 };
 
 // Whether CONFIG SET may change it.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/acl/user.h"
 #include "common/base/time.h"
 #include "common/connection/config.h"
 #include "common/net/address.h"
@@ -14,7 +15,8 @@ namespace stele::proxy {
 
 struct ServerConfig {
   net::Address address;
-  std::optional<std::string> password;  // from a redis:// URL
+  std::optional<std::string> password;  // this and the next from a redis:// URL
+  std::optional<std::string> user;
 };
 
 struct Config {
@@ -22,6 +24,7 @@ struct Config {
   std::string loglevel = "notice";
 
   std::vector<ServerConfig> servers = {{.address = {"127.0.0.1", 6380}}};
+  std::string server_user;  // empty: the default one
   std::optional<std::string> server_password;
   // How long a server may stay silent before its commands fail.
   uint64_t server_timeout_ms = 5000;
@@ -54,6 +57,10 @@ struct Config {
   // TLS does not cover one-sided reads, so only a fabric that was named may leave the host.
   bool reads_on_host_only(const ServerConfig& server) const {
     return server.address.tls && fabric == "auto";
+  }
+  std::string_view user_for(const ServerConfig& server) const {
+    if (server.user) return *server.user;
+    return server_user.empty() ? acl::kDefaultUser : server_user;
   }
   const std::string& password_for(const ServerConfig& server) const {
     if (server.password) return *server.password;

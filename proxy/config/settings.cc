@@ -16,7 +16,7 @@ settings::Value server_list_value(std::vector<ServerConfig>& field) {
     if (items.empty()) throw settings::Error("expected HOST:PORT or a redis:// URL");
     for (const std::string_view item : items) {
       settings::ServerUrl url = settings::parse_server(item);
-      field.push_back({std::move(url.address), std::move(url.password)});
+      field.push_back({std::move(url.address), std::move(url.password), std::move(url.user)});
     }
   };
   const auto get = [&field] {
@@ -59,6 +59,8 @@ settings::Table settings_of(Config& config) {
       {
           {"server", server_list_value(config.servers), kAtStart,
            "A server, or its redis:// or rediss:// URL; repeat for each shard"},
+          {"server-user", settings::text(config.server_user, "NAME"), kAtStart,
+           "The ACL user that it logs in to them as, if not default"},
           {"server-password", settings::password(store_password), kAtStart,
            "The servers' password, if it is not requirepass"},
           {"server-password-file", settings::password_file(store_password), kAtStart,

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "common/connection/handshake.h"
+#include "proxy/forward/denials.h"
 
 namespace stele::proxy {
 
@@ -109,6 +110,56 @@ void Forwarder::show(const Request& request) {
   resp::Writer(send_unanswered(target, request), resp::Protocol::kResp2).words(words);
 }
 
+Dispatch Forwarder::deny(const Request& request, bool at_exec) {
+  Shard* shard = log_keeper();
+  if (shard == nullptr) {
+    const acl::Context context = at_exec ? acl::Context::kExec : acl::Context::kTopLevel;
+    return fail(request, acl::denial_error(request.denied_for, *request.command, context));
+  }
+  const Target target = target_for(*shard, request);
+  if (target.upstream == nullptr) return Dispatch::kWait;
+  write_denial(send_harmless(target, request), request, {.identity = identity_}, at_exec);
+  return Dispatch::kTaken;
+}
+
+void Forwarder::report_failed_login(const Request& request, std::string_view user) {
+  Shard* shard = log_keeper();
+  if (shard == nullptr) return;
+  Target target = target_for(*shard, request);
+  if (target.upstream == nullptr) target.upstream = latest_[target.shard].upstream;
+  write_failed_login(send_unanswered(target, request), request, user, {.identity = identity_});
+}
+
+std::optional<Dispatch> Forwarder::verify(const Request& request, std::string_view user,
+                                          std::string_view hash, Merger merger) {
+  const Destination any = router_.reach(Placement{});
+  if (any.shard == nullptr) return wait_or_fail(request, any);
+  std::vector<Target> targets;
+  for (size_t index = 0; index < router_.shards().size(); ++index) {
+    Shard& shard = router_.shards()[index];
+    if (!shard.ready() || !shard.has_users()) continue;
+    targets.push_back(target_for(shard, request));
+    if (targets.back().upstream == nullptr) return Dispatch::kWait;
+  }
+  if (targets.empty()) return fail(request, "ERR no server that has users is reachable");
+  const bool muted = replies_.muted();
+  replies_.set_muted(false);
+  replies_.begin_merge(targets.size(), std::move(merger));
+  for (const Target target : targets) {
+    resp::write_request(send_harmless(target, request), {protocol::kCommand, "VERIFY", user, hash});
+  }
+  replies_.set_muted(muted);
+  return std::nullopt;
+}
+
+Shard* Forwarder::log_keeper() const {
+  for (size_t index = 0; index < router_.shards().size(); ++index) {
+    Shard& shard = router_.shards()[index];
+    if (shard.ready() && shard.has_users()) return &shard;
+  }
+  return nullptr;
+}
+
 Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
   const commands::Routing& routing = request.command->routing;
   const bool bulky =
@@ -116,7 +167,7 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
       (!routing.has(commands::kShortReply) && replies_.recent_reply_bytes() >= kBulkLaneBytes);
   Lane lane = bulky ? Lane::kBulk : Lane::kShort;
   if (routing.has(commands::kRunsScript | commands::kRevokes)) lane = Lane::kSlow;
-  if (routing.has(commands::kPauses)) lane = Lane::kPause;
+  if (routing.has(commands::kPauses | commands::kChangesUsers)) lane = Lane::kPause;
   Upstream& wanted = upstreams_.get(shard, identity_.db, identity_.protocol, lane);
 
   if (latest_.empty()) latest_.resize(router_.shards().size());
@@ -127,6 +178,7 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
 
 resp::Output& Forwarder::send(Target target, const Request& request) {
   resp::Output& requests = expect_reply(target, request);
+  target.upstream->act_for(*identity_.user);
   if (monitored() && router_.shards()[target.shard].mirrors()) [[unlikely]] {
     resp::write_request(requests, {protocol::kCommand, "FROM", identity_.address});
   }
@@ -134,15 +186,19 @@ resp::Output& Forwarder::send(Target target, const Request& request) {
 }
 
 resp::Output& Forwarder::send_unanswered(Target target, const Request& request) {
-  // If its reply is lost, nothing has happened that the client must hear of.
-  static const commands::Command* const kHarmless = commands::find_command("ping");
   const bool muted = replies_.muted();
   replies_.set_muted(true);
-  resp::Output& requests = expect_reply(
-      target,
-      {.args = request.args, .command = kHarmless, .runnable = true, .bytes = request.bytes});
+  resp::Output& requests = send_harmless(target, request);
   replies_.set_muted(muted);
   return requests;
+}
+
+resp::Output& Forwarder::send_harmless(Target target, const Request& request) {
+  // If its reply is lost, nothing has happened that the client must hear of.
+  static const commands::Command* const kHarmless = commands::find_command("ping");
+  return expect_reply(
+      target,
+      {.args = request.args, .command = kHarmless, .runnable = true, .bytes = request.bytes});
 }
 
 resp::Output& Forwarder::expect_reply(Target target, const Request& request) {
@@ -190,7 +246,7 @@ Dispatch Forwarder::split(const Request& request) {
   const commands::Merge merge = command.routing.merge;
   replies_.begin_merge(parts.size(), merge == commands::Merge::kKeyOrder
                                          ? merger_in_key_order(std::move(sources))
-                                         : merger_for(merge));
+                                         : merger_for(merge, request.args));
   for (const Part& part : parts) {
     resp::Writer(send(part.target, request), resp::Protocol::kResp2).words(part.args);
   }

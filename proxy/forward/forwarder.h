@@ -5,6 +5,7 @@
 // another. Requests are runnable, and no method returns Dispatch::kClose.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "common/connection/identity.h"
@@ -36,6 +37,14 @@ class Forwarder {
   // Has a server's monitors shown a request that the proxy has answered. Like share_script(), it
   // holds up later replies, which keeps their lines in order.
   void show(const Request& request);
+  // For a request that is denied(), and so not runnable. `at_exec` is as in denials.h.
+  Dispatch deny(const Request& request, bool at_exec = false);
+  // Like show().
+  void report_failed_login(const Request& request, std::string_view user);
+  // Asks each server that is up whether the hash opens the user, even if replies are off. Gives
+  // nothing if it has.
+  std::optional<Dispatch> verify(const Request& request, std::string_view user,
+                                 std::string_view hash, Merger merger);
   // After any of those, and before the loop runs again.
   void end_batch() { refresh_.flush(); }
 
@@ -51,10 +60,15 @@ class Forwarder {
   };
 
   Target target_for(Shard& shard, const Request& request);
+  // The one whose ACL LOG gets the proxy's refusals, so that repeats are counted together. May be
+  // null.
+  Shard* log_keeper() const;
   // Expects a reply from the target, and returns where the request goes.
   resp::Output& send(Target target, const Request& request);
   // The same for a request of the proxy's own, whose reply is thrown away.
   resp::Output& send_unanswered(Target target, const Request& request);
+  // The same for one whose reply counts, and which changes nothing.
+  resp::Output& send_harmless(Target target, const Request& request);
   resp::Output& expect_reply(Target target, const Request& request);
   Dispatch forward_to(Shard& shard, const Request& request);
   Dispatch split(const Request& request);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <charconv>
 #include <map>
 #include <set>
 #include <vector>
@@ -138,6 +139,34 @@ void merge_histograms(Parts parts, resp::Output& output) {
   }
 }
 
+// Of an entry of ACL LOG.
+double age_of(std::string_view entry) {
+  resp::ReplyReader reader(entry);
+  reader.next();
+  while (const auto name = reader.bulk()) {
+    const std::string_view value = reader.next().value_or(resp::Token{}).text;
+    double seconds = 0;
+    if (name == "age-seconds" &&
+        std::from_chars(value.begin(), value.end(), seconds).ec == std::errc())
+      return seconds;
+  }
+  return 0;
+}
+
+void merge_newest_first(Parts parts, size_t count, resp::Output& output) {
+  if (passed_on_error(parts, output)) return;
+  if (!parts.front().starts_with('*')) return output.append(parts.front());
+  std::multimap<double, std::string_view> by_age;
+  for (const std::string& part : parts) {
+    resp::ReplyReader reader(part);
+    reader.next();
+    while (const auto entry = reader.raw_value()) by_age.emplace(age_of(*entry), *entry);
+  }
+  count = std::min(count, by_age.size());
+  merged(output).array(count);
+  for (auto entry = by_age.begin(); count > 0; --count, ++entry) output.append(entry->second);
+}
+
 // Arrays may be long, so what follows moves their bytes and does not copy them.
 using Buffers = std::span<resp::Output* const>;
 
@@ -177,7 +206,7 @@ void merge_arrays(Buffers parts, resp::Output& output) {
 
 }  // namespace
 
-Merger merger_for(commands::Merge merge) {
+Merger merger_for(commands::Merge merge, resp::Args args) {
   using commands::Merge;
   switch (merge) {
     case Merge::kAgree:
@@ -196,6 +225,11 @@ Merger merger_for(commands::Merge merge) {
       return merger_of_text(merge_memory_stats);
     case Merge::kHistograms:
       return merger_of_text(merge_histograms);
+    case Merge::kNewestFirst:
+      return merger_of_text([count = args.size() > 2 ? resp::parse_integer(args[2]).value_or(0)
+                                                     : 10](Parts parts, resp::Output& output) {
+        merge_newest_first(parts, std::max<int64_t>(count, 0), output);
+      });
     case Merge::kNone:
     case Merge::kKeyOrder:
       break;

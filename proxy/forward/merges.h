@@ -10,14 +10,15 @@
 
 #include "common/commands/command.h"
 #include "common/resp/output.h"
+#include "common/resp/text.h"
 
 namespace stele::proxy {
 
 // It may take what it likes from the parts.
 using Merger = std::function<void(std::span<resp::Output* const> parts, resp::Output& output)>;
 
-// For any but kNone and kKeyOrder.
-Merger merger_for(commands::Merge merge);
+// For any but kNone and kKeyOrder. `args` are the request's.
+Merger merger_for(commands::Merge merge, resp::Args args);
 // Element i of the array comes from part `sources[i]`.
 Merger merger_in_key_order(std::vector<uint16_t> sources);
 

@@ -24,7 +24,7 @@ size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol) {
     resp::write_request(link.output(), words);
     ++replies;
   };
-  if (!control.password().empty()) send({"AUTH", control.password()});
+  if (control.write_login(link.output())) ++replies;
   if (is_stele()) return replies;
   if (protocol == resp::Protocol::kResp3) send({"HELLO", "3"});
   if (db != 0) send({"SELECT", std::to_string(db)});
@@ -65,6 +65,8 @@ Shards::Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns)
     shards_.push_back(std::make_unique<Shard>(loop, sessions[index], timeout_ns, pauses_));
   }
 }
+
+bool Shards::all_have_users() const { return std::ranges::all_of(shards_, &Shard::has_users); }
 
 bool Shards::all_mirror() const {
   return std::ranges::all_of(shards_,

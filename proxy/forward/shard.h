@@ -34,6 +34,7 @@ class Shard final : Session::Observer {
   bool is_stele() const { return session_.connection().greeting().version != 0; }
   // Whether a client can listen here as well as at other shards.
   bool mirrors() const { return session_.offers(protocol::Capability::kListen); }
+  bool has_users() const { return session_.offers(protocol::Capability::kUsers); }
   protocol::Pause pause() const { return session_.pause(); }
   std::string unreachable_error(std::string_view why) const;
 
@@ -45,6 +46,8 @@ class Shard final : Session::Observer {
   // Connects, queues what must precede any command, and returns how many replies that will bring.
   // A Stele server is told the database and protocol by the caller.
   size_t connect(net::Link& link, int db, resp::Protocol protocol);
+  // The user that a new connection's commands run as.
+  std::string_view own_user() const { return session_.connection().user(); }
 
  private:
   void on_greeted(Session& session) override;
@@ -76,6 +79,8 @@ class Shards {
   Pauses& pauses() const { return pauses_; }
   // Of those that are up.
   bool all_mirror() const;
+  // Of all, up or not.
+  bool all_have_users() const;
 
  private:
   const protocol::SlotMap& slots_;

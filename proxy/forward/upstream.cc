@@ -37,10 +37,16 @@ void Upstream::drain(const std::shared_ptr<void>& unfinished) {
 
 void Upstream::connect() {
   greeting_replies_ = shard_.connect(link_, db_, protocol_);
+  user_ = shard_.own_user();
   if (!shard_.is_stele()) return;
   resp::write_request(link_.output(), {protocol::kCommand, "SHARE", std::to_string(db_),
                                        std::to_string(static_cast<int>(protocol_))});
   ++greeting_replies_;
+}
+
+void Upstream::switch_user(const std::string& name) {
+  user_ = name;
+  if (shard_.has_users()) resp::write_request(requests(), {protocol::kCommand, "AS", name});
 }
 
 void Upstream::on_replies() {

@@ -17,7 +17,7 @@ namespace stele::proxy {
 
 // Long transfers, and scripts and flushes, have upstreams of their own, so that short commands do
 // not queue behind them, and so that SCRIPT KILL has a way in. A pause waits for the others to
-// drain, so it has one too.
+// drain, and a change to the users for other proxies, so they have one too.
 enum class Lane : uint8_t { kShort, kBulk, kSlow, kPause };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
@@ -32,6 +32,10 @@ class Upstream final : net::Link::Owner, Connection {
     return !exchanges_.empty() && exchanges_.back().get() == &exchange;
   }
   void add(Ref<Exchange> exchange);
+  // After add(): the requests that follow run with this user's rights.
+  void act_for(const acl::User& user) {
+    if (user.name != user_) switch_user(user.name);
+  }
   // Where the last exchange's requests go.
   resp::Output& requests() { return greeting_replies_ == 0 ? link_.output() : early_; }
 
@@ -47,6 +51,7 @@ class Upstream final : net::Link::Owner, Connection {
   void on_lost(std::string_view why) override { fail(why); }
 
   void connect();
+  void switch_user(const std::string& name);
   Step take_greeting_reply();
   Step deliver();
 
@@ -57,6 +62,7 @@ class Upstream final : net::Link::Owner, Connection {
   Lane lane_;
   Errors& errors_;
   net::Link link_;
+  std::string user_;
   // Commands are held back until the connection is known to be in the right database.
   size_t greeting_replies_ = 0;
   resp::Output early_;

@@ -1,1 +1,1 @@
-stele_library(stele_proxy_frontend stele_proxy_bypass stele_proxy_tunnel)
+stele_library(stele_proxy_frontend stele_proxy_bypass stele_proxy_access)

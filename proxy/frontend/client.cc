@@ -36,15 +36,15 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
       requests_(channel_.input, shared.config.cluster_emulation),
       router_(shared.shards, *this),
       forwarder_(identity_, router_, shared.upstreams, replies_, shared.monitors),
-      local_commands_(shared.config, identity_, shared.thread, forwarder_, replies_, stats_,
-                      errors_, *this),
+      local_commands_(shared.config, identity_, shared.thread, shared.users, forwarder_, replies_,
+                      stats_, errors_, *this),
       pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_, stats_.reads,
                shared.monitors, *this),
-      run_(shared.reader, requests_, stats_, errors_, forwarder_, *this) {
+      guard_(shared.config, shared.users, identity_, router_, replies_, pinning_, *this),
+      run_(shared.reader, requests_, stats_, errors_, forwarder_, guard_, *this) {
   identity_.id = id;
   identity_.address = stream->peer().text();
   identity_.local_address = stream->local().text();
-  identity_.authenticated = config_.requirepass.empty();
   identity_.in_cluster = shared.config.cluster_emulation;
   identity_.created_ns = identity_.active_ns = loop_.now_ns();
   channel_.open(std::move(stream));
@@ -67,6 +67,13 @@ void Client::kill_if_idle(int64_t now_ns) {
     return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
   if (idle_seconds > config_.timeout_seconds) kill();
+}
+
+void Client::on_users_changed() {
+  run_.discard();
+  if (guard_.on_users_changed()) return;
+  enter(State::kClosing);
+  wake(0);
 }
 
 connection::ClientReport Client::report() const {
@@ -176,7 +183,8 @@ std::optional<Client::Stall> Client::await_request() {
     enter(State::kClosing);
     return std::nullopt;
   }
-  if (identity_.authenticated && replies_.empty() && !pinning_.active()) {
+  if (identity_.authenticated && replies_.empty() && !pinning_.active() &&
+      guard_.allows_upload(requests_.parser().args())) {
     upload_ = uploader_.begin({channel_, requests_.parser(), identity_, *this});
   }
   return upload_ ? std::nullopt : std::optional(Stall::kInput);
@@ -201,9 +209,13 @@ Dispatch Client::dispatch(Request& request) {
     enter(State::kKilled);
     return Dispatch::kTaken;
   }
+  if (guard_.active() && !pinning_.mid_request() && !local_commands_.mid_request()) {
+    if (const std::optional<Dispatch> outcome = guard_.admit(request)) return *outcome;
+  }
   if (request.runnable && identity_.authenticated) {
     if (router_.holds(request)) return Dispatch::kWait;
-    if (request.command->routing.has(commands::kSendsScript | commands::kListens) &&
+    if (request.command->routing.has(commands::kSendsScript | commands::kListens |
+                                     commands::kChangesUsers) &&
         prepare(request) == Dispatch::kWait) {
       return Dispatch::kWait;
     }
@@ -223,6 +235,7 @@ Dispatch Client::dispatch(Request& request) {
 }
 
 Dispatch Client::prepare(Request& request) {
+  if (request.command->routing.has(commands::kChangesUsers)) guard_.await_change();
   if (request.prepared) return Dispatch::kTaken;
   Dispatch outcome = Dispatch::kTaken;
   if (request.is("client|tracking")) {
@@ -235,7 +248,8 @@ Dispatch Client::prepare(Request& request) {
 }
 
 Dispatch Client::route(const Request& request) {
-  if (!request.runnable) return reject(request, refusal_of(request));
+  if (!request.runnable)
+    return request.denied() ? forwarder_.deny(request) : reject(request, refusal_of(request));
   if (!identity_.authenticated && !request.command->has(commands::kNoAuth)) {
     return reject(request, connection::kNoAuthError);
   }
@@ -253,7 +267,7 @@ Dispatch Client::route(const Request& request) {
       return local_commands_.run(request, std::nullopt);
     case commands::Route::kAllShards:
       if (router_.shards().size() == 1) break;
-      return forwarder_.broadcast(request, merger_for(routing.merge));
+      return forwarder_.broadcast(request, merger_for(routing.merge, request.args));
     case commands::Route::kByKey:
       if (routing.has(commands::kRunsScript) && router_.any_paused())
         return run_script_in_pause(request);

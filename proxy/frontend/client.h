@@ -42,6 +42,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
     Errors& errors;
     Reader& reader;
     const Shards& shards;
+    UserView& users;
     UpstreamPool& upstreams;
     TunnelPool& tunnels;
     Uploader& uploader;
@@ -60,6 +61,8 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   // more, or for `timeout_ns`.
   void kill_and_drain(int64_t timeout_ns);
   void kill_if_idle(int64_t now_ns);
+
+  void on_users_changed();
 
   // As Listening::receive(). A stranger gets no tunnel, since its commands would go through that.
   bool receive_invalidations() {
@@ -136,6 +139,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   Forwarder forwarder_;
   LocalCommands local_commands_;
   Pinning pinning_;
+  Guard guard_;
   ReadRun run_;
   std::unique_ptr<Upload> upload_;
 

@@ -59,6 +59,8 @@ LocalCommands::~LocalCommands() {
 Dispatch LocalCommands::run(const Request& request, std::optional<std::string_view> server_reply) {
   if (visit_ && visit_->waiter != nullptr) return Dispatch::kWait;
   server_reply_ = server_reply;
+  if (const std::optional<Dispatch> denied = deny_if_revoked(request)) return *denied;
+  if (request.is("auth") || request.is("hello")) return log_in(request);
   if (request.is("client|list")) return client_list(request);
   if (request.is("client|kill")) return client_kill(request);
   if (request.is("config|get")) return config_get(request);
@@ -93,19 +95,39 @@ Dispatch LocalCommands::prepare_redirect(const Request& request) {
   });
 }
 
+// A request that a transaction has queued was last judged then.
+std::optional<Dispatch> LocalCommands::deny_if_revoked(const Request& request) {
+  if (!view_.in_use() || mid_request()) return std::nullopt;
+  const acl::Denial denial = acl::authorize(*identity_.user, *request.command, request.args);
+  if (!denial) return std::nullopt;
+  if (server_reply_ && server_reply_->starts_with('-')) {
+    replies_.local().append(*server_reply_);
+    return Dispatch::kTaken;
+  }
+  Request denied = request;
+  denied.deny(denial);
+  return forwarder_.deny(denied, /*at_exec=*/true);
+}
+
+Dispatch LocalCommands::log_in(const Request& request) {
+  if (const std::optional<Dispatch> outcome = passwords_.prepare(request)) return *outcome;
+  resp::Output output;
+  const auto run = request.is("auth") ? connection::auth : connection::hello;
+  const connection::FailedLogin failed = run(identity_, request.args, view_.users(), output);
+  answer(request, output);
+  // A server that is silent would hold up the client's next try.
+  if (failed && view_.current(thread_.now_ns())) forwarder_.report_failed_login(request, *failed);
+  return Dispatch::kTaken;
+}
+
 Dispatch LocalCommands::answer_at_once(const Request& request) {
   const resp::Args args = request.args;
-  const std::string& password = config_.connections.requirepass;
   resp::Output output;
   resp::Writer writer(output, identity_.protocol);
   if (request.is("select")) {
     connection::select(identity_, args, output);
-  } else if (request.is("auth")) {
-    connection::auth(identity_, args, password, output);
-  } else if (request.is("hello")) {
-    connection::hello(identity_, args, password, output);
   } else if (request.is("reset")) {
-    connection::reset(identity_, password, output);
+    connection::reset(identity_, view_.users(), output);
   } else if (request.is("client|id")) {
     writer.integer(static_cast<int64_t>(identity_.id));
   } else if (request.is("client|setname")) {
@@ -163,7 +185,8 @@ Dispatch LocalCommands::client_kill(const Request& request) {
     answer(request, output);
     return visit->kills_caller ? Dispatch::kClose : Dispatch::kTaken;
   }
-  const auto filter = connection::parse_client_kill(request.args, identity_.id, writer);
+  const auto filter =
+      connection::parse_client_kill(request.args, identity_.id, view_.users(), writer);
   if (!filter) return answer(request, output);
   // The client's own earlier commands come before the kill, too.
   if (!replies_.empty()) return Dispatch::kWait;

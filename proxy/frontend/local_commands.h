@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "common/connection/client_list.h"
+#include "proxy/access/password_check.h"
 #include "proxy/forward/forwarder.h"
 #include "proxy/frontend/thread.h"
 #include "proxy/tunnel/postponed.h"
@@ -17,16 +18,18 @@ namespace stele::proxy {
 class LocalCommands final : public Postponed::Runner {
  public:
   LocalCommands(const Config& config, connection::Identity& identity, Thread& thread,
-                Forwarder& forwarder, ReplyQueue& replies, Stats& stats, Errors& errors,
-                Waiter& waiter)
+                UserView& view, Forwarder& forwarder, ReplyQueue& replies, Stats& stats,
+                Errors& errors, Waiter& waiter)
       : config_(config),
         identity_(identity),
         thread_(thread),
+        view_(view),
         forwarder_(forwarder),
         replies_(replies),
         stats_(stats),
         errors_(errors),
-        waiter_(waiter) {}
+        waiter_(waiter),
+        passwords_(view, forwarder, replies) {}
   LocalCommands(const LocalCommands&) = delete;
   LocalCommands& operator=(const LocalCommands&) = delete;
   ~LocalCommands();
@@ -34,6 +37,8 @@ class LocalCommands final : public Postponed::Runner {
   // For a runnable request whose route is kLocal.
   Dispatch run(const Request& request, std::optional<std::string_view> server_reply) override;
   bool needs_server(const Request& request) const override;
+  // Whether it has begun on the request that is next offered, which must then not be turned away.
+  bool mid_request() const { return visit_ || config_set_reply_ || passwords_.under_way(); }
   // Before CLIENT TRACKING: has the client that it redirects to listen at every shard. It writes no
   // reply, and leaves any fault for the servers to find.
   Dispatch prepare_redirect(const Request& request);
@@ -50,6 +55,8 @@ class LocalCommands final : public Postponed::Runner {
     ProxyReport report;
   };
 
+  std::optional<Dispatch> deny_if_revoked(const Request& request);
+  Dispatch log_in(const Request& request);
   Dispatch answer_at_once(const Request& request);
   Dispatch answer(const Request& request, resp::Output& reply);
   Dispatch client_list(const Request& request);
@@ -67,6 +74,7 @@ class LocalCommands final : public Postponed::Runner {
   const Config& config_;
   connection::Identity& identity_;
   Thread& thread_;
+  const UserView& view_;
   Forwarder& forwarder_;
   ReplyQueue& replies_;
   Stats& stats_;
@@ -74,6 +82,7 @@ class LocalCommands final : public Postponed::Runner {
   Waiter& waiter_;
 
   // Of the request in hand.
+  PasswordCheck passwords_;
   std::optional<std::string_view> server_reply_;
   std::shared_ptr<Visit> visit_;
   int64_t redirect_deadline_ns_ = 0;

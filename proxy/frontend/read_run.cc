@@ -10,6 +10,12 @@ constexpr size_t kMaxRunKeys = 256;
 constexpr size_t kMaxTransactionKeys = 16'384;
 static_assert(kMaxRunKeys + kMaxTransactionKeys <= protocol::kMaxFetchKeys);
 
+// With no user, anything is.
+bool is_allowed(const acl::User* user, const Request& request) {
+  return user == nullptr || !request.runnable ||
+         !acl::authorize(*user, *request.command, request.args);
+}
+
 }  // namespace
 
 Fallback ReadRun::obstacle(const Request& request, int64_t now_ns) const {
@@ -20,7 +26,9 @@ Fallback ReadRun::obstacle(const Request& request, int64_t now_ns) const {
 }
 
 ReadRun::Scan ReadRun::scan_transaction(size_t multi_at, int64_t now_ns) {
-  if (requests_.peek(multi_at)->fallback != Fallback::kNone) return {Transaction::kOther};
+  const acl::User* user = guard_.user_in_force();
+  const Request& multi = *requests_.peek(multi_at);
+  if (multi.fallback != Fallback::kNone || !is_allowed(user, multi)) return {Transaction::kOther};
   const protocol::SlotMap& slots = reader_.sessions().slots();
   size_t keys = 0;
   int shard = 0;
@@ -29,6 +37,7 @@ ReadRun::Scan ReadRun::scan_transaction(size_t multi_at, int64_t now_ns) {
     if (request == nullptr) {
       return {keys > 0 && !requests_.malformed() ? Transaction::kIncomplete : Transaction::kOther};
     }
+    if (!is_allowed(user, *request)) return {Transaction::kOther};
     if (request->is("exec") && keys > 0) return {Transaction::kOfReads, at};
     if (!request->is_read() || obstacle(*request, now_ns) != Fallback::kNone) {
       return {Transaction::kOther};
@@ -44,11 +53,12 @@ ReadRun::Scan ReadRun::scan_transaction(size_t multi_at, int64_t now_ns) {
 void ReadRun::start(int db, size_t max_reply_bytes, int64_t now_ns) {
   assert(!active());
   batch_ = reader_.batch(db, *this);
+  const acl::User* user = guard_.user_in_force();
   for (size_t at = 0; batch_->keys() < kMaxRunKeys; ++at) {
     const Request* request = requests_.peek(at);
     if (request == nullptr || request->fallback != Fallback::kNone) break;
     if (request->is_read()) {
-      if (at > 0 && keys_of(*request).size() > kMaxRunKeys) break;
+      if (at > 0 && (keys_of(*request).size() > kMaxRunKeys || !is_allowed(user, *request))) break;
       if (has_faulty_arguments(*request)) break;
       add(*request);
     } else {
@@ -67,6 +77,10 @@ void ReadRun::add(const Request& request) {
 
 const commands::Command* ReadRun::finish(resp::Writer reply) {
   const Reader::Batch batch = std::move(batch_);
+  if (discarded_) [[unlikely]] {
+    discarded_ = false;
+    return nullptr;
+  }
   if (forwarder_.monitored()) [[unlikely]] {
     show_to_monitors(*batch);
   }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/resp/writer.h"
+#include "proxy/access/guard.h"
 #include "proxy/forward/errors.h"
 #include "proxy/forward/forwarder.h"
 #include "proxy/forward/waiter.h"
@@ -25,12 +26,13 @@ class ReadRun final : ReadBatch::Owner {
   };
 
   ReadRun(Reader& reader, RequestQueue& requests, Stats& stats, Errors& errors,
-          Forwarder& forwarder, Waiter& waiter)
+          Forwarder& forwarder, const Guard& guard, Waiter& waiter)
       : reader_(reader),
         requests_(requests),
         stats_(stats),
         errors_(errors),
         forwarder_(forwarder),
+        guard_(guard),
         waiter_(waiter) {}
 
   // Why the read is better sent to the server at once; kNone if it is worth a run.
@@ -44,6 +46,8 @@ class ReadRun final : ReadBatch::Owner {
 
   bool active() const { return batch_ != nullptr; }
   bool done() const { return batch_->done(); }
+  // Has an active run answer nothing, so that its requests are judged afresh.
+  void discard() { discarded_ = active(); }
   // Once done(). Returns the last command that it answered, if any.
   const commands::Command* finish(resp::Writer reply);
 
@@ -68,8 +72,10 @@ class ReadRun final : ReadBatch::Owner {
   Stats& stats_;
   Errors& errors_;
   Forwarder& forwarder_;
+  const Guard& guard_;
   Waiter& waiter_;
   Reader::Batch batch_;
+  bool discarded_ = false;
 };
 
 }  // namespace stele::proxy

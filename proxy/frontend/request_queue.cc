@@ -74,8 +74,8 @@ void RequestQueue::parse_next() {
   const resp::Args words = parser_.args();
   const auto [command, runnable] = commands::resolve(words, last_command_);
   last_command_ = command;
-  Request& request = requests_.emplace_back(
-      Request{{}, command, runnable, Fallback::kNone, false, bytes, Ref<Block>(input_.block())});
+  Request& request = requests_.emplace_back(Request{
+      {}, command, runnable, Fallback::kNone, false, {}, 0, bytes, Ref<Block>(input_.block())});
   if (cluster_rules_ && runnable) [[unlikely]] {
     request.runnable = cluster_refusal(*command, words).empty();
   }

@@ -37,9 +37,17 @@ void ControlConnection::dial_now() {
 void ControlConnection::on_connected() {
   endpoint_ = link_.peer();
   password_ = config_.password_for(server_);
-  stage_ = password_.empty() ? Stage::kGreeting : Stage::kAuthenticating;
-  if (!password_.empty()) resp::write_request(output(), {"AUTH", password_});
-  resp::write_request(output(), {protocol::kCommand, "HELLO"});
+  stage_ = write_login(output()) ? Stage::kAuthenticating : Stage::kGreeting;
+  resp::write_request(output(), {protocol::kCommand, "HELLO", config_.capabilities.format()});
+}
+
+bool ControlConnection::write_login(resp::Output& requests) const {
+  if (user() != acl::kDefaultUser) {
+    resp::write_request(requests, {"AUTH", user(), password_});
+    return true;
+  }
+  if (!password_.empty()) resp::write_request(requests, {"AUTH", password_});
+  return !password_.empty();
 }
 
 void ControlConnection::on_lost(std::string_view why) {
@@ -104,7 +112,9 @@ void ControlConnection::take_greeting(std::string_view reply) {
 
 void ControlConnection::refused(std::string_view reply) {
   if (reply.starts_with("-NOAUTH")) {
-    return fail("it needs a password: set --server-password or --requirepass");
+    return fail(
+        "it needs a password: set --server-password or --requirepass, or --server-user too if its "
+        "default user is off");
   }
   fail(std::string(reply.substr(1, std::min<size_t>(reply.find('\r') - 1, 300))));
 }

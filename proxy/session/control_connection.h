@@ -41,8 +41,9 @@ class ControlConnection final : net::Link::Owner {
   const protocol::Greeting& greeting() const { return greeting_; }
   // Where the name led. Other connections go there too, so that all reach the same server.
   const net::Address& endpoint() const { return endpoint_; }
-  // Empty if the server needs none.
-  const std::string& password() const { return password_; }
+  std::string_view user() const { return config_.user_for(server_); }
+  // Writes the AUTH that a connection to the server needs, and returns whether there is one.
+  bool write_login(resp::Output& requests) const;
 
   // The latest failure, and whether that was for want of an answer and none has come since.
   const std::string& failure() const { return failure_; }
@@ -76,7 +77,7 @@ class ControlConnection final : net::Link::Owner {
 
   protocol::Greeting greeting_;
   net::Address endpoint_;
-  std::string password_;
+  std::string password_;  // empty if the server needs none
   std::string failure_ = "no answer yet";
   bool silent_ = false;
   bool ever_failed_ = false;

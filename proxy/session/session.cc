@@ -142,7 +142,16 @@ void Session::note_batch(const rdma::Batch& batch) {
 
 void Session::on_greeted() {
   greeted_ns_ = loop_.now_ns();
+  const std::string& users = connection_.greeting().users;
+  const std::optional<acl::Notice> notice =
+      users.empty() ? acl::Notice{.users = {acl::User::make_default("")}}
+                    : acl::parse_notice(users);
+  if (!notice || !notice->changes(acl::kDefaultUser)) return connection_.fail(kMalformedMessage);
+  for (Observer* observer : observers_) observer->on_users(*this, *notice, /*complete=*/true);
   for (Observer* observer : observers_) observer->on_greeted(*this);
+  // A server that is starting answers the greeting late, so only a heartbeat dates its users.
+  if (notice->in_use && !std::exchange(heartbeat_out_, true))
+    send(Awaited::kPong, {protocol::kCommand, "PING"});
   if (offers(protocol::Capability::kRestrict))
     resp::write_request(connection_.output(), {protocol::kCommand, "HEED"});
   const int64_t version = connection_.greeting().version;
@@ -180,10 +189,11 @@ void Session::on_message(std::string_view reply_or_push) {
       return take_ticket(reply);
     case Awaited::kRenewal:
       heartbeat_out_ = false;
+      confirm_users(asked, reply);
       return take_renewal(asked, reply);
     case Awaited::kPong:
       heartbeat_out_ = false;
-      return;
+      return confirm_users(asked, reply);
     case Awaited::kDirectory:
       return take_directory(asked, db, reply);
     case Awaited::kAsked:
@@ -222,6 +232,8 @@ void Session::take_push(std::string_view push) {
       return take_change(push);
     case protocol::Push::kRestrict:
       return take_restriction(push);
+    case protocol::Push::kUsers:
+      return take_users(push);
     case protocol::Push::kUnknown:
       // Anything that a proxy must heed is sent only to one that named its capability.
       return;
@@ -259,6 +271,22 @@ void Session::restrict(const protocol::RestrictionNotice& notice) {
                         {protocol::kCommand, "OBEY", std::to_string(sequence)});
   });
   for (Observer* observer : observers_) observer->on_pause_changed(unfinished);
+}
+
+void Session::take_users(std::string_view push) {
+  const std::optional<protocol::UsersPush> users = protocol::parse_users_push(push);
+  const std::optional<acl::Notice> notice = users ? acl::parse_notice(users->notice) : std::nullopt;
+  if (!notice) return connection_.fail(kMalformedMessage);
+  for (Observer* observer : observers_) observer->on_users(*this, *notice, /*complete=*/false);
+  resp::write_request(connection_.output(),
+                      {protocol::kCommand, "KNOW", std::to_string(users->sequence)});
+}
+
+// A change is pushed before any later reply, so no lease outlasts what is known of the users.
+void Session::confirm_users(Asked heartbeat, std::string_view reply) {
+  if (!offers(protocol::Capability::kUsers) || reply.starts_with('-')) return;
+  const int64_t until_ns = heartbeat.at_ns + connection_.greeting().lease_ms * kMillisecond;
+  for (Observer* observer : observers_) observer->on_users_confirmed(until_ns);
 }
 
 void Session::take_change(std::string_view push) {

@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "common/acl/notice.h"
 #include "proxy/session/attachment.h"
 #include "proxy/session/control_connection.h"
 #include "proxy/session/directories.h"
@@ -28,6 +29,11 @@ class Session final : ControlConnection::Owner {
   class Observer {
    public:
     virtual void on_greeted(Session& /*session*/) {}
+    // All the server's users, before on_greeted(), and then each change. One that has no ACLs has
+    // only a default user. Nothing may go by the old ones once this returns.
+    virtual void on_users(Session& /*session*/, const acl::Notice& /*notice*/, bool /*complete*/) {}
+    // No change to them can take effect before then without this thread's knowing.
+    virtual void on_users_confirmed(int64_t /*until_ns*/) {}
     virtual void on_ready() {}
     // An attempt to connect has failed, or the server has been silent for too long.
     virtual void on_unreachable() {}
@@ -143,6 +149,8 @@ class Session final : ControlConnection::Owner {
   void take_retirements(std::string_view push);
   void take_restriction(std::string_view push);
   void restrict(const protocol::RestrictionNotice& notice);
+  void take_users(std::string_view push);
+  void confirm_users(Asked heartbeat, std::string_view reply);
   void take_change(std::string_view push);
   std::optional<CachedDescriptor> cache_grant(std::string_view grant, int db, std::string_view key,
                                               Asked asked);

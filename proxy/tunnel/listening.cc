@@ -183,8 +183,7 @@ bool Listening::deliver(resp::Output& output, const Tunnel* current) {
 
 void Listening::end_batch() {
   for (const auto& tunnel : parked_) {
-    if (tunnel->protocol() != identity_.protocol && stage_ == Stage::kIdle)
-      tunnel->requests(identity_);
+    if (!tunnel->in_step_with(identity_) && stage_ == Stage::kIdle) tunnel->requests(identity_);
     tunnel->end_batch(identity_);
   }
 }

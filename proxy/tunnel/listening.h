@@ -44,6 +44,8 @@ class Listening {
   // For a request that will not go through a tunnel: whatever was sent before it is delivered
   // first. If its keys are to be tracked, their invalidations wait until it has been answered.
   bool catch_up(Tunnel* current, const Request& request);
+  // Whether either of those has been called for a request, and must be again.
+  bool mid_request() const { return stage_ == Stage::kCatchingUp || stage_ == Stage::kMirroring; }
   // Whether a mirrored request has been run at some shards and not yet at the last.
   bool mirroring() const { return stage_ == Stage::kMirroring || confirming(); }
   bool confirming() const { return stage_ == Stage::kConfirming; }

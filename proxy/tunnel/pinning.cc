@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "common/commands/table.h"
+#include "proxy/forward/denials.h"
 #include "proxy/tunnel/rules.h"
 
 namespace stele::proxy {
@@ -67,6 +68,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (!tunnel_) return deferred_count_ > 0 ? offer_deferred(request) : offer_parked(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
   if (request.is("exec") && !postponed_.empty()) return begin_exec(request);
+  if (request.denied()) return pass(request);
   if (!request.runnable) {
     const std::string error = refusal_of(request);
     // The server would run a session command, or what only a cluster refuses.
@@ -187,7 +189,7 @@ Pinning::Verdict Pinning::offer_for_proxy(const Request& request) {
   const connection::Modes& state = tunnel_->modes();
   if (state.queued < 0 && !state.muted) return Verdict::kForProxy;
   // SYNC brings back what the server makes of the client's identity.
-  if (!request.command->routing.has(commands::kAboutProxy)) return pass(request);
+  if (!is_about_proxy(request)) return pass(request);
   if (state.queued < 0) return Verdict::kForProxyMuted;
   // With no reply to EXEC, the proxy would not learn whether the transaction ran.
   if (state.muted)
@@ -297,6 +299,14 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     drop_deferred();
     return Verdict::kForProxy;
   }
+  // A refusal dooms the transaction wherever it runs, so it need not choose the server.
+  if (request.denied() && request.command->name != "exec" && deferred_.size() < kMaxDeferredBytes &&
+      router_.shards().all_have_users()) {
+    write_denial(deferred_, request, {.identity = identity_, .modes = modes()});
+    ++deferred_count_;
+    reply().error(acl::denial_error(request.denied_for, *request.command, acl::Context::kQueueing));
+    return Verdict::kTaken;
+  }
   Placement placement;
   if (request.runnable) placement = router_.place(request);
   const bool all_mirror = router_.shards().all_mirror();
@@ -306,7 +316,7 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     placement = {};
   }
   const bool queues = request.runnable && queues_at_any_shard(request);
-  const bool about_proxy = queues && request.command->routing.has(commands::kAboutProxy);
+  const bool about_proxy = queues && is_about_proxy(request);
   const bool listens = queues && request.command->routing.has(commands::kListens);
   if (about_proxy && postponed_.has_room()) return postpone(request, deferred_count_ - 1);
   if (queues && !about_proxy && placement.kind == Placement::Kind::kAnywhere &&
@@ -354,7 +364,7 @@ Destination::Status Pinning::open(const Request& request, const Placement& place
 
 Pinning::Verdict Pinning::pass(const Request& request) {
   assert(replies_.empty());
-  request.write_to(tunnel_->requests(identity_));
+  request.denied() ? send_denial(request) : request.write_to(tunnel_->requests(identity_));
   // Even an EXEC that is refused ends its transaction.
   const bool is_exec = request.command != nullptr && request.command->name == "exec";
   if (is_exec || request.is("discard") || request.is("reset")) {
@@ -368,6 +378,13 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   reads_.count_forwarded(request,
                          request.fallback != Fallback::kNone ? request.fallback : Fallback::kOrder);
   return Verdict::kTaken;
+}
+
+void Pinning::send_denial(const Request& request) {
+  if (!tunnel_->shard().has_users())
+    return send_refusal(
+        acl::denial_error(request.denied_for, *request.command, acl::Context::kTopLevel));
+  write_denial(tunnel_->requests(identity_), request, {.identity = identity_, .modes = modes()});
 }
 
 // The server gives the error, and so counts it, and dooms an open transaction.

@@ -59,6 +59,8 @@ class Pinning final : Postponed::Runner {
   bool allows_reads() const { return !active() || reads_unheard(); }
   // As Listening::receive().
   bool receive() { return !resetting_ && listening_.receive(tunnel_.get()); }
+  // Whether it has begun on the request that is next offered, which must then not be turned away.
+  bool mid_request() const { return postponed_.executing() || listening_.mid_request(); }
   bool holds_output() const { return listening_.holds_output(); }
 
   // Passes on the tunnel's replies.
@@ -97,6 +99,7 @@ class Pinning final : Postponed::Runner {
   // On kFailed the error has been replied.
   Destination::Status open(const Request& request, const Placement& placement);
   Verdict pass(const Request& request);
+  void send_denial(const Request& request);
   Verdict refuse(const Request& request, std::string_view error);
   void send_refusal(std::string_view error);
   void release_if_done();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/connection/handshake.h"
+
 namespace stele::proxy {
 namespace {
 
@@ -36,6 +38,11 @@ bool queues_at_any_shard(const Request& request) {
   return !concerns_all_shards(request) && !request.command->has(commands::kNoMulti) &&
          !request.is("multi") && !request.is("exec") && !request.is("discard") &&
          !request.is("client|reply");
+}
+
+bool is_about_proxy(const Request& request) {
+  return request.command->routing.has(commands::kAboutProxy) ||
+         !connection::credentials_in(*request.command, request.args).empty();
 }
 
 // A password is the proxy's to check.

@@ -18,6 +18,8 @@ bool suits_any_shard(const Request& request);
 // Whether any server would queue it, unless its keys say otherwise.
 bool queues_at_any_shard(const Request& request);
 
+// Whether the proxy must run it itself even in a transaction, or with replies off.
+bool is_about_proxy(const Request& request);
 // Whether it is a HELLO that a server can answer.
 bool sets_protocol(const Request& request);
 // Whether any server will refuse it, or answer PING as a subscriber's, in its own words.

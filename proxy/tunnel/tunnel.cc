@@ -18,7 +18,7 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
   go_on();
   if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
   const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
-                     state_.protocol == identity.protocol && state_.name == identity.name;
+                     state_.name == identity.name && in_step_with(identity);
   if (has_sync_ && !known) {
     adopted_id_ = identity.id;
     state_ = {identity.db, identity.protocol, identity.name, state_.modes};
@@ -26,6 +26,9 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
         link_.output(),
         {protocol::kCommand, "ADOPT", std::to_string(identity.id), std::to_string(identity.db),
          std::to_string(static_cast<int>(identity.protocol)), identity.name, identity.address});
+    user_ = identity.user->name;
+    if (user_ != shard_.own_user() && shard_.has_users())
+      resp::write_request(link_.output(), {protocol::kCommand, "AS", user_});
   }
   batch_open_ = true;
   return link_.output();

@@ -54,7 +54,10 @@ class Tunnel final : net::Link::Owner, Connection {
   bool answered() const { return has_sync_ && !batch_open_ && syncs_out_ == 0; }
   bool between_replies() const { return scanner_.between_replies(); }
   bool settled() const { return answered() && between_replies(); }
-  resp::Protocol protocol() const { return state_.protocol; }
+  // Whether what the server sends unasked would suit a client with this identity.
+  bool in_step_with(const connection::Identity& identity) const {
+    return state_.protocol == identity.protocol && (!has_sync_ || user_ == identity.user->name);
+  }
   const connection::Modes& modes() const { return state_.modes; }
   // If not, the waiter is woken when there may be.
   bool has_room(size_t max_unsent_bytes);
@@ -88,6 +91,7 @@ class Tunnel final : net::Link::Owner, Connection {
   resp::Output partial_;  // the start of a message, in deliver_whole()
   bool has_sync_;
   uint64_t adopted_id_ = 0;
+  std::string user_;
   connection::ClientState state_{};
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;

@@ -28,6 +28,7 @@ Registry make_registry() {
     registry.add(command.name,
                  command.name.ends_with("|help") ? list_subcommands : refuse_unsupported);
   }
+  add_acl_commands(registry);
   add_bitfield_commands(registry);
   add_bitmap_commands(registry);
   add_client_tracking_commands(registry);

@@ -8,6 +8,7 @@ namespace stele::server {
 Registry make_registry();
 
 // Each family of commands has a file, which defines one of these.
+void add_acl_commands(Registry& registry);
 void add_bitfield_commands(Registry& registry);
 void add_bitmap_commands(Registry& registry);
 void add_client_tracking_commands(Registry& registry);

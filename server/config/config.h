@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
+#include "common/acl/user.h"
 #include "common/base/time.h"
 #include "common/connection/config.h"
 #include "common/protocol/bucket.h"
@@ -26,9 +28,22 @@ struct InertConfig {
   std::string sanitize_dump_payload = "no";  // a payload is always checked in full
 };
 
+struct AclConfig {
+  struct Line {
+    std::string origin;              // for errors
+    std::vector<std::string> words;  // the name, and then the rules
+  };
+
+  std::vector<Line> lines;
+  std::string file;
+  acl::NewChannels new_channels = acl::NewChannels::kNone;
+  uint64_t log_max_len = 128;
+};
+
 struct Config {
   connection::Config connections = {.port = 6380};
   std::string loglevel = "notice";
+  AclConfig acl;
 
   std::string fabric = "auto";
   std::string device;

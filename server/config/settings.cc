@@ -3,6 +3,7 @@
 #include "common/settings/common.h"
 #include "common/settings/load.h"
 #include "common/settings/missing.h"
+#include "server/config/users.h"
 
 namespace stele::server {
 namespace {
@@ -40,6 +41,23 @@ settings::Value events_value(EventSet& field) {
     field = *events;
   };
   return {"LETTERS", set, [&field] { return field.letters(); }};
+}
+
+settings::Value user_lines_value(std::vector<AclConfig::Line>& field) {
+  const auto add = [&field](const std::string& origin, const std::vector<std::string>& words) {
+    field.push_back({origin, words});
+  };
+  return {.form = "NAME RULES", .secret = true, .add_line = add};
+}
+
+settings::Value new_channels_value(acl::NewChannels& field) {
+  static constexpr std::string_view kNames[] = {"allchannels", "resetchannels"};
+  const auto set = [&field](std::string_view given) {
+    field = settings::parse_choice(given, kNames) == 0 ? acl::NewChannels::kAll
+                                                       : acl::NewChannels::kNone;
+  };
+  return {"NAME", set,
+          [&field] { return std::string(kNames[field == acl::NewChannels::kAll ? 0 : 1]); }};
 }
 
 // Reads as "off", and refuses to be turned on.
@@ -86,6 +104,13 @@ settings::Table settings_of(Config& config) {
   settings::Table table = settings::with_common_settings(
       config.connections, config.loglevel,
       {
+          {"user", user_lines_value(config.acl.lines), kAtStart, "An ACL user; repeat for each"},
+          {"aclfile", settings::text(config.acl.file, "FILE"), kAtStart,
+           "A file of such users, for ACL LOAD and ACL SAVE too"},
+          {"acl-pubsub-default", new_channels_value(config.acl.new_channels), kLive,
+           "What a new user has: allchannels or resetchannels"},
+          {"acllog-max-len", count(config.acl.log_max_len, 0, kUnbounded), kLive,
+           "Entries that ACL LOG keeps"},
           {"fabric", settings::fabric_choice(config.fabric), kAtStart,
            "auto, none, local, efa, srd, verbs, shm or tcp"},
           {"device", settings::text(config.device, "NAME"), kAtStart,
@@ -137,7 +162,10 @@ std::optional<Config> load_config(int argc, char** argv) {
   constexpr settings::Program kProgram = {
       "stele-server", "A Redis-compatible cache whose values stele-proxy reads one-sided."};
   Config config;
-  const auto check = [&config] { settings::check_listening(config.connections); };
+  const auto check = [&config] {
+    settings::check_listening(config.connections);
+    configured_users(config);
+  };
   if (!settings::load(kProgram, settings_of(config), check, argc, argv)) return std::nullopt;
   return config;
 }

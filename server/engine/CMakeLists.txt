@@ -1,1 +1,1 @@
-stele_library(stele_server_engine stele_server_config stele_server_scripting)
+stele_library(stele_server_engine stele_server_access stele_server_scripting)

@@ -1,7 +1,7 @@
 #include "server/engine/channels.h"
 
 #include "common/base/block.h"
-#include "server/engine/glob.h"
+#include "common/resp/glob.h"
 
 namespace stele::server {
 namespace {
@@ -79,7 +79,7 @@ size_t Channels::publish(std::string_view channel, std::string_view message, Hel
     deliveries += broadcast.send(*members, {"message", channel});
   }
   for (const auto& [pattern, members] : index(Kind::kPattern).names()) {
-    if (glob_match(pattern, channel)) {
+    if (resp::glob_match(pattern, channel)) {
       deliveries += broadcast.send(members, {"pmessage", pattern, channel});
     }
   }

@@ -57,8 +57,25 @@ class Client {
             .receiving = receiving,
             .tracking = tracking};
   }
+  connection::ClientReport report() {
+    return {identity, modes(), blocked || paused, input_bytes(), output().size()};
+  }
+  bool is_proxy() const { return multiplexed || proxy_user != nullptr; }
+  // If not, a proxy's connection may stand for any other client next.
+  bool holds_state() const { return blocked || !modes().none(); }
+  // The one that logged in on this connection.
+  const acl::UserRef& own_user() const { return proxy_user ? proxy_user : identity.user; }
+  // Whether the test holds for each user that binds it. With no user, it is bound by nothing.
+  template <typename Test>
+  bool all_users(Test test) const {
+    return (!identity.user || test(*identity.user)) &&
+           (!proxy_user || proxy_user == identity.user || test(*proxy_user));
+  }
 
   connection::Identity identity;
+  // A proxy's own user, once it has said whom it acts for; that is then the identity's. Both must
+  // allow a command, so a connection gains nothing by claiming to be another's.
+  acl::UserRef proxy_user;
   ReplyMode reply_mode = ReplyMode::kOn;
   // While it is set, the connection runs none of this client's further commands.
   bool blocked = false;
@@ -88,7 +105,7 @@ class Client {
   bool monitoring = false;
   bool paused = false;
   bool awaits_script = false;
-  bool killed = false;  // by CLIENT KILL, and not yet disconnected
+  bool killed = false;  // by Engine::kill(), and not yet disconnected
   size_t position = 0;  // in Engine::clients()
 
  protected:

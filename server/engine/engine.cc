@@ -6,6 +6,7 @@
 #include <cassert>
 #include <utility>
 
+#include "common/connection/client_list.h"
 #include "common/connection/handshake.h"
 
 namespace stele::server {
@@ -91,7 +92,7 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
 void Engine::connect(Client& client) {
   connection::Identity& identity = client.identity;
   identity.id = next_client_id_++;
-  identity.authenticated = config_.connections.requirepass.empty();
+  connection::log_out(identity, access_.users());
   identity.created_ns = identity.active_ns = host_.now_ns();
   client.position = clients_.size();
   clients_.push_back(&client);
@@ -145,8 +146,8 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
   return Execution::kDone;
 }
 
-void Engine::reject(Client& client, std::string_view error) {
-  refuse(client, nullptr, error);
+void Engine::reject(Client& client, std::string_view error, const commands::Command* command) {
+  refuse(client, command, error);
   finish(client);
 }
 
@@ -235,6 +236,22 @@ void Engine::count_refusal(const commands::Command* command, std::string_view er
   attributed_errors_ = stats_.total_errors;
 }
 
+std::string Engine::acl_error(Client& client, const commands::Command& command, resp::Args args,
+                              acl::Context context) {
+  acl::Denial denial;
+  const acl::User* judged = nullptr;
+  const auto allows = [&](const acl::User& user) {
+    judged = &user;
+    denial = acl::authorize(user, command, args);
+    return !denial;
+  };
+  if (!access_.restricts() || client.all_users(allows)) return {};
+  Client& sender = context == acl::Context::kScript ? *gate_.caller() : client;
+  log_denial({denial.reason, context, denial.object(command, args), judged->name,
+              connection::describe(sender.report(), now_ns_)});
+  return acl::denial_error(denial.reason, command, context);
+}
+
 std::string Engine::foreign_key_error(const commands::Command& command, resp::Args args) {
   if (owns_all_slots_ || !commands::find_keys(command, args, key_positions_)) return {};
   for (const size_t position : key_positions_) {
@@ -292,18 +309,29 @@ void Engine::reset_modes(Client& client) {
   monitors_.forget(client);
 }
 
+void Engine::kill(Client& victim, const Client& caller) {
+  // Until the engine hears that it has gone, it must not take a list's element with it.
+  reset_modes(victim);
+  victim.killed = victim.awaits_commit = true;
+  victim.close(&victim == &caller ? Client::Close::kAfterReplies : Client::Close::kNow);
+}
+
 // The checks come in Redis's order, so a request with two faults gets the same error.
 std::string Engine::refusal(Client& client, commands::Resolution request, resp::Args args) {
   if (!request.runnable) [[unlikely]] {
     return commands::resolution_error(args);
   }
   const commands::Command& command = *request.command;
-  if (!client.identity.authenticated && !config_.connections.requirepass.empty() &&
+  if (!client.identity.authenticated && client.identity.user != nullptr &&
       !command.has(commands::kNoAuth)) [[unlikely]] {
     return std::string(connection::kNoAuthError);
   }
   if (client.transaction && command.has(commands::kNoMulti)) [[unlikely]] {
     return "ERR Command not allowed inside a transaction";
+  }
+  if (access_.restricts()) {
+    const auto context = client.transaction ? acl::Context::kQueueing : acl::Context::kTopLevel;
+    if (std::string error = acl_error(client, command, args, context); !error.empty()) return error;
   }
   if (pause_.level() != Pause::Level::kNone) [[unlikely]] {
     room_ = Evictor::Room::kEnough;

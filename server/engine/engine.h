@@ -12,6 +12,8 @@
 
 #include "common/base/time.h"
 #include "common/resp/text.h"
+#include "server/access/access.h"
+#include "server/access/denial_log.h"
 #include "server/config/config.h"
 #include "server/engine/blocking.h"
 #include "server/engine/call.h"
@@ -45,7 +47,7 @@ class Engine final : private Blocking::Runner {
   // The first three must outlive it. CONFIG SET changes `config`.
   Engine(Config& config, Store& store, Host& host, Registry registry);
 
-  // Gives the client its id. It must be disconnected before it is destroyed.
+  // Gives the client its id and the default user. It must be disconnected before it is destroyed.
   void connect(Client& client);
   void disconnect(Client& client);
 
@@ -54,7 +56,7 @@ class Engine final : private Blocking::Runner {
   // Runs one request, which is not empty, as one update.
   Execution execute(Client& client, resp::Args args);
   // Refuses a request as execute() does an unknown one: an open transaction is doomed.
-  void reject(Client& client, std::string_view error);
+  void reject(Client& client, std::string_view error, const commands::Command* command = nullptr);
   // While true, the script's update is open, and only execute() may touch the store.
   bool in_script() const { return gate_.running(); }
   // For shutting down: the running script fails even if it has written, and so does any later one.
@@ -93,6 +95,12 @@ class Engine final : private Blocking::Runner {
   void run_nested(Client& client, const commands::Command& command, resp::Args args);
   // Counts a request that was refused before it ran. `command` is null if it is unknown.
   void count_refusal(const commands::Command* command, std::string_view error);
+  // The error for a request that the client's user may not send, which is logged; otherwise empty.
+  std::string acl_error(Client& client, const commands::Command& command, resp::Args args,
+                        acl::Context context);
+  void log_denial(const DenialLog::Denied& denied) {
+    denials_.add(denied, now_ns_, config_.acl.log_max_len);
+  }
   // The error for a request with a key outside this server's slots; otherwise empty.
   std::string foreign_key_error(const commands::Command& command, resp::Args args);
   // Whether eviction failed to make room before the outermost command that is running.
@@ -113,6 +121,8 @@ class Engine final : private Blocking::Runner {
   void on_config_changed(Client& caller);
   // Drops the client's transaction, watches, wait, subscriptions, tracking and monitoring.
   void reset_modes(Client& client);
+  // Closes it at once or, if it is the caller, after its replies.
+  void kill(Client& victim, const Client& caller);
 
   // As of the end of the last command, or of the last read_clock().
   int64_t now_ns() const { return now_ns_; }
@@ -125,6 +135,8 @@ class Engine final : private Blocking::Runner {
   std::span<Client* const> clients() const { return clients_; }
   Host& host() { return host_; }
   Statistics& stats() { return stats_; }
+  Access& access() { return access_; }
+  DenialLog& denials() { return denials_; }
   Slowlog& slowlog() { return slowlog_; }
   Watches& watches() { return watches_; }
   Blocking& blocking() { return blocking_; }
@@ -172,6 +184,8 @@ class Engine final : private Blocking::Runner {
   Monitors monitors_;
   Pause pause_;
   Scripts scripts_;
+  Access access_{config_, host_.unix_us()};
+  DenialLog denials_;
 
   const bool owns_all_slots_;
   const int64_t started_ns_;

@@ -12,6 +12,7 @@
 #include "server/export/followers.h"
 #include "server/export/restrictions.h"
 #include "server/export/sessions.h"
+#include "server/export/user_feed.h"
 #include "server/store/store.h"
 
 namespace stele::server {
@@ -37,6 +38,7 @@ class Export {
   Exporters& exporters() { return exporters_; }
   Sessions& sessions() { return sessions_; }
   Restrictions& restrictions() { return restrictions_; }
+  UserFeed& users() { return users_; }
   Followers& followers() { return followers_; }
 
  private:
@@ -46,6 +48,7 @@ class Export {
   Exporters exporters_;
   Sessions sessions_;
   Restrictions restrictions_{sessions_, lease_ns()};
+  UserFeed users_{lease_ns()};
   Followers followers_;
   std::unique_ptr<net::Timer> lapse_timer_;
   int64_t next_lapse_ns_ = 0;  // zero: the timer is not set

@@ -1,5 +1,9 @@
 #include "server/export/forwarding_commands.h"
 
+#include <algorithm>
+#include <array>
+
+#include "common/acl/authorize.h"
 #include "common/connection/client_state.h"
 #include "common/connection/words.h"
 #include "common/protocol/databases.h"
@@ -12,6 +16,12 @@ std::string printable(std::string_view text) {
   std::string copy(text);
   std::erase_if(copy, [](char c) { return !connection::is_visible(c); });
   return copy;
+}
+
+bool may_send_script(const acl::User& user) {
+  return std::ranges::any_of(std::array{"eval", "eval_ro"}, [&](std::string_view name) {
+    return !acl::authorize(user, *commands::find_command(name), {&name, 1});
+  });
 }
 
 }  // namespace
@@ -35,6 +45,9 @@ std::optional<Engine::Execution> ForwardingCommands::execute(resp::Args args) {
       {"receive", 0, &ForwardingCommands::receive},
       {"from", 1, &ForwardingCommands::from},
       {"saw", 3, &ForwardingCommands::saw},
+      {"as", 1, &ForwardingCommands::act_as},
+      {"deny", 6, &ForwardingCommands::deny},
+      {"verify", 2, &ForwardingCommands::verify},
   };
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() < 2 + subcommand.min_args || !resp::is_word(args[1], subcommand.name)) continue;
@@ -60,6 +73,8 @@ void ForwardingCommands::adopt(resp::Args args) {
   client_.identity.id = id;
   client_.identity.name = printable(args[3]);
   client_.identity.address = printable(args[4]);
+  // An older proxy's last client may have logged in as another, with HELLO in a transaction.
+  client_.identity.user = client_.proxy_user = client_.own_user();
 }
 
 void ForwardingCommands::sync(resp::Args /*args*/) {
@@ -75,14 +90,17 @@ void ForwardingCommands::refuse(resp::Args args) { engine_.reject(client_, args[
 // As EVAL would leave it: among the first to make room.
 void ForwardingCommands::cache(resp::Args args) {
   // The interpreter is busy, and so is this server to whoever asks for the script.
-  const bool cached =
-      !engine_.in_script() && engine_.scripts().load(args[0], /*wanted=*/false).script != nullptr;
+  const bool cached = !engine_.in_script() && may_send_script(*client_.own_user()) &&
+                      engine_.scripts().load(args[0], /*wanted=*/false).script != nullptr;
   client_.writer().boolean(cached);
 }
 
 void ForwardingCommands::mirror(resp::Args args) {
-  const auto [command, runnable] = commands::resolve(args);
-  if (runnable && (command->routing.has(commands::kListens) || command->name == "hello")) {
+  const commands::Resolution request = commands::resolve(args);
+  const commands::Command* command = request.command;
+  const auto allows = [&](const acl::User& user) { return !acl::authorize(user, *command, args); };
+  if (request.runnable && (command->routing.has(commands::kListens) || command->name == "hello") &&
+      client_.all_users(allows)) {
     engine_.run_unanswered(client_, *command, args);
   }
   sync({});
@@ -112,6 +130,29 @@ void ForwardingCommands::saw(resp::Args args) {
   if (runnable && db)
     engine_.monitors().show(*command, request, *db, printable(args[1]), engine_.host().unix_us());
   client_.writer().ok();
+}
+
+void ForwardingCommands::act_as(resp::Args args) {
+  client_.proxy_user = client_.own_user();
+  client_.identity.user = engine_.access().find_or_powerless(args[0]);
+}
+
+// As if the request had come here. A login has been answered by the proxy already.
+void ForwardingCommands::deny(resp::Args args) {
+  const acl::Reason reason = acl::reason_named(args[0]);
+  const commands::Command* command = commands::find_command(args[1]);
+  if (reason == acl::Reason::kNone || command == nullptr)
+    return engine_.reject(client_, "NOPERM this user has no permissions to run this command");
+  acl::Context context = client_.transaction ? acl::Context::kQueueing : acl::Context::kTopLevel;
+  if (args[5] == "1") context = acl::Context::kExec;
+  engine_.log_denial({reason, context, args[2], args[3], args[4]});
+  if (reason == acl::Reason::kLogin) return client_.writer().ok();
+  engine_.reject(client_, acl::denial_error(reason, *command, context), command);
+}
+
+void ForwardingCommands::verify(resp::Args args) {
+  const acl::UserRef user = engine_.access().users().find(args[0]);
+  client_.writer().integer(user != nullptr && user->accepts_hash(args[1]) ? 1 : 0);
 }
 
 bool ForwardingCommands::select(std::string_view db, std::string_view protocol) {

@@ -27,6 +27,9 @@ class ForwardingCommands {
   void receive(resp::Args args);
   void from(resp::Args args);
   void saw(resp::Args args);
+  void act_as(resp::Args args);
+  void deny(resp::Args args);
+  void verify(resp::Args args);
 
   // Closes the connection if they make no sense, and returns whether they did.
   bool select(std::string_view db, std::string_view protocol);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/acl/authorize.h"
+#include "common/acl/notice.h"
 #include "common/base/log.h"
 #include "common/connection/handshake.h"
 #include "common/protocol/databases.h"
@@ -16,6 +18,8 @@ namespace {
 constexpr size_t kFetchReplyBytes = size_t{1} << 20;
 // A proxy that is this far behind is sent no more descriptors.
 constexpr size_t kMaxPushBacklogBytes = size_t{256} << 10;
+// One that is this far behind must connect again, and is then told of the users afresh.
+constexpr size_t kMaxNoticeBacklogBytes = size_t{16} << 20;
 constexpr std::string_view kNoSession = "ERR this connection has no session";
 
 }  // namespace
@@ -28,6 +32,7 @@ ProxyCommands::ProxyCommands(Engine& engine, Export& exported, Client& client)
 ProxyCommands::~ProxyCommands() {
   detach();
   export_.restrictions().leave(*this);
+  export_.users().leave(*this);
 }
 
 Engine::Execution ProxyCommands::execute(resp::Args args) {
@@ -43,11 +48,16 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
       {"attach", 3, &ProxyCommands::attach}, {"heed", 0, &ProxyCommands::heed},
       {"obey", 1, &ProxyCommands::obey},     {"follow", 2, &ProxyCommands::follow},
       {"probe", 1, &ProxyCommands::probe},   {"index", 1, &ProxyCommands::index},
+      {"know", 1, &ProxyCommands::know},
   };
-  if (!client_.identity.authenticated) {
-    client_.writer().error(connection::kNoAuthError);
+  if (const std::string_view error = refusal(); !error.empty()) {
+    client_.writer().error(error);
+    // These have no reply to wait for, and a client's commands follow them.
+    if (args.size() > 1 && (resp::is_word(args[1], "adopt") || resp::is_word(args[1], "as")))
+      client_.close(Client::Close::kAfterReplies);
     return Engine::Execution::kDone;
   }
+  export_.users().publish_changes(engine_.access());
   if (const auto execution = ForwardingCommands(engine_, client_).execute(args)) return *execution;
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() >= 2 + subcommand.min_args && resp::is_word(args[1], subcommand.name)) {
@@ -59,9 +69,28 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
   return Engine::Execution::kDone;
 }
 
-void ProxyCommands::hello(resp::Args /*args*/) {
+std::string_view ProxyCommands::refusal() const {
+  if (!client_.identity.authenticated) return connection::kNoAuthError;
+  if (!engine_.access().restricts() || acl::may_read_every_key(*client_.own_user())) return {};
+  return "NOPERM a proxy's user must be able to read every key, with GET and HGETALL";
+}
+
+void ProxyCommands::hello(resp::Args args) {
+  Access& access = engine_.access();
+  const acl::User& user = *client_.own_user();
+  const bool knows_users =
+      !args.empty() && protocol::Capabilities::parse(args[0]).has(protocol::Capability::kUsers);
+  if (!knows_users && user.name == acl::kDefaultUser && !acl::is_unrestricted(user.rights)) {
+    return client_.writer().error(
+        "NOPERM the default user is restricted, and this proxy is too old to hold its clients to "
+        "that");
+  }
   client_.multiplexed = true;
-  protocol::write_greeting(client_.output(), export_.greeting());
+  export_.users().join(*this, knows_users);
+  protocol::Greeting greeting = export_.greeting();
+  if (knows_users)
+    greeting.users = acl::format_notice(user.name, access.in_use(), access.all_as_changes());
+  protocol::write_greeting(client_.output(), greeting);
 }
 
 void ProxyCommands::attach(resp::Args args) {
@@ -80,6 +109,7 @@ void ProxyCommands::attach(resp::Args args) {
     return reply.error(fmt::format("ERR {}", error.what()));
   }
   session_ = &export_.sessions().attach(*this);
+  client_.multiplexed = true;
   capabilities_ =
       args.size() > 3 ? protocol::Capabilities::parse(args[3]) : protocol::Capabilities::baseline();
   reply.bulk(admission_->ticket());
@@ -88,6 +118,7 @@ void ProxyCommands::attach(resp::Args args) {
 
 void ProxyCommands::renew(resp::Args args) {
   if (session_ == nullptr) return client_.writer().error(kNoSession);
+  export_.users().note_heartbeat(*this, engine_.host().now_ns());
   protocol::write_renewal(client_.output(), export_.renew(*session_), capabilities_);
   if (engine_.in_script()) return;
   const Update update(store_, engine_.unix_ms());
@@ -212,7 +243,14 @@ void ProxyCommands::obey(resp::Args args) {
   if (session_ != nullptr && restrictions.current().no_reads) session_->reads_until_ns = 0;
 }
 
-void ProxyCommands::ping(resp::Args /*args*/) { client_.writer().status("PONG"); }
+void ProxyCommands::ping(resp::Args /*args*/) {
+  export_.users().note_heartbeat(*this, engine_.host().now_ns());
+  client_.writer().status("PONG");
+}
+
+void ProxyCommands::know(resp::Args args) {
+  export_.users().acknowledge(*this, resp::parse_integer(args[0]).value_or(0));
+}
 
 void ProxyCommands::detach() {
   if (session_ != nullptr) Sessions::detach(*std::exchange(session_, nullptr));
@@ -228,6 +266,20 @@ void ProxyCommands::announce(std::span<const protocol::Retirement> retirements) 
 void ProxyCommands::announce(const protocol::RestrictionNotice& notice) {
   protocol::write_restriction(client_.output(), notice);
   client_.wake();
+}
+
+void ProxyCommands::announce_users(int64_t sequence, bool in_use, std::string_view changes) {
+  if (client_.killed) return;
+  if (client_.output().size() > kMaxNoticeBacklogBytes) return client_.close(Client::Close::kNow);
+  protocol::write_users_push(
+      client_.output(), {sequence, acl::format_notice(client_.own_user()->name, in_use, changes)});
+  client_.wake();
+}
+
+void ProxyCommands::dismiss() {
+  log::warning("closing {}: the default user has changed, and that proxy is too old to be told",
+               client_.identity.address);
+  client_.close(Client::Close::kNow);
 }
 
 void ProxyCommands::ended() {

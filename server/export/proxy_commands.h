@@ -12,7 +12,7 @@
 
 namespace stele::server {
 
-class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link {
+class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link, UserFeed::Link {
  public:
   ProxyCommands(Engine& engine, Export& exported, Client& client);
   ProxyCommands(const ProxyCommands&) = delete;
@@ -34,13 +34,18 @@ class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link 
   void heed(resp::Args args);
   void obey(resp::Args args);
   void ping(resp::Args args);
+  void know(resp::Args args);
 
+  // The error if the connection may not use STELE at all; otherwise empty.
+  std::string_view refusal() const;
   // Writes the answer only if it is kString.
   protocol::Fetched::Kind fetch_key(int db, std::string_view key, size_t& budget_bytes);
   void detach();
 
   void announce(std::span<const protocol::Retirement> retirements) override;
   void announce(const protocol::RestrictionNotice& notice) override;
+  void announce_users(int64_t sequence, bool in_use, std::string_view changes) override;
+  void dismiss() override;
   void ended() override;
   void push(Key key, const protocol::Grant& grant) override;
 

@@ -72,10 +72,11 @@ int redis_acl_check_cmd(lua_State* lua) {
   ScriptRun& run = *LuaState::of(lua).run;
   const std::string_view error = gather_request(lua, run);
   if (!error.empty()) return raise_error(lua, error);
-  if (commands::resolve(run.request).command == nullptr) {
+  const commands::Command* command = commands::resolve(run.request).command;
+  if (command == nullptr) {
     return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
   }
-  lua_pushboolean(lua, 1);
+  lua_pushboolean(lua, run.host.may_send(*command, run.request) ? 1 : 0);
   return 1;
 }
 

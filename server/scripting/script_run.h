@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/commands/command.h"
 #include "common/resp/writer.h"
 #include "server/scripting/script.h"
 
@@ -17,6 +18,8 @@ class ScriptHost {
  public:
   // Runs a command or refuses it. The reply is valid until the next call.
   virtual std::string_view call(resp::Args request, resp::Protocol protocol) = 0;
+  // Whether the script's user has the right to.
+  virtual bool may_send(const commands::Command& command, resp::Args request) const = 0;
   // Called often, at points where other clients can be served.
   virtual void pause_if_due() = 0;
   virtual bool must_stop() const = 0;

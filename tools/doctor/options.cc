@@ -19,15 +19,15 @@ constexpr std::string_view kSummary =
     "Usage: stele-doctor [OPTIONS]\n\n";
 constexpr std::string_view kFooter =
     "\nThe password may also be in the URL, in STELE_SERVER_PASSWORD or in STELE_REQUIREPASS.\n"
+    "The user may be in the URL or in STELE_SERVER_USER.\n"
     "The exit status is 0 if nothing failed, 1 if something did, and 2 for a wrong option.\n";
 
 // The names are the proxy's. Unlike the proxy, the doctor contacts a server only when a flag says.
-settings::Table table_of(Options& options, std::optional<std::string>& url_password) {
+settings::Table table_of(Options& options, settings::ServerUrl& url) {
   const auto set_server = [&](std::string_view given) {
-    settings::ServerUrl url = settings::parse_server(given);
-    options.server = std::move(url.address);
+    url = settings::parse_server(given);
+    options.server = url.address;
     options.tls.to_servers = options.server->tls;
-    url_password = std::move(url.password);
   };
   const auto store = [&options](std::string_view given) { options.password = given; };
   using settings::kAtStart;
@@ -36,6 +36,8 @@ settings::Table table_of(Options& options, std::optional<std::string>& url_passw
        {.form = "HOST:PORT", .set = set_server},
        kAtStart,
        "Read from this server, or redis(s):// URL; no key is written"},
+      {"server-user", settings::text(options.user, "NAME"), kAtStart,
+       "The ACL user to log in as [default]"},
       {"server-password", settings::password(store), kAtStart, "Its password", "requirepass"},
       {"server-password-file", settings::password_file(store), kAtStart, "A file that holds it",
        "requirepass-file"},
@@ -102,8 +104,9 @@ std::optional<Options> parse_options(int argc, char** argv) {
     const char* value = std::getenv(variable);
     if (value != nullptr && *value != '\0') options.password = value;
   }
-  std::optional<std::string> url_password;
-  const settings::Table table = table_of(options, url_password);
+  if (const char* user = std::getenv("STELE_SERVER_USER")) options.user = user;
+  settings::ServerUrl url;
+  const settings::Table table = table_of(options, url);
   for (std::span<char*> words(argv + 1, argv + argc); !words.empty();) {
     const std::string_view word = words.front();
     if (word == "-h" || word == "--help") {
@@ -121,7 +124,8 @@ std::optional<Options> parse_options(int argc, char** argv) {
       take_setting(table, words);
     }
   }
-  if (url_password) options.password = url_password;
+  if (url.user) options.user = *url.user;
+  if (url.password) options.password = url.password;
   if (options.fabric == "none") throw settings::Error("--fabric", "none has nothing to check");
   return options;
 }

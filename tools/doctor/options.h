@@ -14,6 +14,7 @@ struct Options {
   std::string device;
   uint64_t arena_bytes = uint64_t{1} << 30;  // what memlock and huge pages are judged against
   std::optional<net::Address> server;
+  std::string user;  // empty: the default one
   std::optional<std::string> password;
   net::TlsSettings tls;
   int64_t timeout_ms = 5000;

@@ -8,7 +8,7 @@
 namespace stele::doctor {
 namespace {
 
-constexpr size_t kMaxReplyBytes = size_t{1} << 20;
+constexpr size_t kMaxReplyBytes = size_t{64} << 20;  // a greeting lists the server's users
 
 // Empty unless it is an error.
 std::string_view error_in(std::string_view reply) {
@@ -31,7 +31,8 @@ Session::Session(const Options& options)
         "loopback, and that the firewall or security group lets this port through",
         failure_));
   }
-  if (options.password) authenticate(*options.password);
+  if (options.password || !options.user.empty())
+    authenticate(options.user, options.password.value_or(""));
   greet();
 }
 
@@ -49,7 +50,8 @@ void Session::on_replies() {
   if (status == resp::ReplyScanner::Status::kComplete) {
     reply_ = input.data().substr(0, bytes);
     input.consume(bytes);
-    return loop_->stop();
+    // A change to the users is of no concern here.
+    return reply_.starts_with('>') ? on_replies() : loop_->stop();
   }
   link_.receive();
 }
@@ -80,12 +82,13 @@ std::string Session::ask(std::initializer_list<std::string_view> words) {
   return std::move(reply_);
 }
 
-void Session::authenticate(const std::string& password) {
-  const std::string reply = ask({"AUTH", password});
+void Session::authenticate(const std::string& user, const std::string& password) {
+  const std::string reply = user.empty() ? ask({"AUTH", password}) : ask({"AUTH", user, password});
   const std::string_view error = error_in(reply);
   if (error.starts_with("WRONGPASS")) {
     throw std::runtime_error(
-        "the server refused the password; it must be the server's requirepass");
+        user.empty() ? "the server refused the password; it must be the server's requirepass"
+                     : "the server refused the user or its password; see ACL LOG there");
   }
   // A server that wants no password refuses any, and the greeting then succeeds.
   if (!error.empty() && !error.starts_with("ERR AUTH")) {
@@ -94,7 +97,8 @@ void Session::authenticate(const std::string& password) {
 }
 
 void Session::greet() {
-  const std::string reply = ask({protocol::kCommand, "HELLO"});
+  const std::string reply = ask(
+      {protocol::kCommand, "HELLO", protocol::Capabilities{protocol::Capability::kUsers}.format()});
   const std::string_view error = error_in(reply);
   if (error.starts_with("NOAUTH")) {
     throw std::runtime_error("the server wants a password; give it with --server-password-file");

@@ -38,7 +38,7 @@ class Session final : net::Link::Owner {
 
   // Runs the loop until the reply has come.
   std::string ask(std::initializer_list<std::string_view> words);
-  void authenticate(const std::string& password);
+  void authenticate(const std::string& user, const std::string& password);
   void greet();
 
   int64_t timeout_ns_;

@@ -9,11 +9,11 @@
 
 #include "common/base/log.h"
 #include "common/net/tls.h"
+#include "common/resp/glob.h"
 #include "common/settings/tls.h"
 #include "server/commands/registry.h"
 #include "server/config/settings.h"
 #include "server/engine/engine.h"
-#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {
@@ -26,7 +26,7 @@ void config_get(Call& call) {
     for (const std::string_view name : {setting.name, setting.alias}) {
       const resp::Args patterns = call.args.subspan(2);
       const auto pattern = std::find_if(patterns.begin(), patterns.end(), [name](auto each) {
-        return !name.empty() && glob_match(each, name, true);
+        return !name.empty() && resp::glob_match(each, name, true);
       });
       if (pattern == patterns.end()) continue;
       // Redis spells a name that was asked for outright as the client did.

@@ -2,9 +2,9 @@
 #include "server/commands/admin/introspection.h"
 
 #include "common/commands/categories.h"
+#include "common/resp/glob.h"
 #include "server/commands/arguments.h"
 #include "server/commands/registry.h"
-#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {
@@ -19,7 +19,7 @@ void command_list(Call& call) {
   const commands::Categories category = by("aclcat") ? commands::find_category(args[4]) : 0;
   std::vector<std::string_view> names;
   for (const commands::Command& command : commands::all_commands()) {
-    if (!filtered || (by("pattern") && glob_match(args[4], command.name, true)) ||
+    if (!filtered || (by("pattern") && resp::glob_match(args[4], command.name, true)) ||
         (commands::categories_of(command) & category) != 0) {
       names.push_back(command.name);
     }

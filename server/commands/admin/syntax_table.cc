@@ -209,6 +209,13 @@ constexpr SyntaxRow kSyntaxRows[] = {
     {"pubsub|channels pubsub|shardchannels", "[pattern]"},
 
     // The server.
+    {"acl|cat", "[category]"},
+    {"acl|deluser", "user..."},
+    {"acl|dryrun", "user command [arg...]"},
+    {"acl|genpass", "[bits:int]"},
+    {"acl|getuser", "user"},
+    {"acl|log", "[count:int|RESET]"},
+    {"acl|setuser", "user [rule...]"},
     {"command|docs command|info latency|histogram", "[command...]"},
     {"command|list", "[FILTERBY (MODULE module|ACLCAT category|PATTERN pattern)]"},
     {"command|getkeys command|getkeysandflags", "command arg..."},

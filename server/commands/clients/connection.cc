@@ -26,10 +26,15 @@ void identity_command(Call& call) {
 }
 
 template <auto answer>
-void identity_command_with_password(Call& call) {
+void login_command(Call& call) {
+  connection::FailedLogin failed;
   run_shared_handler(call, [&](resp::Output& out) {
-    answer(call.client.identity, call.args, call.engine.config().connections.requirepass, out);
+    failed = answer(call.client.identity, call.args, call.engine.access().users(), out);
   });
+  if (!failed) return;
+  call.engine.log_denial(
+      {acl::Reason::kLogin, call.nested ? acl::Context::kExec : acl::Context::kTopLevel,
+       call.args[0], *failed, connection::describe(call.client.report(), call.engine.now_ns())});
 }
 
 void ping_command(Call& call) {
@@ -54,17 +59,12 @@ void reset_command(Call& call) {
   // As in Redis, a SKIP still applies to this reply, and OFF does not.
   const bool skipped = client.reply_mode == Client::ReplyMode::kSkip;
   client.reply_mode = Client::ReplyMode::kOn;
-  connection::reset(client.identity, call.engine.config().connections.requirepass,
+  connection::reset(client.identity, call.engine.access().users(),
                     skipped ? call.reply.output() : client.output());
 }
 
-connection::ClientReport report_of(Client& client) {
-  return {client.identity, client.modes(), client.blocked || client.paused, client.input_bytes(),
-          client.output().size()};
-}
-
 void client_info(Call& call) {
-  call.reply.verbatim(connection::describe(report_of(call.client), call.engine.now_ns()));
+  call.reply.verbatim(connection::describe(call.client.report(), call.engine.now_ns()));
 }
 
 void client_list(Call& call) {
@@ -75,7 +75,7 @@ void client_list(Call& call) {
   if (!filter) return;
   std::multimap<uint64_t, std::string> lines;
   for (Client* client : call.engine.clients()) {
-    const connection::ClientReport report = report_of(*client);
+    const connection::ClientReport report = client->report();
     if (client->killed || !filter->matches(report)) continue;
     lines.emplace(client->identity.id, connection::describe(report, call.engine.now_ns()));
   }
@@ -87,8 +87,9 @@ void client_list(Call& call) {
 void client_kill(Call& call) {
   std::optional<connection::ClientFilter> filter;
   run_shared_handler(call, [&](resp::Output& out) {
-    filter = connection::parse_client_kill(call.args, call.client.identity.id,
-                                           {out, call.reply.protocol()});
+    filter =
+        connection::parse_client_kill(call.args, call.client.identity.id,
+                                      call.engine.access().users(), {out, call.reply.protocol()});
   });
   if (!filter) return;
   const bool by_name = !filter->ids.empty() || filter->address;
@@ -97,18 +98,14 @@ void client_kill(Call& call) {
   std::vector<Client*> victims;
   for (Client* client : call.engine.clients()) {
     if (client->killed || (client->multiplexed && !by_name)) continue;
+    if (filter->user && client->proxy_user && !client->holds_state()) continue;
     if (client == &call.client && spare_self) continue;
-    if (filter->matches(report_of(*client))) victims.push_back(client);
+    if (filter->matches(client->report())) victims.push_back(client);
   }
   run_shared_handler(call, [&](resp::Output& out) {
     connection::reply_to_client_kill(*filter, victims.size(), {out, call.reply.protocol()});
   });
-  for (Client* victim : victims) {
-    // Until the engine hears that it has gone, it must not take a list's element with it.
-    call.engine.reset_modes(*victim);
-    victim->killed = victim->awaits_commit = true;
-    victim->close(victim == &call.client ? Client::Close::kAfterReplies : Client::Close::kNow);
-  }
+  for (Client* victim : victims) call.engine.kill(*victim, call.client);
 }
 
 void client_reply(Call& call) {
@@ -147,8 +144,8 @@ void client_unblock(Call& call) {
 }  // namespace
 
 void add_connection_commands(Registry& registry) {
-  registry.add("auth", identity_command_with_password<connection::auth>);
-  registry.add("hello", identity_command_with_password<connection::hello>);
+  registry.add("auth", login_command<connection::auth>);
+  registry.add("hello", login_command<connection::hello>);
   registry.add("select", identity_command<connection::select>);
   registry.add("ping", ping_command);
   registry.add("echo", [](Call& call) { call.reply.bulk(call.args[1]); });

@@ -1,9 +1,9 @@
 // SUBSCRIBE, PUBLISH and their kin.
+#include "common/resp/glob.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
-#include "server/engine/glob.h"
 
 namespace stele::server {
 namespace {
@@ -38,7 +38,7 @@ void pubsub_channels(Call& call) {
   const ClientIndex& listeners = call.engine.channels().listeners(kind);
   std::vector<std::string_view> names;
   for (const auto& [name, members] : listeners.names()) {
-    if (call.args.size() == 2 || glob_match(call.args[2], name)) names.push_back(name);
+    if (call.args.size() == 2 || resp::glob_match(call.args[2], name)) names.push_back(name);
   }
   call.reply.words(names);
 }

@@ -25,7 +25,15 @@ void exec_command(Call& call) {
   if (!intact) return call.reply.null_array();
   call.reply.array(transaction->requests.size());
   for (const SavedRequest& request : transaction->requests) {
-    call.engine.run_nested(client, request.command(), request.args());
+    // The user may have changed since the request was queued.
+    const std::string error =
+        call.engine.acl_error(client, request.command(), request.args(), acl::Context::kExec);
+    if (error.empty()) {
+      call.engine.run_nested(client, request.command(), request.args());
+    } else {
+      call.engine.count_refusal(&request.command(), error);
+      if (!client.muted()) client.writer().error(error);
+    }
   }
 }
 

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "common/resp/glob.h"
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
-#include "server/engine/glob.h"
 #include "server/types/hash.h"
 #include "server/types/set.h"
 #include "server/types/sorted_set.h"
@@ -23,7 +23,7 @@ struct ScanOptions {
 };
 
 bool fits_scan_pattern(std::string_view pattern, std::string_view name) {
-  return pattern == "*" || glob_match(pattern, name);
+  return pattern == "*" || resp::glob_match(pattern, name);
 }
 
 bool read_scan_cursor(Call& call, size_t position, uint64_t& cursor) {

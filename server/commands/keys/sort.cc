@@ -78,6 +78,16 @@ struct SortOptions {
   }
 };
 
+// Which keys a pattern names depends on the data, so the user must have the right to read any.
+bool check_may_look_up(Call& call, std::string_view option) {
+  const auto may = [&](const acl::User& user) {
+    return acl::may_look_up_keys(user, call.command, call.args);
+  };
+  return call.client.all_users(may) ||
+         fail(call, fmt::format("ERR {} option of SORT denied due to insufficient ACL permissions.",
+                                option));
+}
+
 bool read_sort_options(Call& call, SortOptions& options) {
   for (size_t i = 2; i < call.args.size(); ++i) {
     if (is_option(call, i, "asc") || is_option(call, i, "desc")) {
@@ -91,7 +101,9 @@ bool read_sort_options(Call& call, SortOptions& options) {
       options.target = call.key(++i);
     } else if (is_option(call, i, "by", 1)) {
       options.sorts &= options.by.emplace(call.args[++i]).reads_keys;
+      if (options.by->reads_keys && !check_may_look_up(call, "BY")) return false;
     } else if (is_option(call, i, "get", 1)) {
+      if (!check_may_look_up(call, "GET")) return false;
       options.gets.emplace_back(call.args[++i]);
     } else {
       return fail(call, errors::kSyntax);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/connection/words.h"
+#include "common/resp/glob.h"
 #include "server/codec/decoder.h"
 #include "server/codec/encoder.h"
 #include "server/codec/format.h"
@@ -15,7 +16,6 @@
 #include "server/commands/arguments.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
-#include "server/engine/glob.h"
 #include "server/scripting/libraries.h"
 
 namespace stele::server {
@@ -48,6 +48,9 @@ class LibraryLoadHost final : public ScriptHost {
   std::string_view call(resp::Args /*request*/, resp::Protocol /*protocol*/) override {
     assert(false);
     return "-ERR no command can be called while a library is loading\r\n";
+  }
+  bool may_send(const commands::Command& /*command*/, resp::Args /*request*/) const override {
+    return false;
   }
   void count_error(std::string_view /*text*/) override { assert(false); }
 
@@ -122,7 +125,7 @@ void function_list(Call& call) {
   }
   std::vector<const Library*> listed;
   for (const auto& [name, library] : libraries_of(call).loaded().by_name()) {
-    if (!pattern || glob_match(*pattern, name, /*ignore_case=*/true)) {
+    if (!pattern || resp::glob_match(*pattern, name, /*ignore_case=*/true)) {
       listed.push_back(library.get());
     }
   }

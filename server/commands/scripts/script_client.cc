@@ -10,6 +10,8 @@ ScriptClient::ScriptClient(const Call& call, const Script& script)
       allow_oom_(script.flags.allow_oom) {
   identity.db = call.db();
   identity.address = "?:0";
+  identity.user = call.client.identity.user;
+  proxy_user = call.client.proxy_user;
   using Task = ScriptGate::Task;
   const Task::Kind kind = script.kind == ScriptKind::kScript ? Task::kScript : Task::kFunction;
   engine_.gate().begin(call.client, {kind, script.name, call.args, engine_.now_ns()});
@@ -39,11 +41,19 @@ std::string_view ScriptClient::call(resp::Args request, resp::Protocol protocol)
   return joined_output_ = output_.take_string();
 }
 
+bool ScriptClient::may_send(const commands::Command& command, resp::Args request) const {
+  return all_users([&](const acl::User& user) { return !acl::authorize(user, command, request); });
+}
+
 std::string ScriptClient::refusal(commands::Resolution resolved, resp::Args request) {
   if (resolved.command == nullptr) return "ERR Unknown Redis command called from script";
   if (!resolved.runnable) return "ERR Wrong number of args calling Redis command from script";
   const commands::Command& command = *resolved.command;
   if (command.has(commands::kNoScript)) return "ERR This Redis command is not allowed from script";
+  if (std::string error = engine_.acl_error(*this, command, request, acl::Context::kScript);
+      !error.empty()) {
+    return error;
+  }
   if (read_only_ && command.has(commands::kWrite | commands::kMayReplicate)) {
     return "ERR Write commands are not allowed from read-only scripts.";
   }

@@ -16,6 +16,7 @@ class ScriptClient final : public ScriptHost, private Client {
   ~ScriptClient() { engine_.gate().end(); }
 
   std::string_view call(resp::Args request, resp::Protocol protocol) override;
+  bool may_send(const commands::Command& command, resp::Args request) const override;
   void pause_if_due() override { engine_.gate().pause_if_due(engine_.read_clock()); }
   bool must_stop() const override { return engine_.gate().must_stop(); }
   void count_error(std::string_view text) override { engine_.stats().count_error(text); }

@@ -128,8 +128,10 @@ def test_the_systems_redis_conf_loads(lab: Lab) -> None:
 @pytest.mark.parametrize("line,cause", [
     ("appendonly YES", "persistence"),
     ("tls-cluster yes", "cluster bus"),
-    (f"user default on >{SECRET}", "ACL"),
-    ("aclfile users.acl", "ACL"),
+    (f"user app on >{SECRET} +nothing", "'+nothing': Unknown command"),
+    (f"user app on <{SECRET}", "does not exist"),
+    (f"user app on (+get >{SECRET}", "Unmatched parenthesis"),
+    (f"user app on {SECRET}", "Syntax error"),
     ('rename-command FLUSHALL ""', "rename"),
     ("replicaof 127.0.0.1 1", "replication"),
     (f"requirepas {SECRET}", "did you mean 'requirepass'"),

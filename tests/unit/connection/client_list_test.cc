@@ -9,14 +9,17 @@ namespace {
 
 // Which of three clients a CLIENT LIST or KILL from the first one means, or its error.
 std::string chosen_by(const std::vector<std::string_view>& words) {
+  acl::Users users(acl::User::make_default(""));
+  users.add(acl::User("app"));
   const ClientReport reports[] = {
-      {{.id = 1, .address = "a:1", .local_address = "here:1"}},
-      {{.id = 2, .address = "a:2", .local_address = "here:1"}, {.patterns = 1}},
-      {{.id = 3, .address = "b:1", .local_address = "here:2"}}};
+      {{.id = 1, .user = users.default_user(), .address = "a:1", .local_address = "here:1"}},
+      {{.id = 2, .user = users.default_user(), .address = "a:2", .local_address = "here:1"},
+       {.patterns = 1}},
+      {{.id = 3, .user = users.find("app"), .address = "b:1", .local_address = "here:2"}}};
   resp::Output output;
   const resp::Writer reply(output, resp::Protocol::kResp2);
-  const auto filter =
-      words[1] == "list" ? parse_client_list(words, reply) : parse_client_kill(words, 1, reply);
+  const auto filter = words[1] == "list" ? parse_client_list(words, reply)
+                                         : parse_client_kill(words, 1, users, reply);
   std::string chosen = output.take_string();
   for (const ClientReport& report : reports) {
     if (filter && filter->matches(report)) chosen += std::to_string(report.identity.id);
@@ -35,7 +38,8 @@ TEST(ClientFilter, Lists) {
 TEST(ClientFilter, KillsWhatMeetsEveryCondition) {
   EXPECT_EQ(chosen_by({"client", "kill", "a:1"}), "1");
   EXPECT_EQ(chosen_by({"client", "kill", "addr", "a:1"}), "");
-  EXPECT_EQ(chosen_by({"client", "kill", "user", "default"}), "23");
+  EXPECT_EQ(chosen_by({"client", "kill", "user", "default"}), "2");
+  EXPECT_EQ(chosen_by({"client", "kill", "user", "app"}), "3");
   EXPECT_EQ(chosen_by({"client", "kill", "laddr", "here:1", "skipme", "no"}), "12");
   EXPECT_EQ(chosen_by({"client", "kill", "laddr", "here:1", "type", "normal"}), "");
 }

@@ -13,15 +13,15 @@ class Handshake : public testing::Test {
   using Words = std::vector<std::string_view>;
 
   std::string send_auth(const Words& words) {
-    auth(identity_, words, password_, output_);
+    auth(identity_, words, users_, output_);
     return output_.take_string();
   }
   std::string send_hello(const Words& words) {
-    hello(identity_, words, password_, output_);
+    hello(identity_, words, users_, output_);
     return output_.take_string();
   }
 
-  std::string password_ = "sesame";
+  acl::Users users_{acl::User::make_default("sesame")};
   Identity identity_;
   resp::Output output_;
 };
@@ -60,7 +60,7 @@ TEST_F(Handshake, AnOptionCannotBreakTheErrorsFrame) {
 TEST_F(Handshake, ResetLogsOutButKeepsTheId) {
   identity_ = {.id = 7, .db = 3};
   send_hello({"hello", "3", "auth", "default", "sesame", "setname", "app"});
-  reset(identity_, password_, output_);
+  reset(identity_, users_, output_);
   EXPECT_EQ(output_.take_string(), "+RESET\r\n");
   EXPECT_FALSE(identity_.authenticated);
   EXPECT_EQ(identity_.protocol, resp::Protocol::kResp2);

@@ -53,7 +53,7 @@ TEST_F(ReplyQueueTest, RepliesComeInTheOrderOfTheCommands) {
 }
 
 TEST_F(ReplyQueueTest, AMergeWaitsForAllItsParts) {
-  queue_.begin_merge(2, merger_for(commands::Merge::kSum));
+  queue_.begin_merge(2, merger_for(commands::Merge::kSum, {}));
   const auto one = send("del");
   EXPECT_EQ(queue_.open_exchange(), nullptr);
   const auto other = send("del");
@@ -86,7 +86,7 @@ TEST_F(ReplyQueueTest, ASplitReplyIsCountedWhileItWaitsAndIsNotCopied) {
 TEST_F(ReplyQueueTest, MutedCommandsAreAwaitedAndNotAnswered) {
   queue_.set_muted(true);
   queue_.local().append("no");
-  queue_.begin_merge(1, merger_for(commands::Merge::kSum));
+  queue_.begin_merge(1, merger_for(commands::Merge::kSum, {}));
   const auto muted = send("del");
   queue_.set_muted(false);
   EXPECT_EQ(queue_.open_exchange(), nullptr);

@@ -51,7 +51,8 @@ uint16_t unused_port() {
 class WarmPathTest : public testing::TestWithParam<size_t> {
  protected:
   WarmPathTest() {
-    listener_.start(*loop_, [this](Fd fd) { server_.accept(loop_->adopt(std::move(fd))); });
+    listener_.start(*loop_,
+                    [this](Fd fd, bool /*tls*/) { server_.accept(loop_->adopt(std::move(fd))); });
     int pair[2];
     EXPECT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
     application_ = Fd(pair[0]);
@@ -69,6 +70,8 @@ class WarmPathTest : public testing::TestWithParam<size_t> {
     }
   }
 
+  void expect_no_allocation();
+
   const std::unique_ptr<net::AsioLoop> loop_ = net::AsioLoop::make();
   const server::Config config_{.connections = {.port = unused_port()}, .lease_ms = 200};
   connection::Listener listener_{config_.connections};
@@ -81,7 +84,7 @@ class WarmPathTest : public testing::TestWithParam<size_t> {
   std::vector<char> sink_ = std::vector<char>(size_t{1} << 20);
 };
 
-TEST_P(WarmPathTest, AWarmGetAllocatesNothing) {
+void WarmPathTest::expect_no_allocation() {
   const std::string value =
       "$" + std::to_string(GetParam()) + "\r\n" + std::string(GetParam(), 'v') + "\r\n";
   converse("*3\r\n$3\r\nSET\r\n$1\r\nk\r\n" + value, 5);
@@ -98,6 +101,13 @@ TEST_P(WarmPathTest, AWarmGetAllocatesNothing) {
   }
   EXPECT_GT(allocation_count, 0);
   EXPECT_GT(clean_batches, 50);
+}
+
+TEST_P(WarmPathTest, AWarmGetAllocatesNothing) { expect_no_allocation(); }
+
+TEST_P(WarmPathTest, NorDoesOneOfAUserWithAKeyPattern) {
+  converse("ACL SETUSER app on nopass +@all ~k*\r\nAUTH app x\r\n", 10);
+  expect_no_allocation();
 }
 
 INSTANTIATE_TEST_SUITE_P(ValueBytes, WarmPathTest, testing::Values(256, 65'536, 300'000));

@@ -59,6 +59,16 @@ TEST(ParseServer, ReadsThePassword) {
   }
 }
 
+TEST(ParseServer, ReadsTheUser) {
+  const TextPair cases[] = {{"redis://bob:pw@h", "bob"},
+                            {"redis://a%3Ab:@h", "a:b"},
+                            {"redis://:pw@h", "none"},
+                            {"redis://pw@h", "none"}};
+  for (const auto& [given, user] : cases) {
+    EXPECT_EQ(parse_server(given).user.value_or("none"), user) << given;
+  }
+}
+
 TEST(ParseServer, NamesTheFaultAndNeverThePassword) {
   const TextPair cases[] = {{"", "HOST:PORT"},
                             {"6380", "HOST:PORT"},
@@ -69,7 +79,6 @@ TEST(ParseServer, NamesTheFaultAndNeverThePassword) {
                             {"hunter2@h:1", "HOST:PORT"},
                             {"redis://:hunter2", "HOST:PORT"},
                             {"http://:hunter2@h", "redis://"},
-                            {"redis://bob:hunter2@h", "ACL"},
                             {"redis://:hunter2%4@h", "%25"},
                             {"redis://:hunter2@h/3", "database"},
                             {"redis://h?password=hunter2", "options"}};

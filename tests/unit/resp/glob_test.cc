@@ -1,8 +1,8 @@
-#include "server/engine/glob.h"
+#include "common/resp/glob.h"
 
 #include <gtest/gtest.h>
 
-namespace stele::server {
+namespace stele::resp {
 namespace {
 
 TEST(Glob, MatchesAsRedisDoes) {
@@ -39,4 +39,4 @@ TEST(Glob, ManyStarsAreNoTrouble) {
 }
 
 }  // namespace
-}  // namespace stele::server
+}  // namespace stele::resp

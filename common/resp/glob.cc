@@ -1,13 +1,13 @@
-#include "server/engine/glob.h"
+#include "common/resp/glob.h"
 
 #include "common/resp/text.h"
 
-namespace stele::server {
+namespace stele::resp {
 namespace {
 
 // Ranges compare as signed bytes, which is how Redis behaves on x86.
 int glob_byte(char c, bool ignore_case) {
-  return static_cast<signed char>(ignore_case ? resp::to_lower(c) : c);
+  return static_cast<signed char>(ignore_case ? to_lower(c) : c);
 }
 
 // Takes a class, whose "[" has gone already, off the front of `pattern`. The pattern's end closes
@@ -76,4 +76,4 @@ bool glob_match(std::string_view pattern, std::string_view text, bool ignore_cas
   return pattern.find_first_not_of('*') == std::string_view::npos;
 }
 
-}  // namespace stele::server
+}  // namespace stele::resp

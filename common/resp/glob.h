@@ -1,9 +1,9 @@
-// The patterns of KEYS, SCAN, PSUBSCRIBE and CONFIG GET.
+// The patterns of KEYS, SCAN, PSUBSCRIBE, CONFIG GET and ACL rules.
 #pragma once
 
 #include <string_view>
 
-namespace stele::server {
+namespace stele::resp {
 
 // Knows *, ?, [abc], [^abc], [a-z] and backslash escapes, and treats malformed patterns as Redis
 // does. Takes time proportional to the product of the two lengths at worst, and no memory.
@@ -12,4 +12,4 @@ namespace stele::server {
 // everything tests for it first.
 bool glob_match(std::string_view pattern, std::string_view text, bool ignore_case = false);
 
-}  // namespace stele::server
+}  // namespace stele::resp

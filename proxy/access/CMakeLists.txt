@@ -1,0 +1,1 @@
+stele_library(stele_proxy_access stele_proxy_tunnel)

@@ -1,0 +1,1 @@
+stele_library(stele_server_access stele_server_config)
