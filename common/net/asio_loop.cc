@@ -100,7 +100,7 @@ struct Dialing final : Operation {
 
 class ProcessLoop final : public AsioLoop {
  public:
-  explicit ProcessLoop(std::shared_ptr<const Tls> tls) : tls_streams_(*this, io_, std::move(tls)) {}
+  explicit ProcessLoop(std::shared_ptr<const Tls> tls) : tls_streams_(*this, std::move(tls)) {}
 
   int64_t now_ns() override { return read_clock_ns(CLOCK_BOOTTIME); }
   int64_t unix_us() override { return read_clock_ns(CLOCK_REALTIME) / kMicrosecond; }

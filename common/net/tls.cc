@@ -25,12 +25,6 @@ using ContextPointer = std::unique_ptr<SSL_CTX, TlsContexts::Free>;
   throw TlsError(fmt::format("{} '{}': {}", setting, value, cause));
 }
 
-// The first error in OpenSSL's queue is the cause, and the others are its callers'.
-std::string openssl_reason() {
-  const char* reason = ERR_reason_error_string(ERR_peek_error());
-  return reason != nullptr ? reason : "unknown error";
-}
-
 // OpenSSL takes a folder for an empty file, and does not look for a folder until it needs one.
 void require_readable(std::string_view setting, const std::string& path, bool folder = false) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | (folder ? O_DIRECTORY : 0)));
@@ -246,6 +240,12 @@ void log_certificate(const SSL_CTX* context, std::string_view shown_to) {
 }
 
 }  // namespace
+
+// The first error in OpenSSL's queue is the cause, and the others are its callers'.
+std::string openssl_reason() {
+  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  return reason != nullptr ? reason : "unknown error";
+}
 
 void TlsContexts::Free::operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
 

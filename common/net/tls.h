@@ -17,6 +17,9 @@ class TlsError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Why this thread's last call of OpenSSL failed.
+std::string openssl_reason();
+
 // What one reading of the files gave. It never changes, and any thread may use it.
 class TlsContexts {
  public:

@@ -1,14 +1,14 @@
 #include "common/net/tls_streams.h"
 
 #include <fmt/core.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <array>
 #include <cassert>
 #include <optional>
 #include <utility>
-// Boost 1.74 uses std::exchange without including <utility>, so that comes first.
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ssl/stream.hpp>
 
 #include "common/net/channel.h"
 #include "common/net/refusals.h"
@@ -16,45 +16,45 @@
 namespace stele::net {
 namespace {
 
-namespace ssl = boost::asio::ssl;
-using boost::system::error_code;
-
 constexpr int64_t kHandshakeNs = 10 * kSecond;
 constexpr size_t kRecordBytes = SSL3_RT_MAX_PLAIN_LENGTH;
 // Encrypted for one system call, and so the most that waits here for a peer that does not read.
 constexpr size_t kBatchBytes = 8 * kRecordBytes;
 constexpr std::string_view kOnlyTls = "-ERR this port takes only TLS: use rediss:// or --tls\r\n";
 
-// What Asio's TLS stream takes for its socket: a channel's two buffers. So its synchronous calls
-// never block, and many records share a system call.
-class Ciphertext {
- public:
-  using lowest_layer_type = Ciphertext;
-  using executor_type = boost::asio::io_context::executor_type;
+// A BIO on a channel's two buffers. OpenSSL thus makes no system call, and many records share one.
+BIO* new_channel_bio(Channel& channel) {
+  static BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "channel");
+    BIO_meth_set_read_ex(made, [](BIO* bio, char* into, size_t size, size_t* bytes) {
+      resp::Input& input = static_cast<Channel*>(BIO_get_data(bio))->input;
+      *bytes = input.data().copy(into, size);
+      input.consume(*bytes);
+      *bytes > 0 ? BIO_clear_retry_flags(bio) : BIO_set_retry_read(bio);
+      return *bytes > 0 ? 1 : 0;
+    });
+    BIO_meth_set_write_ex(made, [](BIO* bio, const char* from, size_t size, size_t* bytes) {
+      static_cast<Channel*>(BIO_get_data(bio))->output.append({from, size});
+      *bytes = size;
+      return 1;
+    });
+    BIO_meth_set_ctrl(made, [](BIO* /*bio*/, int command, long /*number*/, void* /*data*/) {
+      return command == BIO_CTRL_FLUSH ? 1L : 0L;
+    });
+    return made;
+  }();
+  BIO* bio = BIO_new(method);
+  if (bio == nullptr) throw std::bad_alloc();
+  BIO_set_data(bio, &channel);
+  BIO_set_init(bio, 1);
+  return bio;
+}
 
-  Ciphertext(boost::asio::io_context& io, Channel& channel) : io_(io), channel_(channel) {}
-
-  Ciphertext& lowest_layer() { return *this; }
-  executor_type get_executor() { return io_.get_executor(); }
-
-  // No more than OpenSSL's end can take at once, so that Asio is left holding none of it.
-  size_t read_some(boost::asio::mutable_buffer into, error_code& error) {
-    const size_t bytes = channel_.input.data().copy(static_cast<char*>(into.data()),
-                                                    std::min(into.size(), kRecordBytes));
-    channel_.input.consume(bytes);
-    if (bytes == 0) error = boost::asio::error::would_block;
-    return bytes;
-  }
-
-  size_t write_some(boost::asio::const_buffer bytes, error_code& /*error*/) {
-    channel_.output.append({static_cast<const char*>(bytes.data()), bytes.size()});
-    return bytes.size();
-  }
-
- private:
-  boost::asio::io_context& io_;
-  Channel& channel_;
-};
+// SSL_get_error() needs the thread's queue to have been empty. Clearing one that already is costs a
+// third as much as decrypting a request.
+void clear_errors() {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
 
 // Cuts pieces into the texts of as few records as can hold them.
 class RecordTexts {
@@ -99,10 +99,8 @@ class TlsStream final : public Stream, Channel::Owner {
   // With an empty text on success. It may destroy the stream.
   using Settled = std::function<void(const std::string& failure)>;
 
-  TlsStream(Loop& loop, boost::asio::io_context& io, std::unique_ptr<Stream> socket,
-            std::shared_ptr<const Tls> tls)
-      : io_(io),
-        tls_(std::move(tls)),
+  TlsStream(Loop& loop, std::unique_ptr<Stream> socket, std::shared_ptr<const Tls> tls)
+      : tls_(std::move(tls)),
         read_timer_(loop.timer([this] { decrypt(); })),
         deadline_(loop.timer([this] { settle("the TLS handshake timed out"); })) {
     channel_.open(std::move(socket));
@@ -121,11 +119,11 @@ class TlsStream final : public Stream, Channel::Owner {
     // A certificate has neither an address's zone nor a name's final dot.
     std::string name = server_name_.substr(0, server_name_.find('%'));
     if (name.ends_with('.')) name.pop_back();
-    SSL_set_hostflags(native(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    SSL_set_hostflags(session_.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     // SNI is only for names.
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(native()), name.c_str()) != 1 &&
-        (SSL_set1_host(native(), name.c_str()) != 1 ||
-         SSL_set_tlsext_host_name(native(), name.c_str()) != 1)) {
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(session_.get()), name.c_str()) != 1 &&
+        (SSL_set1_host(session_.get(), name.c_str()) != 1 ||
+         SSL_set_tlsext_host_name(session_.get(), name.c_str()) != 1)) {
       return settle("its name cannot be verified by TLS");
     }
     shake_hands();
@@ -150,8 +148,7 @@ class TlsStream final : public Stream, Channel::Owner {
     while (!texts.empty()) {
       for (const size_t end = taken + kBatchBytes; taken < end && !texts.empty();) {
         const std::string_view text = texts.take();
-        error_code error;
-        if (session_->write_some(boost::asio::buffer(text), error) != text.size()) {
+        if (SSL_write(session_.get(), text.data(), static_cast<int>(text.size())) <= 0) {
           state_ = State::kClosed;
           return kBroken;
         }
@@ -194,14 +191,13 @@ class TlsStream final : public Stream, Channel::Owner {
   enum class State { kHandshake, kOpen, kClosed };
 
   bool accepting() const { return server_name_.empty(); }
-  SSL* native() { return session_->native_handle(); }
 
-  void begin(SSL_CTX* shared) {
-    SSL_CTX_up_ref(shared);
-    ssl::context context(shared);
-    session_.emplace(ciphertext_, context);
-    // It would allocate for every record.
-    SSL_clear_mode(native(), SSL_MODE_RELEASE_BUFFERS);
+  void begin(SSL_CTX* context) {
+    session_.reset(SSL_new(context));
+    if (!session_) throw std::bad_alloc();
+    BIO* bio = new_channel_bio(channel_);
+    SSL_set_bio(session_.get(), bio, bio);
+    accepting() ? SSL_set_accept_state(session_.get()) : SSL_set_connect_state(session_.get());
   }
 
   void on_received(size_t /*bytes*/) override {
@@ -237,16 +233,16 @@ class TlsStream final : public Stream, Channel::Owner {
   }
 
   void shake_hands() {
-    error_code error;
-    session_->handshake(accepting() ? ssl::stream_base::server : ssl::stream_base::client, error);
+    clear_errors();
+    const int error = SSL_get_error(session_.get(), SSL_do_handshake(session_.get()));
     send();
-    if (error == boost::asio::error::would_block) return channel_.receive();
-    settle(error ? "the TLS handshake failed: " + describe(error) : "");
+    if (error == SSL_ERROR_WANT_READ) return channel_.receive();
+    settle(error == SSL_ERROR_NONE ? "" : "the TLS handshake failed: " + handshake_failure());
   }
 
-  std::string describe(const error_code& error) {
-    const long verdict = SSL_get_verify_result(native());
-    if (verdict == X509_V_OK) return error.message();
+  std::string handshake_failure() const {
+    const long verdict = SSL_get_verify_result(session_.get());
+    if (verdict == X509_V_OK) return openssl_reason();
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH) {
       return "its certificate is not for " + server_name_;
     }
@@ -262,22 +258,21 @@ class TlsStream final : public Stream, Channel::Owner {
     if (awaiting_writable_ || finishing_) channel_.await_writable();
   }
 
-  bool has_input() {
-    return !channel_.input.empty() || SSL_pending(native()) > 0 ||
-           BIO_ctrl_pending(SSL_get_rbio(native())) > 0;
-  }
+  bool has_input() const { return !channel_.input.empty() || SSL_pending(session_.get()) > 0; }
 
   void decrypt() {
     if (into_.empty()) return;
     size_t filled = 0;
     while (filled < into_.size() && !end_ && has_input()) {
-      error_code error;
-      filled +=
-          session_->read_some(boost::asio::buffer(&into_[filled], into_.size() - filled), error);
-      if (error == boost::asio::error::eof) {
+      clear_errors();
+      size_t bytes = 0;
+      if (SSL_read_ex(session_.get(), &into_[filled], into_.size() - filled, &bytes) == 1) {
+        filled += bytes;
+      } else if (const int error = SSL_get_error(session_.get(), 0);
+                 error == SSL_ERROR_ZERO_RETURN) {
         end_ = "";
-      } else if (error && error != boost::asio::error::would_block) {
-        end_ = "TLS: " + error.message();
+      } else if (error != SSL_ERROR_WANT_READ) {
+        end_ = "TLS: " + openssl_reason();
         state_ = State::kClosed;
       }
     }
@@ -301,20 +296,13 @@ class TlsStream final : public Stream, Channel::Owner {
 
   void say_goodbye() {
     if (std::exchange(state_, State::kClosed) != State::kOpen) return;
-    // Asio would go on to read the peer's notice, and lose the replies that come before it.
-    const int before = SSL_get_shutdown(native());
-    SSL_set_shutdown(native(), before | SSL_RECEIVED_SHUTDOWN);
-    error_code ignored;
-    session_->shutdown(ignored);
-    SSL_set_shutdown(native(), before | SSL_SENT_SHUTDOWN);
+    SSL_shutdown(session_.get());
     send();
   }
 
-  boost::asio::io_context& io_;
   std::shared_ptr<const Tls> tls_;
   Channel channel_{*this};
-  Ciphertext ciphertext_{io_, channel_};
-  std::optional<ssl::stream<Ciphertext&>> session_;
+  std::unique_ptr<SSL, decltype(&SSL_free)> session_{nullptr, SSL_free};
   std::unique_ptr<Timer> read_timer_;
   std::unique_ptr<Timer> deadline_;  // of the handshake
   std::string server_name_;          // empty on the accepting side
@@ -335,7 +323,7 @@ class TlsStream final : public Stream, Channel::Owner {
 
 std::unique_ptr<Stream> TlsStreams::connect(std::unique_ptr<Stream> socket, const Address& server) {
   assert(!server.name_to_verify().empty());
-  auto stream = std::make_unique<TlsStream>(loop_, io_, std::move(socket), tls_);
+  auto stream = std::make_unique<TlsStream>(loop_, std::move(socket), tls_);
   stream->connect(server);
   return stream;
 }
@@ -350,7 +338,7 @@ void TlsStreams::accept(std::unique_ptr<Stream> socket, size_t max_handshakes, A
   const uint64_t id = next_handshake_++;
   // A socket that has been reset no longer knows its peer.
   Address peer = socket->peer();
-  auto stream = std::make_unique<TlsStream>(loop_, io_, std::move(socket), tls_);
+  auto stream = std::make_unique<TlsStream>(loop_, std::move(socket), tls_);
   stream->accept([this, id, peer = std::move(peer), done = std::move(done),
                   &accepted = *stream](const std::string& failure) {
     std::unique_ptr<Stream> settled = std::move(handshakes_.extract(id).mapped());

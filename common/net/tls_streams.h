@@ -1,5 +1,8 @@
 // Puts TLS on one loop's streams. Threading and ownership are those of loop.h.
 //
+// Asio carries the bytes, and OpenSSL is called directly. Asio's own ssl::stream would copy each
+// byte twice more, hold 68 KB for each connection, and add half to a small request's instructions.
+//
 // A TLS stream has no way around itself: it takes no part in relay(), copies what write_pages() is
 // given, and is no SocketStream, which the bypass would need.
 #pragma once
@@ -11,19 +14,14 @@
 #include "common/net/loop.h"
 #include "common/net/tls.h"
 
-namespace boost::asio {
-class io_context;
-}
-
 namespace stele::net {
 
 class TlsStreams {
  public:
   using Accepted = std::function<void(std::unique_ptr<Stream>)>;
 
-  // `io` is the loop's own. Without `tls`, every connect() fails.
-  TlsStreams(Loop& loop, boost::asio::io_context& io, std::shared_ptr<const Tls> tls)
-      : loop_(loop), io_(io), tls_(std::move(tls)) {}
+  // Without `tls`, every connect() fails.
+  TlsStreams(Loop& loop, std::shared_ptr<const Tls> tls) : loop_(loop), tls_(std::move(tls)) {}
 
   // The stream can be used at once. It takes no byte until `server` has proved its name, and if the
   // handshake fails, the read ends with the cause.
@@ -35,7 +33,6 @@ class TlsStreams {
 
  private:
   Loop& loop_;
-  boost::asio::io_context& io_;
   std::shared_ptr<const Tls> tls_;
   std::map<uint64_t, std::unique_ptr<Stream>> handshakes_;  // oldest first
   uint64_t next_handshake_ = 0;
