@@ -5,6 +5,7 @@ import math
 import os
 import re
 import select
+import signal
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from pathlib import Path
 from . import BenchError
 from .install import client_environment
 from .model import Load
-from .resp import Address, password
+from .resp import Address
 
 # With no -r, redis-benchmark sends its key template as it stands.
 PLAIN_KEY = "key:__rand_int__"
@@ -53,32 +54,58 @@ def _output_of(argv: Sequence[object], limit_seconds: float, launcher: Sequence[
     return done.stdout
 
 
-def stele_load(program: Path, endpoints: Sequence[Address], *loads: Load,
-               launcher: Sequence[Path] = ()) -> list[Outcome]:
-    """Runs the loads side by side until the first one ends."""
+def _load_words(endpoints: Sequence[Address], *loads: Load) -> list[str]:
     words: list[str] = []
     for load in loads:
         words += ["+", f"host={endpoints[0].host}",
                   *(f"port={endpoint.port}" for endpoint in endpoints)]
         words += [f"{name}={int(value) if isinstance(value, bool) else value}"
                   for name, value in asdict(load).items()]
-    output = _output_of([program, *words[1:]], 600 + loads[0].seconds, launcher)
+    return words[1:]
+
+
+def stele_load(program: Path, endpoints: Sequence[Address], *loads: Load,
+               launcher: Sequence[Path] = ()) -> list[Outcome]:
+    """Runs the loads side by side until the first one ends."""
+    output = _output_of([program, *_load_words(endpoints, *loads)], 600 + loads[0].seconds,
+                        launcher)
     return [Outcome(**json.loads(line)) for line in output.splitlines()]
 
 
-def redis_benchmark(program: Path, endpoint: Address | Path, load: Load, seconds: float,
-                    expected_rate: float, launcher: Sequence[Path]) -> Outcome:
+@contextmanager
+def running_load(program: Path, endpoints: Sequence[Address],
+                 load: Load) -> Iterator[Callable[[], Outcome]]:
+    """Has stele-load running as the block starts. Gives the call that ends it."""
+    with subprocess.Popen([str(program), *_load_words(endpoints, load), "until_interrupted=1"],
+                          env=client_environment(), text=True, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as client:
+        def finish() -> Outcome:
+            client.send_signal(signal.SIGINT)
+            output, errors = client.communicate()  # it gives up on a silent server by itself
+            if client.returncode != 0:
+                raise BenchError(f"{program.name} failed: {errors.strip()[-1000:]}")
+            return Outcome(**json.loads(output.splitlines()[-1]))
+
+        try:
+            # It is readable once it has failed too, and finish() reports that.
+            if not select.select([client.stdout], [], [], _DRIVER_LIMIT_SECONDS)[0]:
+                raise BenchError(f"{program.name} did not start")
+            yield finish
+        finally:
+            client.kill()
+
+
+def redis_benchmark(program: Path, endpoint: Address | Path, flags: Sequence[object], load: Load,
+                    seconds: float, expected_rate: float, launcher: Sequence[Path]) -> Outcome:
     """redis-benchmark takes a count and no duration, so the count comes from an earlier rate."""
     batches = max(round(seconds * expected_rate / load.pipeline), 2 * load.clients)
     count = batches * load.pipeline
     where = ["-s", endpoint] if isinstance(endpoint, Path) else [
         "-h", endpoint.host, "-p", endpoint.port]
-    argv = [program, *where, "-t", "get" if load.reads else "set",
+    argv = [program, *where, *flags, "-t", "get" if load.reads else "set",
             "-n", count, "-c", load.clients, "-P", load.pipeline, "-d", load.value_bytes]
     if load.keys > 1:
         argv += ["-r", load.keys]
-    if password():
-        argv += ["-a", password()]
     output = _output_of(argv, 60 + 20 * seconds, launcher)
 
     rate = re.search(r"throughput summary: (\S+)", output)

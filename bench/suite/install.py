@@ -145,5 +145,23 @@ def hardware() -> str:
             f"{gibibytes:.0f} GiB, Linux {platform.release().partition('-')[0]}")
 
 
+def file_system(folder: Path) -> str:
+    return subprocess.run(["df", "--output=fstype", folder], capture_output=True, text=True,
+                          check=True).stdout.split()[-1]
+
+
+def certificate(folder: Path) -> tuple[Path, Path]:
+    """One for 127.0.0.1 that is its own authority, and its key. It is made on first use."""
+    files = folder / "tls.crt", folder / "tls.key"
+    if not files[0].exists():
+        done = subprocess.run(
+            ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+             "-noenc", "-subj", "/CN=bench", "-addext", "subjectAltName=IP:127.0.0.1",
+             "-out", files[0], "-keyout", files[1]], capture_output=True, text=True)
+        if done.returncode != 0:
+            raise BenchError(f"openssl made no certificate: {done.stderr.strip()[-500:]}")
+    return files
+
+
 def _read(path: Path) -> str:
     return path.read_text(errors="replace") if path.exists() else ""

@@ -13,21 +13,26 @@ SYSTEMS = {
     "stele-run": "Stele under stele-run",
     "stele-near": "Stele with near cache",
     "stele-crowded": "Stele with 256 idle sessions",
+    "stele-user": "Stele with a key pattern",
     "stele-direct": "stele-server alone",
     "valkey": "Valkey",
     "redis8": "Redis 8",
     "valkey-unix": "Valkey over a Unix socket",
+    "valkey-user": "Valkey with a key pattern",
     "redis": "distribution's Redis",
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded")
+PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded", "stele-user")
+RESTRICTED = ("stele-user", "valkey-user")
 IDLE_SESSIONS = 256
 BEST = ("valkey", "redis8")
 
 # Client libraries. Each has a program in bench/drivers/ that times GETs on one connection.
 Library = Literal["hiredis", "phpredis", "ioredis", "redis-py"]
 LIBRARIES: tuple[str, ...] = get_args(Library)
+
+SnapshotWork = Literal["save", "save-under-load", "load"]
 
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
 TARGET_FABRIC = "local"
@@ -57,6 +62,7 @@ class Load:
     zipf: float = 0
     fill_misses: bool = False
     sigma: float = 0
+    json: bool = False
     ttl_seconds: int = 0
     fields: int = 0
     extend_hits: bool = False
@@ -86,6 +92,8 @@ class Stage:
     policy: str = "noeviction"
     proxies: int = 1
     fake_device: bool = False
+    tls: bool = False  # for the measured client, and from a proxy to its server
+    snapshots: bool = False  # the server has a folder for them, and takes none unasked
 
 
 @dataclass(frozen=True)
@@ -121,6 +129,7 @@ class Row:
     misses_expected: bool = False
     one_core: bool = False  # a library's driver runs on the serving CPU
     reconnect: bool = False  # hiredis opens a connection for each request
+    snapshot: SnapshotWork | None = None  # sampled in place of a timed run
     notes: str = ""  # the method beyond the title, for the full report
 
     @property

@@ -7,10 +7,13 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from . import BenchError
+
+_PRIVATE = "Private_Clean|Private_Dirty|Private_Hugetlb"
 
 
 class Cpus(NamedTuple):
@@ -54,6 +57,11 @@ def environment() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if not name.startswith("STELE_")}
 
 
+def _mapped_bytes(pid: int, fields: str) -> int:
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return sum(map(int, re.findall(rf"^(?:{fields}): +(\d+) kB", rollup, re.M))) * 1024
+
+
 class Daemon:
     """A serving process. It and all its threads stay on one CPU."""
 
@@ -78,10 +86,24 @@ class Daemon:
         # The id that clock_getcpuclockid(3) returns; Python has no binding for it.
         return time.clock_gettime(~self._process.pid << 3 | 2)
 
+    def children_cpu_seconds(self) -> float:
+        """Of those that it has waited for, in the kernel's ticks."""
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
     def resident_bytes(self) -> int:
-        rollup = Path(f"/proc/{self._process.pid}/smaps_rollup").read_text()
-        sizes = re.findall(r"^(?:Rss|Shared_Hugetlb|Private_Hugetlb): +(\d+) kB", rollup, re.M)
-        return sum(map(int, sizes)) * 1024
+        return _mapped_bytes(self._process.pid, "Rss|Shared_Hugetlb|Private_Hugetlb")
+
+    def private_bytes(self) -> int:
+        return _mapped_bytes(self._process.pid, _PRIVATE)
+
+    def children_private_bytes(self) -> int:
+        """A page that either side writes to after a fork leaves a copy that is the child's own."""
+        pid, total = self._process.pid, 0
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+                total += _mapped_bytes(int(child), _PRIVATE)
+        return total
 
     def stop(self) -> None:
         self._process.terminate()

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from . import BenchError
@@ -26,7 +27,7 @@ class Address(NamedTuple):
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    def call(self, *words: str) -> str:
+    def call(self, *words: str, login: Sequence[str] = ()) -> str:
         """The reply as text. Of an array, that is its last element."""
         try:
             with socket.create_connection(self, timeout=30) as link, link.makefile("rb") as replies:
@@ -40,8 +41,8 @@ class Address(NamedTuple):
                         return replies.read(int(line[1:]) + 2)[:-2].decode(errors="replace")
                     return line[1:]
 
-                if password():
-                    link.sendall(_encode("AUTH", password()))
+                if login or password():
+                    link.sendall(_encode("AUTH", *(login or [password()])))
                     reply()
                 link.sendall(_encode(*words))
                 return reply()

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .model import BEST, Library, Load, Row, Stage, Target
+from .model import BEST, Library, Load, Row, SnapshotWork, Stage, Target
 
 _SMALL = Load(keys=100_000, value_bytes=256, clients=50, pipeline=16)
 _ONE = replace(_SMALL, clients=1, pipeline=1)
@@ -34,6 +34,9 @@ _CHURN = Load(keys=200_000, value_bytes=220, sigma=1, pipeline=16, reads=0, rate
               prefix="old:")
 _GROWTH = Load(keys=100_000_000, value_bytes=32, pipeline=16, reads=0, rate=100_000,
                sequential=True, prefix="new:")
+
+# What is saved and loaded, and the overwrites that go on meanwhile.
+_SAVED = Load(keys=5_000_000, value_bytes=256, json=True, clients=8, reads=0, rate=20_000)
 
 _VALKEY = ("valkey",)
 _TWEMPROXY = ("twemproxy",)
@@ -137,6 +140,27 @@ def _harmless(name: str, title: str, load: Load = _ONE, notes: str = "") -> Row:
                    notes=f"{_DRIVER_NOTES} {notes}".strip())
 
 
+def _snapshot(name: str, title: str, kind: SnapshotWork, judged: str, *metrics: str,
+              notes: str) -> Row:
+    kept_pace = (Target("rate", "≥", 0.9, _VALKEY),) if kind == "save-under-load" else ()
+    return Row(f"snapshot-{name}", f"{title}, 5M keys of 256 B",
+               Stage(fill=(_SAVED.sweep(reads=0),), maxmemory="4gb", snapshots=True), _SAVED,
+               ("stele", "valkey"), metrics, (Target(judged, "≤", 1, _VALKEY),), kept_pace,
+               snapshot=kind, notes=notes)
+
+
+def _tls(name: str, title: str, load: Load) -> Row:
+    return Row(f"tls-{name}", f"Warm GET over TLS, {title}", replace(_warm(load), tls=True), load,
+               ("stele", "valkey"), ("proxy_cpu_us", "server_cpu_us", "cpu_us", "one_sided"),
+               (Target("cpu_us", "≤", 1, _VALKEY),), client="redis-benchmark", length=3,
+               notes="TLS 1.3 from the client to the proxy or to Valkey, and from the proxy to its "
+                     "server. Handshakes are not counted: the CPU of a run that does little but "
+                     "connect is taken off. Each program has the OpenSSL that it was built with.")
+
+
+_WRITES_NOTES = ("20,000 SETs a second overwrite keys drawn uniformly, from 8 clients, from BGSAVE "
+                 "until the file is in place. The verdict is void if they fell 10% behind "
+                 "Valkey's.")
 _DRIVER_NOTES = ("Keys are drawn uniformly from 100k, and every value is checked. Nothing is "
                  "counted until the client has started and warmed up.")
 _SMALL_TITLE = "256 B, 100k keys, 50 clients, pipeline 16"
@@ -201,6 +225,35 @@ COMMAND_ROWS = {row.name: row for row in (
         replace(_BACKLOG, requests=1_000_000), ("stele", "valkey"), ("entry_bytes",),
         (Target("entry_bytes", "≤", 1.2, _VALKEY),), once=True, restart=True,
         notes=f"{_ENTRY_NOTES} The growth of the server's resident size, values included."),
+)}
+
+OPERATION_ROWS = {row.name: row for row in (
+    _tls("256", _SMALL_TITLE, _SMALL),
+    _tls("unpipelined", "256 B, 100k keys, 50 clients", replace(_SMALL, pipeline=1)),
+    _tls("64k", _MEDIUM_TITLE, _MEDIUM),
+    Row("acl-pattern", f"Warm GET by a user with a key pattern, {_SMALL_TITLE}", _warm(_SMALL),
+        _SMALL, ("stele", "stele-user", "valkey", "valkey-user"), _READ_METRICS,
+        (Target("cpu_us", "≤", 1.15, ("stele",), system="stele-user"),
+         Target("one_sided", "≥", 0.99, system="stele-user")), client="redis-benchmark", length=3,
+        notes="The user has `~key:* +@all`, and has been refused a key outside that. The others' "
+              "clients are the default user."),
+    _snapshot("save", "BGSAVE with no other work", "save", "save_seconds",
+              "save_seconds", "cpu_seconds", "file_mb",
+              notes="From the command until the synced file has its name. Values are cut from JSON "
+                    "records, and each server compresses and syncs as it does by default. "
+                    "Valkey's child runs on the serving core, and its CPU is counted."),
+    _snapshot("tail", "SETs during a save", "save-under-load", "p999_us",
+              *_LATENCY, "rate", "save_seconds",
+              notes=f"{_WRITES_NOTES} Latency counts from when a SET was due."),
+    _snapshot("memory", "Extra memory during a save under SETs", "save-under-load", "extra_mb",
+              "extra_mb", "rate", "save_seconds",
+              notes=f"{_WRITES_NOTES} The figure is the greatest growth, looked at up to ten times "
+                    "a second, of the server's resident size plus the private pages of its "
+                    "child and of its proxy."),
+    _snapshot("load", "Starting from a snapshot", "load", "load_seconds",
+              "load_seconds", "cpu_seconds",
+              notes="From starting the process until it answers DBSIZE, which must count every "
+                    "key. Each server loads the file that it wrote, from the page cache."),
 )}
 
 ROWS = {row.name: row for row in (
@@ -288,4 +341,5 @@ ROWS = {row.name: row for row in (
            "stele", Target("doorbells_per_batch", "≤", 2), stage=_FEW_KEYS),
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),
            "stele-near", Target("bytes_per_get", "=", 8)),
+    *OPERATION_ROWS.values(),
 )}

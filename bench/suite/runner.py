@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from . import BenchError, clients, say
+from . import BenchError, clients, say, snapshots
 from .clients import Outcome
 from .metrics import METRICS
 from .model import LIBRARIES, PROXIED, SYSTEMS, Load, Row
 from .results import Block, Line, Sample, label
+from .rows import OPERATION_ROWS
 from .systems import Deployment, Entrant, Site
 
 # Enough for Node.js to compile its hot paths. A trial makes fewer, but enough to get rings.
@@ -57,7 +58,8 @@ class Runner:
                         keep(self._measure(row, deployments, stage))
 
     def _obstacle(self, row: Row) -> str:
-        if self._site.remotes and (row.stage.fake_device or row.weighs):
+        if self._site.remotes and (row.stage.fake_device or row.weighs
+                                   or row.name in OPERATION_ROWS):
             return "it needs a freshly started server on this host"
         if self._site.remotes and row.one_core:
             return "it needs the server on this host"
@@ -107,7 +109,8 @@ class Runner:
             if row.restart or not deployments:
                 stage.close()
                 deployments[:] = self._set_stage(row, stage)
-            if not (round_number or row.load.requests or row.restart or row.client in LIBRARIES):
+            if not (round_number or row.load.requests or row.restart or row.snapshot
+                    or row.client in LIBRARIES):
                 for deployment in deployments:
                     with _blaming(deployment):
                         self._rehearse(row, deployment)
@@ -132,9 +135,9 @@ class Runner:
                   seconds: float) -> list[Outcome]:
         if self._client(row) == "redis-benchmark":
             outcomes = [clients.redis_benchmark(
-                self._site.programs["redis-benchmark"],
-                deployment.unix_socket or deployment.endpoints[0], load.scaled(self._plan.scale),
-                seconds, self._rates[deployment.entrant], deployment.launcher)]
+                self._site.programs["redis-benchmark"], *deployment.client_target(),
+                load.scaled(self._plan.scale), seconds, self._rates[deployment.entrant],
+                deployment.launcher)]
         else:
             beside = [replace(row.background, seed=load.seed)] if row.background else []
             outcomes = self._drive(
@@ -163,16 +166,31 @@ class Runner:
         self._rates[deployment.entrant] = 0
         if self._client(row) == "redis-benchmark":
             self._run_load(row, deployment, row.load, 0)
+        # Handshakes take most of a short run, so over TLS the count grows until they do not.
+        for _ in range(10 if row.stage.tls else 0):
+            if self._run_load(row, deployment, row.load, 3 * seconds)[0].seconds > 2 * seconds:
+                break
         self._run_load(row, deployment, replace(row.load, seed=1000), seconds)
+
+    def _handshake_costs(self, row: Row, deployment: Deployment) -> list[float]:
+        """The meters' growth in the shortest run. It follows each program's openssl.cnf."""
+        rate, meters_before = self._rates[deployment.entrant], deployment.meters()
+        self._run_load(row, deployment, row.load, 0)
+        self._rates[deployment.entrant] = rate
+        return [after - before for before, after in zip(meters_before, deployment.meters())]
 
     def _sample(self, row: Row, deployment: Deployment, round_number: int) -> Sample:
         load = replace(row.load, seed=100 + round_number)
+        if row.snapshot:
+            return snapshots.sample(row, deployment, self._site.programs["stele-load"],
+                                    load.scaled(self._plan.scale))
         if row.prime:
             load = replace(load, prefix=f"{round_number}:")
             deployment.server.call("FLUSHALL")
             for step in row.prime:
                 self._drive(deployment, replace(step, prefix=load.prefix))
         resident_before = deployment.resident_bytes() if row.weighs else 0
+        handshakes = self._handshake_costs(row, deployment) if row.stage.tls else [0, 0]
 
         with self._ready_client(row, deployment, load) as run:
             # The INFO calls stay outside the window in which CPU time is counted.
@@ -183,8 +201,9 @@ class Runner:
         client_seconds, window = _client_cpu_seconds() - client_before, time.monotonic() - began
         if outcome.cpu_seconds is not None:
             client_seconds, window = outcome.cpu_seconds, outcome.seconds
-        server_us, proxy_us = ((after - before) * 1e6 / outcome.requests
-                               for before, after in zip(meters_before, deployment.meters()))
+        server_us, proxy_us = (
+            max(after - before - handshake, 0) * 1e6 / outcome.requests
+            for before, after, handshake in zip(meters_before, deployment.meters(), handshakes))
         counts = {name: count - counters_before[name]
                   for name, count in deployment.counters().items()}
         if not row.misses_expected and (outcome.hits < outcome.gets or counts.get("misses")):

@@ -64,9 +64,18 @@ _COMMANDS = (Work("XADD, `MAXLEN ~ 1000`", "command-xadd"),
              Work("PFADD, one element", "command-pfadd"),
              Work("GEOSEARCH, about 40 places", "command-geosearch"))
 _ENTRY_SPACE = ((Work("Bytes that a stream's entry takes", "command-memory"), "entry_bytes"),)
+_SNAPSHOTS = ((Work("Seconds to save", "snapshot-save"), "save_seconds"),
+              (Work("The file, MB", "snapshot-save"), "file_mb"),
+              (Work("Seconds to load", "snapshot-load"), "load_seconds"),
+              (Work("Seconds to save, at 20,000 SETs/s", "snapshot-tail"), "save_seconds"),
+              (Work("The SETs' p99.9 meanwhile, µs", "snapshot-tail"), "p999_us"),
+              (Work("Extra memory meanwhile, MB", "snapshot-memory"), "extra_mb"))
+_OVER_TLS = (Work("256 B, 50 clients, pipeline 16", "tls-256"),
+             Work("256 B, 50 clients", "tls-unpipelined"), Work("64 KB, 8 clients", "tls-64k"))
+_PATTERN = Work("A key pattern", "acl-pattern", "stele-user")
 
-_TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs",
-                  "server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
+_CPU_COLUMNS = {"server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
+_TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs", **_CPU_COLUMNS}
 _TAIL_COLUMNS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "p999_us": "p99.9, µs"}
 _SIDE_COLUMNS = {"client_cpu_us": "Client CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
 _MORE_IS_BETTER = ("rate", "hit_ratio")
@@ -142,8 +151,9 @@ def _noise(lines: Mapping[str, Measured]) -> str:
             "smaller difference may be chance.")
 
 
-def _space(fabric: str, blocks: Sequence[Block], works: Sequence[tuple[Work, str]]) -> str:
-    return _table(["Memory", "Stele vs peer"], [
+def _space(fabric: str, blocks: Sequence[Block], works: Sequence[tuple[Work, str]],
+           corner: str = "Memory") -> str:
+    return _table([corner, "Stele vs peer"], [
         [work.words, _comparison(measured, metric)] for work, metric in works
         if (measured := _by_fabric(blocks, work).get(fabric))])
 
@@ -212,6 +222,34 @@ def commands_markdown(runs: Sequence[Run]) -> str:
         "A cell gives how many times better or worse Stele is, then its figure and Valkey's.",
         _compared("50 clients, pipeline 16", _on(fabric, blocks, _COMMANDS), _TIMED_COLUMNS),
         _space(fabric, blocks, _ENTRY_SPACE), *_conditions(runs)])) + "\n"
+
+
+def _pattern(measured: Measured) -> str:
+    def change(restricted: str, free: str) -> str:
+        costs = [median for system in (restricted, free)
+                 for median in measured.block.medians_beside(measured.line, [system], "cpu_us")]
+        if len(costs) < 2:
+            return "an amount that was not measured"
+        return (f"{costs[0] / costs[1] - 1:+.0%} "
+                f"({three_digits(costs[0])} vs {three_digits(costs[1])} µs)")
+
+    return (f"{_PATTERN.words} changes the CPU of a warm GET by {change('stele-user', 'stele')}, "
+            f"and Valkey's by {change('valkey-user', 'valkey')}.")
+
+
+def operations_markdown(runs: Sequence[Run]) -> str:
+    """The tls, acl and snapshot rows, on the first fabric that they were measured on."""
+    blocks = [block for run in runs for block in run.blocks]
+    fabric = next((line.fabric for block in blocks for line in block.lines_of("stele")), None)
+    if fabric is None:
+        raise BenchError("the tls, acl and snapshot rows have no figures for stele")
+    return "\n\n".join(filter(None, [
+        *caveats(runs),
+        f"The fabric is {_named(fabric)}.\n"
+        "A cell gives how many times better or worse Stele is, then its figure and Valkey's.",
+        _space(fabric, blocks, _SNAPSHOTS, "Snapshots of 5M keys of 256 B"),
+        _compared("Warm GET over TLS", _on(fabric, blocks, _OVER_TLS), _CPU_COLUMNS),
+        *map(_pattern, _on(fabric, blocks, [_PATTERN]).values()), *_conditions(runs)])) + "\n"
 
 
 def _figure_of(system: str, measured: Measured, metric: str) -> str:

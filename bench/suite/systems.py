@@ -1,5 +1,6 @@
 """Starts one system under test, or reaches a remote one, and reads its meters."""
 
+import secrets
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -7,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from . import BenchError
-from .model import BASELINE, IDLE_SESSIONS, PROXIED, Stage
+from . import BenchError, install
+from .model import BASELINE, IDLE_SESSIONS, PROXIED, RESTRICTED, Stage
 from .processes import Cpus, Daemon, free_port
 from .resp import Address, password
 
@@ -41,7 +42,7 @@ class Site:
 def server_of(system: str) -> str:
     if system == BASELINE:
         return system
-    if system in ("twemproxy", "valkey-unix"):
+    if system in ("twemproxy", "valkey-unix", "valkey-user"):
         return "valkey"
     return "stele" if system.startswith("stele") else system
 
@@ -77,13 +78,18 @@ class Deployment:
         self.launcher = [site.programs["stele-run"]] if entrant.system == "stele-run" else []
         self.unix_socket = site.folder / "valkey.sock" if entrant.system == "valkey-unix" else None
 
+        self._login = ("bench", secrets.token_hex()) if entrant.system in RESTRICTED else ()
+        self._value_bytes = value_bytes
+        # By plain port. Filling and control commands keep to that one.
+        self._tls_ports: dict[int, int] = {}
+
         self._local_server: Daemon | None = None
         if site.remotes:
             self.server = site.remotes[server_of(entrant.system)]
             self._borrow_remote_server()
         else:
             self.server = Address(_LOOPBACK, free_port())
-            self._local_server = self._start_server(value_bytes)
+            self.start_server()
 
         # Where clients connect. Systems without proxies repeat one, so all get equal warm-up.
         self.endpoints = [self.server] * stage.proxies
@@ -116,7 +122,34 @@ class Deployment:
             if time.monotonic() > deadline:
                 raise BenchError("the idle sessions did not attach")
             time.sleep(0.05)
+        if self._login:
+            self._make_user()
         self.counters()
+
+    def client_target(self) -> tuple[Address | Path, list[object]]:
+        """Where redis-benchmark connects, and the flags that it needs for TLS and for a user."""
+        endpoint = self.endpoints[0]
+        flags: list[object] = []
+        if self._stage.tls:
+            endpoint = Address(endpoint.host, self._tls_ports[endpoint.port])
+            flags += ["--tls", "--cacert", install.certificate(self._site.folder)[0]]
+        if self._login:
+            flags += ["--user", self._login[0], "-a", self._login[1]]
+        elif password():
+            flags += ["-a", password()]
+        return self.unix_socket or endpoint, flags
+
+    @property
+    def snapshot(self) -> Path:
+        return self._site.folder / f"data-{self.server.port}" / "dump.rdb"
+
+    def start_server(self) -> None:
+        self._local_server = self._spawn_server()
+
+    def stop_server(self) -> None:
+        assert self._local_server
+        self._daemons.remove(self._local_server)
+        self._local_server.stop()
 
     def check_alive(self) -> None:
         for daemon in self._daemons:
@@ -129,6 +162,17 @@ class Deployment:
             cpu = self.server.info("cpu")
             server_seconds = float(cpu["used_cpu_user"]) + float(cpu["used_cpu_sys"])
         return Meters(server_seconds, sum(proxy.cpu_seconds() for proxy in self._proxies))
+
+    def cpu_seconds(self) -> float:
+        """Of a local server, the children that it has had, and the proxies."""
+        assert self._local_server
+        return sum(self.meters()) + self._local_server.children_cpu_seconds()
+
+    def memory_bytes(self) -> int:
+        """A local server's resident size, and what its children and proxies do not share."""
+        assert self._local_server
+        return (self._local_server.resident_bytes() + self._local_server.children_private_bytes()
+                + sum(proxy.private_bytes() for proxy in self._proxies))
 
     def counters(self) -> dict[str, int]:
         """Counts from INFO, summed over the proxies. Fails unless the fabric is the right one."""
@@ -159,6 +203,25 @@ class Deployment:
         if self._local_server:
             return self._local_server.resident_bytes()
         return int(self.server.info("memory")["used_memory_rss"])
+
+    def _make_user(self) -> None:
+        name, secret = self._login
+        self.endpoints[0].call("ACL", "SETUSER", name, "on", f">{secret}", "~key:*", "+@all")
+        try:
+            self.endpoints[0].call("GET", "other", login=self._login)
+        except BenchError as error:
+            if "NOPERM" in str(error):
+                return
+            raise
+        raise BenchError("the key pattern keeps the user from nothing")
+
+    def _tls_flags(self, port: int) -> tuple[object, ...]:
+        if not self._stage.tls:
+            return ()
+        certificate, key = install.certificate(self._site.folder)
+        return ("--tls-port", self._tls_ports.setdefault(port, free_port()),
+                "--tls-cert-file", certificate, "--tls-key-file", key,
+                "--tls-ca-cert-file", certificate, "--tls-auth-clients", "no")
 
     def _check_fabric(self, info: Mapping[str, str]) -> None:
         wanted, self.fabric_in_use = self.entrant.fabric, info["fabric"]
@@ -196,15 +259,21 @@ class Deployment:
                            "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags,
                            env=env, cpu=cpu)
 
-    def _start_server(self, value_bytes: int) -> Daemon:
+    def _spawn_server(self) -> Daemon:
         name, port = server_of(self.entrant.system), self.server.port
-        limits = "--maxmemory", self._stage.maxmemory, "--maxmemory-policy", self._stage.policy
+        flags = ["--maxmemory", self._stage.maxmemory, "--maxmemory-policy", self._stage.policy,
+                 *self._tls_flags(port)]
+        if self._stage.snapshots:
+            self.snapshot.parent.mkdir(exist_ok=True)
+            self._cleanup.callback(self.snapshot.unlink, missing_ok=True)
+            flags += ["--dir", self.snapshot.parent, "--dbfilename", self.snapshot.name,
+                      "--save", ""]
         if name in ("stele", BASELINE):
-            return self._spawn_stele(name, port, *limits)
+            return self._spawn_stele(name, port, *flags)
         if name == "responder":
-            return self._spawn(self._site.programs[name], port, value_bytes)
+            return self._spawn(self._site.programs[name], port, self._value_bytes)
         unix = ("--unixsocket", self.unix_socket) if self.unix_socket else ()
-        return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *limits,
+        return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *flags,
                            "--save", "", "--appendonly", "no", "--requirepass", password(), *unix)
 
     def _borrow_remote_server(self) -> None:
@@ -219,8 +288,11 @@ class Deployment:
     def _start_proxy(self, endpoint: Address, value_bytes: int) -> Daemon:
         if self.entrant.system in PROXIED:
             near = () if self.entrant.system == "stele-near" else ("--near-cache", 0)
+            server = (f"rediss://{_LOOPBACK}:{self._tls_ports[self.server.port]}"
+                      if self._stage.tls else self.server)
             return self._spawn_stele(f"{server_of(self.entrant.system)}-proxy", endpoint.port,
-                                     "--server", self.server, "--threads", 1, *near)
+                                     "--server", server, "--threads", 1, *near,
+                                     *self._tls_flags(endpoint.port))
         settings = self._site.folder / f"twemproxy-{endpoint.port}.yml"
         auth = "  redis_auth: '{}'\n".format(password().replace("'", "''")) if password() else ""
         settings.write_text(f"pool:\n  listen: {endpoint}\n  redis: true\n{auth}"

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -27,6 +28,8 @@ constexpr const char* kUsage =
     "Each + starts a background stream. bench/tools/workload.h lists the names.\n"
     "A password is taken from REDISCLI_AUTH. Prints a line of JSON per stream.\n";
 
+volatile std::sig_atomic_t interrupted = 0;
+
 std::vector<Settings> parse_streams(std::span<char*> arguments) {
   std::vector<Settings> streams(1);
   for (const std::string_view argument : arguments) {
@@ -36,7 +39,7 @@ std::vector<Settings> parse_streams(std::span<char*> arguments) {
       streams.back().set(argument);
     }
   }
-  if (streams[0].requests == 0 && streams[0].seconds == 0) {
+  if (streams[0].requests == 0 && streams[0].seconds == 0 && !streams[0].until_interrupted) {
     throw std::runtime_error("the first stream needs requests or seconds");
   }
   return streams;
@@ -47,6 +50,10 @@ void drive(std::deque<Stream>& streams, Poller& poller) {
   for (Stream& stream : streams) stream.start(heard_ns);
   for (;;) {
     int64_t wake_ns = heard_ns + kSilenceLimitNs;
+    if (interrupted != 0) {
+      interrupted = 0;
+      streams[0].end_at(now_ns());
+    }
     bool finished = true;
     for (Stream& stream : streams) {
       if (streams[0].finished()) stream.stop();
@@ -82,8 +89,14 @@ void run(std::span<char*> arguments) {
   const char* const password = std::getenv("REDISCLI_AUTH");
   Poller poller;
   std::deque<Stream> streams;
-  for (Settings& settings : parse_streams(arguments)) {
-    streams.emplace_back(std::move(settings), password != nullptr ? password : "", poller);
+  const std::vector<Settings> all_settings = parse_streams(arguments);
+  for (const Settings& settings : all_settings) {
+    streams.emplace_back(settings, password != nullptr ? password : "", poller);
+  }
+  if (all_settings[0].until_interrupted) {
+    std::signal(SIGINT, [](int) { interrupted = 1; });
+    std::puts("ready");
+    std::fflush(stdout);
   }
   drive(streams, poller);
   for (const Stream& stream : streams) print(stream.totals());

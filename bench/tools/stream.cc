@@ -67,7 +67,7 @@ int64_t Stream::send_due() {
     }
     const double seconds_in =
         static_cast<double>(std::max(due_ns, now - kGiveUpNs) - start_ns_) / 1e9;
-    if (settings_.seconds > 0 && seconds_in > settings_.seconds) {
+    if (seconds_ > 0 && seconds_in > seconds_) {
       stop();
     } else if (due_ns > now) {
       return due_ns;

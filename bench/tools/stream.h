@@ -44,6 +44,8 @@ class Stream {
   // Serves an event of any stream's connection.
   static void handle(const epoll_event& event);
 
+  // What was due before this is still sent.
+  void end_at(int64_t end_ns) { seconds_ = static_cast<double>(end_ns - start_ns_) / 1e9; }
   void stop() { stopped_ = true; }
   bool finished() const { return stopped_ && idle_.size() == connections_.size(); }
   const Totals& totals() const { return totals_; }
@@ -85,6 +87,7 @@ class Stream {
   std::deque<Connection*> idle_;
   std::vector<char> buffer_ = std::vector<char>(kChunkBytes);
   int64_t start_ns_ = 0;
+  double seconds_ = settings_.seconds;
   uint64_t issued_ = 0;  // not counting follow-ups
   bool stopped_ = false;
   Totals totals_;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 #include <stdexcept>
+#include <utility>
 
 namespace stele::bench {
 namespace {
@@ -15,6 +16,8 @@ constexpr uint64_t kLargestToMedian = 64;
 // Multiplying by a prime above the key count permutes the keys, so that hot keys are not the
 // neighbours that an in-order fill would make them.
 constexpr uint64_t kScatteringPrime = 2'654'435'761;
+// The places at which a JSON value can start.
+constexpr uint64_t kJsonStarts = 1 << 20;
 
 template <typename Number>
 Number parse_number(std::string_view name, std::string_view text) {
@@ -64,6 +67,7 @@ void Settings::set(std::string_view assignment) {
                whole("fill_misses", fill_misses) || whole("value_bytes", value_bytes) ||
                real("sigma", sigma) || whole("ttl_seconds", ttl_seconds) ||
                whole("fields", fields) || whole("extend_hits", extend_hits) ||
+               whole("json", json) || whole("until_interrupted", until_interrupted) ||
                whole("seed", seed))) {
     throw std::runtime_error("unknown setting: " + std::string(name));
   }
@@ -107,6 +111,10 @@ Workload::Workload(const Settings& settings) : settings_(settings), random_state
     values_.resize(settings.value_bytes * (settings.sigma > 0 ? kLargestToMedian : 1));
     // Letters, because servers store a value that looks like a number in another form.
     for (char& byte : values_) byte = static_cast<char>('a' + (random() & 15));
+    if (settings.json) {
+      const size_t longest = std::exchange(values_, "").size();
+      while (values_.size() < kJsonStarts + longest) values_ += json_record();
+    }
   }
 }
 
@@ -131,22 +139,22 @@ void Workload::write_expire(uint64_t key, Output& output) {
 
 uint64_t Workload::write_set(uint64_t key, Output& output) {
   const uint64_t ttl = settings_.ttl_seconds;
-  const uint64_t value_bytes = next_value_bytes();
+  const std::string_view value = next_value();
   if (settings_.fields > 0) {
     begin_command("HSET", key, 2 * settings_.fields, output);
     for (const std::string& name : field_names_) {
       write_bulk(name, output);
-      write_bulk({values_.data(), value_bytes}, output);
+      write_bulk(value, output);
     }
-    return settings_.key_bytes + settings_.fields * value_bytes;
+    return settings_.key_bytes + settings_.fields * value.size();
   }
   begin_command("SET", key, ttl > 0 ? 3 : 1, output);
-  write_bulk({values_.data(), value_bytes}, output);
+  write_bulk(value, output);
   if (ttl > 0) {
     output.copy("$2\r\nEX\r\n");
     write_bulk(std::to_string(ttl - random() % (ttl / 2 + 1)), output);
   }
-  return settings_.key_bytes + value_bytes;
+  return settings_.key_bytes + value.size();
 }
 
 void Workload::write_command(uint64_t key, Output& output) {
@@ -157,7 +165,7 @@ void Workload::write_command(uint64_t key, Output& output) {
     } else if (word.kind == Word::Kind::kKey) {
       write_key(key, output);
     } else if (word.kind == Word::Kind::kValue) {
-      write_bulk({values_.data(), next_value_bytes()}, output);
+      write_bulk(next_value(), output);
     } else {
       const double number = word.low + uniform() * (word.high - word.low);
       // Short enough to be copied.
@@ -192,14 +200,24 @@ uint64_t Workload::random() {
 
 double Workload::uniform() { return static_cast<double>(random() >> 11) * 0x1p-53; }
 
-uint64_t Workload::next_value_bytes() {
-  if (settings_.sigma == 0) return settings_.value_bytes;
+std::string Workload::json_record() {
+  constexpr std::array kStates = {"active", "pending", "closed"};
+  std::string record = R"({"id":)" + std::to_string(random() % 100'000'000) + R"(,"token":")";
+  for (int i = 0; i < 16; ++i) record += static_cast<char>('a' + random() % 26);
+  return record + R"(","state":")" + kStates[random() % kStates.size()] + R"("},)";
+}
+
+std::string_view Workload::next_value() {
+  const std::string_view rest =
+      std::string_view(values_).substr(settings_.json ? random() % kJsonStarts : 0);
+  if (settings_.sigma == 0) return rest.substr(0, settings_.value_bytes);
   // Box-Muller.
   const double radius = std::sqrt(-2 * std::log(1 - uniform()));
   const double normal = radius * std::cos(2 * std::numbers::pi * uniform());
   const double bytes =
       static_cast<double>(settings_.value_bytes) * std::exp(settings_.sigma * normal);
-  return static_cast<uint64_t>(std::min(std::ceil(bytes), static_cast<double>(values_.size())));
+  const auto longest = static_cast<double>(settings_.value_bytes * kLargestToMedian);
+  return rest.substr(0, static_cast<size_t>(std::min(std::ceil(bytes), longest)));
 }
 
 void Workload::begin_command(std::string_view name, uint64_t key, uint64_t further_words,

@@ -19,6 +19,8 @@ struct Settings {
   double rate = 0;        // requests a second; zero: as fast as replies come
   uint64_t requests = 0;  // zero: no bound
   double seconds = 0;     // zero: no bound
+  // For the first stream: "ready" is printed as it starts, and SIGINT ends it as `seconds` would.
+  bool until_interrupted = false;
 
   // A key is the prefix and a zero-padded number. The defaults give redis-benchmark's keys.
   std::string prefix = "key:";
@@ -30,7 +32,8 @@ struct Settings {
   double reads = 1;          // the share of GETs; the rest are SETs
   bool fill_misses = false;  // a miss is followed by a SET, as in a look-aside cache
   uint64_t value_bytes = 256;
-  double sigma = 0;          // if positive, sizes are log-normal with `value_bytes` as their median
+  double sigma = 0;   // if positive, sizes are log-normal with `value_bytes` as their median
+  bool json = false;  // values differ, and are cut from JSON records; else all are the same letters
   uint64_t ttl_seconds = 0;  // each SET draws a TTL between half of this and all of it
   // If positive, keys are hashes of so many values: a write is an HSET of them all, and a read an
   // HMGET of every other one.
@@ -76,7 +79,8 @@ class Workload {
   static Word parse_word(std::string_view text);
   uint64_t random();
   double uniform();  // in [0, 1)
-  uint64_t next_value_bytes();
+  std::string_view next_value();
+  std::string json_record();
   void begin_command(std::string_view name, uint64_t key, uint64_t further_words, Output& output);
   void write_key(uint64_t key, Output& output);
 
@@ -87,7 +91,7 @@ class Workload {
   std::string key_;                         // as a bulk string
   std::vector<std::string> field_names_;
   std::vector<Word> command_;
-  std::string values_;  // every value is a prefix of this
+  std::string values_;  // every value is a part of this
 };
 
 void write_bulk(std::string_view bytes, Output& output);

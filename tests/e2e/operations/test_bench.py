@@ -69,6 +69,7 @@ def published(lab: Lab, *files: Path) -> str:
     page = lab.folder / "benchmarks.md"
     page.write_text("<!-- results: begin -->\n<!-- results: end -->\n"
                     "<!-- commands: begin -->\n<!-- commands: end -->\n"
+                    "<!-- operations: begin -->\n<!-- operations: end -->\n"
                     "<!-- stele-run: begin -->\n<!-- stele-run: end -->\n")
     done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
     assert done.returncode == 0, done.stderr
@@ -114,6 +115,53 @@ def test_the_command_rows_are_measured_and_published_apart(lab: Lab) -> None:
     results, _, commands = published(lab, lab.folder / "run.json").partition("<!-- commands: begin")
     assert "|" not in results and "a peer is missing" not in commands
     assert all(f"| {work}" in commands for work in ("XADD", "XREADGROUP", "PFADD", "GEO", "Bytes"))
+
+
+def test_tls_and_a_user_are_measured(lab: Lab) -> None:
+    stand_in_for_valkey(lab)
+    done = trial(lab, "--rows", "tls-256,acl", "--systems", "stele,stele-user,valkey",
+                 cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    found = samples(lab)
+    assert found["tls-256", "valkey"]["requests"] > 0
+    assert verdicts(done.stdout)["total CPU ≤ 1× Valkey"][0] in ("met", "missed")
+    for sample in found["tls-256", "stele"], found["acl-pattern", "stele-user"]:
+        gets = sample.get("one_sided_gets", 0) + sample.get("fallback_gets", 0)
+        assert gets == sample["requests"]
+
+
+def test_snapshots_are_measured(lab: Lab) -> None:
+    stand_in_for_valkey(lab)
+    done = trial(lab, "--rows", "snapshot", "--systems", "valkey", cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    found = samples(lab)
+    # The values compress, but not to nothing.
+    assert 0.5 < found["snapshot-save", "valkey"]["file_mb"] * 2**20 / (10_000 * (16 + 256)) < 0.9
+    assert found["snapshot-tail", "valkey"]["requests"] > 0
+    assert "extra_mb" in found["snapshot-memory", "valkey"]
+    assert found["snapshot-load", "valkey"]["keys"] == 10_000
+
+
+def test_snapshots_and_users_are_judged_and_published_apart(lab: Lab) -> None:
+    files = (
+        saved(lab, "save.json", "snapshot-save", {
+            "stele local": [{"save_seconds": 6}], "valkey": [{"save_seconds": 4}]}),
+        saved(lab, "tail.json", "snapshot-tail", {
+            "stele local": [{"p999_us": 1, "rate": 10}], "valkey": [{"p999_us": 2, "rate": 20}]}),
+        saved(lab, "memory.json", "snapshot-memory", {
+            "stele local": [{"extra_mb": 50, "rate": 20}],
+            "valkey": [{"extra_mb": 200, "rate": 20}]}),
+        saved(lab, "acl.json", "acl-pattern", {
+            "stele local": [{"cpu_us": 1}], "stele-user local": [{"cpu_us": 1.1}],
+            "valkey": [{"cpu_us": 2}], "valkey-user": [{"cpu_us": 2.5}]}))
+    table = verdicts(bench(lab, "--show", *files).stdout)
+    assert table["seconds to save ≤ 1× Valkey"][:2] == ["missed", "1.50×"]
+    assert table["p99.9 ≤ 1× Valkey"][0] == "void"
+    assert table["extra MB ≤ 1× Valkey"][:2] == ["met", "0.250×"]
+    assert table["Stele with a key pattern: total CPU ≤ 1.15× Stele"][:2] == ["met", "1.10×"]
+    before, _, page = published(lab, *files).partition("<!-- operations: begin")
+    assert "|" not in before and "**1.50× worse**: 6.00 vs 4.00" in page
+    assert "by +10% (1.10 vs 1.00 µs), and Valkey's by +25%" in page
 
 
 @pytest.mark.parametrize("command, complaint", [
