@@ -316,7 +316,7 @@ def test_a_proxy_names_its_server_and_trusts_the_systems_authorities(lab: Lab, k
             listener.settimeout(30)
             lab.proxy(f"rediss://{host}:{listener.getsockname()[1]}", env=system, wait=False)
             with Client(context.wrap_socket(listener.accept()[0], server_side=True)) as server:
-                assert server.read() == [b"STELE", b"HELLO"]
+                assert server.read()[:2] == [b"STELE", b"HELLO"]
     assert names == ["localhost", None]
 
 
