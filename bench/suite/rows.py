@@ -36,7 +36,7 @@ _GROWTH = Load(keys=100_000_000, value_bytes=32, pipeline=16, reads=0, rate=100_
                sequential=True, prefix="new:")
 
 # What is saved and loaded, and the overwrites that go on meanwhile.
-_SAVED = Load(keys=5_000_000, value_bytes=256, json=True, clients=8, reads=0, rate=20_000)
+_SAVED = Load(keys=5_000_000, value_bytes=256, json=True, clients=50, reads=0, rate=20_000)
 
 _VALKEY = ("valkey",)
 _TWEMPROXY = ("twemproxy",)
@@ -158,7 +158,7 @@ def _tls(name: str, title: str, load: Load) -> Row:
                      "connect is taken off. Each program has the OpenSSL that it was built with.")
 
 
-_WRITES_NOTES = ("20,000 SETs a second overwrite keys drawn uniformly, from 8 clients, from BGSAVE "
+_WRITES_NOTES = ("20,000 SETs a second overwrite keys drawn uniformly, by 50 clients, from BGSAVE "
                  "until the file is in place. The verdict is void if they fell 10% behind "
                  "Valkey's.")
 _DRIVER_NOTES = ("Keys are drawn uniformly from 100k, and every value is checked. Nothing is "
