@@ -9,6 +9,7 @@
 
 #include "common/commands/key_uses.h"
 #include "common/commands/table.h"
+#include "common/resp/glob.h"
 
 namespace stele::acl {
 namespace {

@@ -108,13 +108,6 @@ bool is_one_token(std::string_view text) {
   return text.find_first_of(" \t\n\v\f\r\0"sv) == kNowhere;
 }
 
-KeyPattern::KeyPattern(std::string_view text, uint8_t rights)
-    : glob(text),
-      access(rights),
-      prefix_bytes(text.ends_with('*') && text.find_first_of("*?[\\") == text.size() - 1
-                       ? text.size() - 1
-                       : 0) {}
-
 std::string_view Selector::apply(std::string_view rule) {
   const auto is = [rule](std::string_view word) { return resp::is_word(rule, word); };
   if (is("allkeys") || is("~*") || is("resetkeys")) {
@@ -167,9 +160,9 @@ std::vector<std::string> Selector::key_rules(Wording wording) const {
   if (all_keys) return {"~*"};
   std::vector<std::string> found;
   for (const KeyPattern& pattern : keys) {
-    const char* both = wording == Wording::kExact && pattern.glob == "*" ? "%RW~" : "~";
+    const char* both = wording == Wording::kExact && pattern.glob() == "*" ? "%RW~" : "~";
     const char* mark = pattern.access == kMayRead ? "%R~" : "%W~";
-    found.push_back((pattern.access == (kMayRead | kMayWrite) ? both : mark) + pattern.glob);
+    found.push_back((pattern.access == (kMayRead | kMayWrite) ? both : mark) + pattern.glob());
   }
   return found;
 }
@@ -193,7 +186,7 @@ std::vector<std::string> Selector::rules(Wording wording) const {
 
 bool Selector::reads_every_key() const {
   return all_keys || std::ranges::any_of(keys, [](const KeyPattern& pattern) {
-           return pattern.glob == "*" && (pattern.access & kMayRead) != 0;
+           return pattern.glob() == "*" && (pattern.access & kMayRead) != 0;
          });
 }
 

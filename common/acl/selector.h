@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/acl/catalog.h"
-#include "common/resp/glob.h"
+#include "common/acl/key_pattern.h"
 
 namespace stele::acl {
 
@@ -18,23 +18,6 @@ inline constexpr std::string_view kUnknownCommandError = "Unknown command or cat
 
 // Whether it can be a user's name or a pattern: it has no white space and no zero byte.
 bool is_one_token(std::string_view text);
-
-enum KeyAccess : uint8_t { kMayRead = 1, kMayWrite = 2 };
-
-struct KeyPattern {
-  KeyPattern(std::string_view text, uint8_t rights);
-
-  bool matches(std::string_view key) const {
-    if (prefix_bytes == 0) return resp::glob_match(glob, key);
-    return key.starts_with(std::string_view(glob.data(), prefix_bytes));
-  }
-
-  bool operator==(const KeyPattern&) const = default;
-
-  std::string glob;
-  uint8_t access;
-  size_t prefix_bytes;  // not zero if it is that many plain bytes and a star, as most are
-};
 
 // Redis describes "%RW~*" as "~*", which no other pattern may follow. kExact can always be read
 // back.

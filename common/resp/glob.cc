@@ -50,6 +50,12 @@ bool take_glob_item(std::string_view& pattern, char c, bool ignore_case) {
 
 }  // namespace
 
+std::string_view first_glob_item(std::string_view pattern) {
+  std::string_view rest = pattern;
+  take_glob_item(rest, '\0', /*ignore_case=*/false);
+  return pattern.substr(0, pattern.size() - rest.size());
+}
+
 bool glob_match(std::string_view pattern, std::string_view text, bool ignore_case) {
   if (text.empty()) return pattern.empty();
   // Only the latest star ever needs to take more: whatever an earlier one could, it can.

@@ -12,4 +12,7 @@ namespace stele::resp {
 // everything tests for it first.
 bool glob_match(std::string_view pattern, std::string_view text, bool ignore_case = false);
 
+// The star, or whatever stands for one byte, that a pattern which is not empty begins with.
+std::string_view first_glob_item(std::string_view pattern);
+
 }  // namespace stele::resp

@@ -66,7 +66,7 @@ void UserView::accept_hash(const acl::User& user, std::string hash) {
 
 void UserView::on_users(Session& session, const acl::Notice& notice, bool complete) {
   Server& server = servers_[session.shard()];
-  std::map<std::string, bool> changed = {{std::string(acl::kDefaultUser), false}};  // replaced?
+  std::map<std::string, bool> changed;  // whether each has been replaced
   for (const acl::User& user : notice.users) {
     const auto old = server.users.find(user.name);
     changed[user.name] = old != server.users.end() ? old->second.serial != user.serial
@@ -85,7 +85,8 @@ void UserView::on_users(Session& session, const acl::Notice& notice, bool comple
   server.own_user = notice.own_user;
   server.in_use = notice.in_use;
   heard_ = true;
-  in_use_ = std::ranges::any_of(servers_, &Server::in_use);
+  const bool in_use = std::ranges::any_of(servers_, &Server::in_use);
+  if (std::exchange(in_use_, in_use) != in_use) changed.try_emplace(std::string(acl::kDefaultUser));
 
   for (const auto& [name, replaced] : changed) refresh(name, replaced);
   owner_.on_users_changed();

@@ -354,10 +354,10 @@ def test_user_lines_come_from_files_variables_and_flags(lab: Lab) -> None:
     assert server.ask("ACL", "LIST")[:2] == LISTED
     assert server.ask("ACL", "USERS") == b"app default spaced x y z".split()
     log_in(server, "spaced", "two words"), log_in(server, "z", "a b")
-    for name, flags, cause in [("stele-server", ["--user", "app", "on"], "'app' is defined twice"),
-                               ("stele-server", ["--aclfile", "x"], "keep one of the two"),
-                               ("stele-proxy", [], "from its servers")]:
-        done = lab.run(program(name), "--config", config, *flags, "--print-config")
+    for name, flags, cause in [("stele-server", "--user app on", "'app' is defined twice"),
+                               ("stele-server", "--aclfile x", "keep one of the two"),
+                               ("stele-proxy", "", "from its servers")]:
+        done = lab.run(program(name), "--config", config, *flags.split(), "--print-config")
         assert done.returncode == 1 and cause in done.stderr
 
 

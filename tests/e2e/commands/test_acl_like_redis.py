@@ -178,6 +178,32 @@ def test_sessions_go_as_in_redis(nodes: dict[str, Node], name: str) -> None:
     assert actual == expected and len(actual) > 10
 
 
+IN_TRANSACTIONS = ("GET {a}1; GET {a}2; SET {a}1 v; SET {a}2 v; PING; CLIENT GETNAME; "
+                   "PUBLISH c2 m; ACL WHOAMI; CLIENT NO-EVICT on").split("; ")
+OUTSIDE = IN_TRANSACTIONS + (
+    "AUTH a pw; AUTH b pw; AUTH a no; RESET; MGET {a}1 {a}2; WATCH {a}1; UNWATCH; SELECT 1; "
+    "CLIENT REPLY SKIP; CLIENT REPLY OFF; CLIENT REPLY ON; SUBSCRIBE c1; SUBSCRIBE c2; DBSIZE; "
+    "UNSUBSCRIBE c1 c2; CLIENT TRACKING on OPTIN; CLIENT TRACKING off; CONFIG GET aclfile; "
+    "ACL SETUSER b >pw; EVAL return(redis.call('get',ARGV[1])) 1 {a}1 {a}2").split("; ")
+
+
+@pytest.mark.parametrize("name", ["proxy", "shards"])
+def test_rights_mix_with_a_connections_modes_as_in_redis(nodes: dict[str, Node], name: str) -> None:
+    choose = random.Random(name)
+    sessions = [["ACL SETUSER a on >pw +@all ~{a}1 &c1 -config -client|getname",
+                 "ACL SETUSER b on >pw +@all ~{a}2 &c2 -exec -client|no-evict -ping"]]
+    for _ in range(count(200)):
+        session = [choose.choice(["AUTH a pw", "AUTH b pw"])]
+        for _ in range(choose.randint(2, 10)):
+            session += [choose.choice(OUTSIDE)] if choose.random() < 0.8 else [
+                "CLIENT REPLY ON", "MULTI", *choose.choices(IN_TRANSACTIONS, k=2),
+                choose.choice(["EXEC", "EXEC", "DISCARD"])]
+        # Redis does not close a client that quits with its replies off.
+        sessions.append([*session, "RESET", "RESET"])
+    assert_like_redis(nodes[name], nodes["redis"],
+                      [[command.split() for command in session] for session in sessions])
+
+
 @pytest.mark.parametrize("name", ["server", "proxy", "shards"])
 def test_the_same_clients_are_closed_as_in_redis(nodes: dict[str, Node], name: str) -> None:
     def survivors(node: Node, change: str) -> list[str]:

@@ -330,3 +330,22 @@ def test_a_program_under_stele_run_works_with_either_proxy(lab: Lab, builds: Bui
     done = lab.run(program("stele-run"), "redis-cli", "-h", proxy.ip, "-p", proxy.port, "-r", 100,
                    "GET", "k")
     assert (done.returncode, done.stdout, done.stderr) == (0, "v\n" * 100, "")
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_released_proxy_is_no_way_around_users(lab: Lab, commit: str) -> None:
+    server = lab.server()
+    proxy = attached_proxy(lab, server, LOCAL, RELEASES_DIR / commit / "build")
+    admin, client = server.connect(), proxy.connect()
+    assert admin.batch(["SET k v", "ACL SETUSER app on >pw +@all ~mine"]) == ["OK"] * 2
+    proxy.warm("k")
+    # Only the server sees this login, and the proxy then lends the connection to others.
+    client.batch(["MULTI", "SET k v", "HELLO 2 AUTH app pw", "EXEC"])
+    assert proxy.connect().batch(["MULTI", "SET k v", "EXEC"])[-1] == ["OK"]
+
+    for change, undo in ("resetkeys", "allkeys"), ("off", "on"), (">pw", "nopass"):
+        assert admin("ACL", "SETUSER", "default", change) == "OK"
+        assert isinstance(proxy.ask("GET", "k"), Error), change
+        assert admin("ACL", "SETUSER", "default", undo) == "OK"
+        proxy.wait_attached()
+        proxy.warm("k")

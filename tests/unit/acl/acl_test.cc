@@ -9,6 +9,7 @@
 #include "common/acl/notice.h"
 #include "common/acl/password.h"
 #include "common/commands/table.h"
+#include "common/resp/glob.h"
 
 namespace stele::acl {
 namespace {
@@ -66,18 +67,24 @@ TEST(Authorize, TakesRequestsThatAreTooShort) {
   }
 }
 
-TEST(KeyPattern, TheShortCutAgreesWithTheGlob) {
+TEST(KeyPattern, AgreesWithThePlainMatcher) {
   std::mt19937 random(1);
   const auto draw = [&](std::string_view letters) {
-    std::string text(random() % 4, ' ');
+    std::string text(random() % 8, ' ');
     for (char& c : text) c = letters[random() % letters.size()];
     return text;
   };
+  int matches = 0;
   for (int i = 0; i < 5000; ++i) {
-    const std::string glob = draw("aab*?[]\\") + "*";
-    const std::string key = draw("aab*\\");
-    EXPECT_EQ(KeyPattern(glob, kMayRead).matches(key), resp::glob_match(glob, key)) << glob << key;
+    const std::string glob = draw(i % 2 == 0 ? "ab**?" : "aab**?[[]]^-\\\xff");
+    const KeyPattern pattern(glob, kMayRead);
+    for (int j = 0; j < 10; ++j) {
+      const std::string key = draw(j % 2 == 0 ? "ab" : "aab*]\\\xff");
+      ASSERT_EQ(pattern.matches(key), resp::glob_match(glob, key)) << glob << " " << key;
+      matches += pattern.matches(key) ? 1 : 0;
+    }
   }
+  EXPECT_GT(matches, 5000);
 }
 
 TEST(Password, IsKeptAsItsSha256) {
