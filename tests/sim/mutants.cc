@@ -179,6 +179,9 @@ constexpr Mutant kMutants[] = {
               // The mutation relies on the reads being over at once.
               plan.fabric.synchronous = true;
               plan.value_bytes = {12, 12, 12};
+              // And on every fetch bringing its value, even of a string that APPEND has made
+              // longer.
+              plan.large_value_bytes = 32 << 10;
             }),
     without("deadline-not-confirmed", Safeguard::kDeadlineConfirmed, far_deadlines),
     without("clock-from-reply", Safeguard::kClockCountsFromRequest,
