@@ -22,8 +22,10 @@ ClusterNode node_for(const Config& config, const connection::Identity& client) {
   host = host.ends_with(":0") ? "127.0.0.1" : host.substr(0, host.rfind(':'));
   if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
   if (!config.cluster_announce_ip.empty()) host = config.cluster_announce_ip;
-  const uint64_t port =
-      config.cluster_announce_port != 0 ? config.cluster_announce_port : config.connections.port;
+  const net::TlsSettings& tls = config.connections.tls;
+  const bool by_tls = tls.accepts() && client.local_address.ends_with(fmt::format(":{}", tls.port));
+  uint64_t port = by_tls ? tls.port : config.connections.port;
+  if (config.cluster_announce_port != 0) port = config.cluster_announce_port;
   ClusterNode node{std::string(host), static_cast<int64_t>(port)};
   for (int part = 0; part < 5; ++part) {
     const std::string seed = fmt::format("{} {} {}", part, host, port);

@@ -217,17 +217,26 @@ Dispatch LocalCommands::config_set(const Request& request) {
     Config changed = config_;
     // A server refuses whatever the proxy does, and knows which fault to name first.
     const bool valid = change_settings(changed, pairs);
+    try {
+      if (valid && !new_certificates_) new_certificates_ = load_certificates(changed, pairs);
+    } catch (const net::TlsError& error) {
+      resp::Output output;
+      resp::Writer(output, identity_.protocol).error(error.what());
+      return answer(request, output);
+    }
     const std::vector<std::string_view> words = words_for_servers(request.args);
     if (ask_servers_to_set(request, valid ? words : request.args) == Dispatch::kWait)
       return Dispatch::kWait;
   }
   if (!replies_.empty()) return Dispatch::kWait;
   const std::shared_ptr<std::string> theirs = std::exchange(config_set_reply_, nullptr);
+  const auto certificates = std::exchange(new_certificates_, nullptr);
   if (!theirs->starts_with('+')) {
     // If it is empty, the forwarder has replied that a server is unreachable.
     replies_.local().append(*theirs);
     return Dispatch::kTaken;
   }
+  if (certificates) config_.connections.certificates->use(certificates);
   return visit_all({}, [pairs = std::move(pairs)](Thread& thread, Visit& /*visit*/) {
     thread.configure(pairs);
   });

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "common/connection/client_list.h"
+#include "common/net/tls.h"
 #include "proxy/access/password_check.h"
 #include "proxy/forward/forwarder.h"
 #include "proxy/frontend/thread.h"
@@ -87,6 +88,7 @@ class LocalCommands final : public Postponed::Runner {
   std::shared_ptr<Visit> visit_;
   int64_t redirect_deadline_ns_ = 0;
   std::shared_ptr<std::string> config_set_reply_;  // not null once the servers have been asked
+  std::shared_ptr<const net::TlsContexts> new_certificates_;
 };
 
 }  // namespace stele::proxy

@@ -461,6 +461,29 @@ def test_config_set_reloads_all_or_nothing(lab: Lab, keys: Keys) -> None:
     check_config_set(lab.server(*keys.flags, tls=keys.client), keys)
 
 
+def test_config_set_through_a_proxy_changes_only_that_proxy(lab: Lab, keys: Keys) -> None:
+    server = lab.server(*keys.flags, tls=keys.client)
+    check_config_set(lab.proxy(server, "--threads", 2, *keys.flags, tls=keys.client), keys)
+    assert subject_shown_by(server) == "node"
+
+
+def test_a_passphrase_stays_out_of_the_slow_log(lab: Lab) -> None:
+    with lab.server("--slowlog-log-slower-than", 0).connect() as client:
+        assert client("CONFIG", "SET", "tls-key-file-pass", SECRET,
+                      "tls-client-key-file-pass", SECRET) == "OK"
+        log = str(client("SLOWLOG", "GET"))
+    assert "tls-key-file-pass" in log and SECRET not in log
+
+
+def test_a_cluster_client_is_sent_to_the_port_that_it_came_by(lab: Lab, secure: Secure) -> None:
+    plain_port = lab.free_port()
+    proxy = lab.proxy(secure.servers, "--cluster-emulation", "yes", "--port", plain_port,
+                      *secure.keys.flags, tls=secure.keys.client)
+    assert proxy.ask("CLUSTER", "SLOTS")[0][2][1] == proxy.port
+    with Client(plain_socket(proxy, plain_port)) as client:
+        assert client("CLUSTER", "SLOTS")[0][2][1] == plain_port
+
+
 def test_auto_uses_no_fabric_that_leaves_the_host(lab: Lab, keys: Keys) -> None:
     srd = replace(FABRICS["srd"], device={})
     auto = replace(srd, flag="auto")
