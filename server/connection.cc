@@ -37,7 +37,8 @@ Connection::~Connection() {
 
 void Connection::close_if_idle(int64_t now_ns) {
   // A proxy applies its own timeout to the clients behind it.
-  if (proxy_commands_ || blocked || paused || serving_ || subscribed() || monitoring) return;
+  if (proxy_commands_ || blocked || paused || deferred() || serving_ || subscribed() || monitoring)
+    return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / kSecond);
   if (idle_seconds > engine_.config().connections.timeout_seconds) close(Close::kNow);
 }
@@ -113,7 +114,7 @@ Connection::Stall Connection::run_requests() {
   if (staging_) return Stall::kInput;
   engine_.begin_batch();
   resp::Input& input = channel_.input;
-  while (state_ == State::kOpen && !blocked && !awaits_proxies &&
+  while (state_ == State::kOpen && !blocked && !awaits_proxies && !awaits_snapshot &&
          output().size() < kServerPauseBytes) {
     if (!deferred_) {
       // One client's oversized request must not close a connection that others share.

@@ -39,7 +39,7 @@ class Connection final : public Client, net::Channel::Owner {
   void wake() override;
   void close(Close when) override;
   size_t input_bytes() const override { return channel_.input.size(); }
-  bool deferred() const override { return deferred_ || awaits_proxies; }
+  bool deferred() const override { return deferred_ || awaits_proxies || awaits_snapshot; }
 
  private:
   enum class State { kOpen, kClosing, kAborted, kReleased };

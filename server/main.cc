@@ -82,12 +82,17 @@ void serve(Config config) {
     }
   });
   const auto reloader = reload_signal.watch(*loop, *tls);
-  server.on_shutdown = [&] {
+  std::string failure;
+  server.on_shutdown = [&](const std::string& error) {
+    failure = error;
     loop->stop();
     server.engine().interrupt_script();
   };
-  const auto stopper = loop->watch(stop_signals.get(), server.on_shutdown);
+  const auto stopper = loop->watch(stop_signals.get(), [&] {
+    while (take_signal(stop_signals)) server.stop();
+  });
   loop->run();
+  if (!failure.empty()) throw std::runtime_error(failure);
   log::info("stopping");
 }
 

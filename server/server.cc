@@ -33,9 +33,26 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
   const bool quiet = protocol::enforced(protocol::Safeguard::kQuietStart);
   quiet_timer_->start(quiet ? lease_ns + protocol::margin_ns(lease_ns) : 0);
   restrict_proxies();
+  load_snapshot();
 }
 
 Server::~Server() = default;
+
+void Server::load_snapshot() {
+  std::optional<InputFile> file = saver_.open_snapshot();
+  if (!file) return replica_.start();
+  const std::string path = snapshot_path(config_.snapshots);
+  const auto ended = [this, path, begun_ns = now_ns()](const std::string& error) {
+    if (!error.empty()) return shut_down(fmt::format("cannot load {}: {}", path, error));
+    log::info("{}: {}, in {} ms", path, load_report_.summary(),
+              (now_ns() - begun_ns) / kMillisecond);
+    loader_.reset();
+    saver_.on_loaded();
+    replica_.start();
+    if (!quiet_timer_) log::info("ready to accept connections");
+  };
+  loader_ = std::make_unique<Loader>(surroundings_, std::move(*file), ended);
+}
 
 void Server::accept(std::unique_ptr<net::Stream> stream) {
   if (!connection::admit(*stream, config_.connections, *engine_.access().users().default_user(),
@@ -107,8 +124,8 @@ void Server::tick_by(int64_t at_ns) {
   tick_timer_->start(at_ns - now_ns());
 }
 
-void Server::shut_down() {
-  if (on_shutdown) on_shutdown();
+void Server::shut_down(const std::string& error) {
+  if (on_shutdown) on_shutdown(error);
 }
 
 std::string Server::stele_info() {
@@ -131,7 +148,7 @@ std::string Server::stele_info() {
 
 void Server::begin_serving() {
   quiet_timer_.reset();
-  log::info("ready to accept connections");
+  if (!loader_) log::info("ready to accept connections");
   for (const auto& [connection, owner] : connections_) connection->start();
   tick();
 }
@@ -141,6 +158,7 @@ void Server::tick() {
   next_tick_ns_ = now + kServerTickNs;
   tick_timer_->start(kServerTickNs);
   engine_.tick(now);
+  saver_.tick(now);
   restrict_proxies();
   export_.advance_sessions();
   expiry_due_ = true;
@@ -165,7 +183,7 @@ void Server::work() {
   if (engine_.in_script()) return;
   if (engine_.has_work()) engine_.step();
   const int64_t unix_ms = unix_us() / 1000;
-  expiry_due_ &= engine_.pause().wanted() == Pause::Level::kNone;
+  expiry_due_ &= engine_.may_drop_keys();
   if (expiry_due_) {
     const Update update(store_, unix_ms);
     expiry_due_ = engine_.expirer().step() == Expirer::Progress::kBehind;

@@ -1,5 +1,6 @@
 // One server: the store, the engine, the export and the connections, and the background work that
-// runs between commands. All of it is on one thread, and all its I/O goes through the Loop.
+// runs between commands. All of it is on one thread, and all its I/O goes through the Loop, but for
+// snapshots, whose files have a thread of their own.
 #pragma once
 
 #include <functional>
@@ -14,6 +15,9 @@
 #include "server/connection.h"
 #include "server/engine/engine.h"
 #include "server/export/export.h"
+#include "server/persistence/loader.h"
+#include "server/persistence/saver.h"
+#include "server/replication/replica.h"
 #include "server/store/compactor.h"
 #include "server/store/store.h"
 
@@ -31,8 +35,10 @@ class Server final : Host, Connection::Owner {
          std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages = {});
   ~Server();
 
-  // For SHUTDOWN. It should stop the loop.
-  std::function<void()> on_shutdown;
+  // It should stop the loop. `error` is empty unless the server cannot start.
+  std::function<void(const std::string& error)> on_shutdown;
+  // As SHUTDOWN does, after a last snapshot if one is due.
+  void stop() { saver_.stop_gracefully(); }
 
   void accept(std::unique_ptr<net::Stream> stream);
 
@@ -43,16 +49,21 @@ class Server final : Host, Connection::Owner {
  private:
   int64_t now_ns() override { return loop_.now_ns(); }
   int64_t unix_us() override { return loop_.unix_us(); }
-  int64_t started_unix_us() const override { return started_unix_us_; }
   void serve_others() override { loop_.poll(); }
   void tick_by(int64_t at_ns) override;
-  void shut_down() override;
+  void on_flushed_all() override { saver_.on_flushed_all(); }
+  std::string persistence_info() override {
+    return load_report_.info(engine_.loading()) + saver_.info();
+  }
+  std::string replication_info() override { return replica_.info(); }
   std::string stele_info() override;
 
   void after_commands() override;
   void on_memory_changed(size_t from_bytes, size_t to_bytes) override;
   void release(Connection& connection) override;
 
+  void load_snapshot();
+  void shut_down(const std::string& error);
   void restrict_proxies();
   void evict_clients_if_due();
   void begin_serving();
@@ -61,7 +72,6 @@ class Server final : Host, Connection::Owner {
   void work();
 
   net::Loop& loop_;
-  const int64_t started_unix_us_ = loop_.unix_us();
   Config config_;
   Store store_;
   Compactor compactor_;
@@ -77,6 +87,12 @@ class Server final : Host, Connection::Owner {
   connection::ClientMemory client_memory_;
 
   Engine engine_;
+  BackgroundThread background_;
+  LoadReport load_report_;
+  const Loader::Surroundings surroundings_{loop_, engine_, background_, load_report_};
+  Saver saver_{loop_, engine_, background_, [this] { shut_down({}); }};
+  Replica replica_{surroundings_, saver_};
+  std::unique_ptr<Loader> loader_;  // at the start
   std::unordered_map<Connection*, std::unique_ptr<Connection>> connections_;
   std::vector<std::unique_ptr<Connection>> released_;
 };

@@ -17,10 +17,8 @@ struct LeftOutRow {
 
 constexpr LeftOutRow kLeftOutRows[] = {
     {"module module|help", "slow"},
-    {"bgrewriteaof bgsave debug failover module|list module|load module|loadex module|unload psync "
-     "replconf replicaof save slaveof sync",
+    {"bgrewriteaof debug failover module|list module|load module|loadex module|unload",
      "admin slow dangerous"},
-    {"lastsave", "admin fast dangerous"},
     {"migrate", "keyspace write slow dangerous"},
     {"pfdebug", "write hyperloglog admin slow dangerous"},
     {"pfselftest", "hyperloglog admin slow dangerous"},
@@ -41,10 +39,7 @@ std::vector<CatalogEntry> make_catalog() {
   for (LeftOutRow row : kLeftOutRows) {
     commands::Categories all = 0;
     while (!row.categories.empty()) all |= commands::find_category(take_name(row.categories));
-    while (!row.names.empty()) {
-      const std::string_view name = take_name(row.names);
-      if (commands::find_command(name) == nullptr) entries.push_back({name, all, {}});
-    }
+    while (!row.names.empty()) entries.push_back({take_name(row.names), all, {}});
   }
   assert(entries.size() < CommandSet().size());
   for (size_t id = 0; id < entries.size(); ++id) {

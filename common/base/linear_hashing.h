@@ -44,4 +44,10 @@ constexpr uint64_t cursor_after(size_t position, size_t buckets) {
   return cursor;
 }
 
+// Whether a scan from zero has been through that hash's place by the time that it is at `cursor`.
+constexpr bool has_passed(uint64_t cursor, uint64_t hash) {
+  const uint64_t differing = cursor ^ hash;
+  return (cursor & differing & (0 - differing)) != 0;
+}
+
 }  // namespace stele::linear_hashing

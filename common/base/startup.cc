@@ -14,6 +14,7 @@ namespace stele {
 
 Fd catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
@@ -22,6 +23,11 @@ Fd catch_stop_signals() {
   Fd fd(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
   if (!fd) throw std::system_error(errno, std::generic_category(), "signalfd");
   return fd;
+}
+
+bool take_signal(const Fd& signals) {
+  signalfd_siginfo taken{};
+  return read(signals.get(), &taken, sizeof taken) > 0;
 }
 
 void raise_open_file_limit(uint64_t wanted) {

@@ -29,7 +29,7 @@ constexpr CategoryRow kOwnCategories[] = {
     {"sort sort_ro",
      category("set") | category("sortedset") | category("list") | category("dangerous")},
     {"info", category("dangerous")},
-    {"role", category("admin") | category("dangerous")},
+    {"lastsave role", category("admin") | category("dangerous")},
     {"asking readonly readwrite wait command command|count command|docs command|getkeys "
      "command|getkeysandflags command|help command|info command|list",
      category("connection")},

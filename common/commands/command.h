@@ -88,6 +88,7 @@ enum class Merge : uint8_t {
   kNone,
   kAgree,        // any of them
   kSum,          // of integers
+  kLeast,        // of integers
   kConcatenate,  // of arrays
   kKeyOrder,     // the arrays' elements, in the order of the request's keys
   kAllTrue,      // arrays of 0 and 1, element by element
@@ -108,11 +109,12 @@ enum RoutingFlag : uint16_t {
   // For kLocal: a server's answer would not do, so the proxy runs it in a transaction too.
   kAboutProxy = 1U << 6,
   kSendsScript = 1U << 7,    // its first argument is one
-  kRevokes = 1U << 8,        // it waits at the server until a database's descriptors are void
+  kTakesLong = 1U << 8,      // it waits at the server, for a snapshot or for descriptors to be void
   kListens = 1U << 9,        // it changes what the client is sent unasked, which any server may do
   kPauses = 1U << 10,        // it begins or ends a pause, so it must never wait behind a write
   kMayWait = 1U << 11,       // it may block its client, as all with kBlocking do
   kChangesUsers = 1U << 12,  // its reply waits until every proxy knows
+  kDownloads = 1U << 13,     // it is about a snapshot, which no shared connection can carry
 };
 
 struct Routing {

@@ -8,8 +8,7 @@ namespace {
 
 // What Redis 7.0 has and the table lacks, each between spaces.
 constexpr std::string_view kLeftOutCommands =
-    " bgrewriteaof bgsave debug failover lastsave migrate module pfdebug pfselftest psync"
-    " replconf replicaof save slaveof sync script|debug ";
+    " bgrewriteaof debug failover migrate module pfdebug pfselftest script|debug ";
 
 constexpr size_t kMaxQuotedBytes = 128;
 

@@ -22,6 +22,7 @@ std::string flags_of(const ClientReport& report) {
   std::string flags;
   const TrackingMode& tracking = report.modes.tracking;
   if (report.modes.monitoring) flags += 'O';
+  if (report.identity.is_primary) flags += 'M';
   if (report.modes.subscribed()) flags += 'P';
   if (report.modes.queued >= 0) flags += 'x';
   if (report.blocked) flags += 'b';
@@ -39,8 +40,9 @@ std::string set_type(ClientFilter& filter, std::string_view name) {
     filter.type = ClientFilter::Type::kNormal;
   } else if (resp::is_word(name, "pubsub")) {
     filter.type = ClientFilter::Type::kPubSub;
-  } else if (resp::is_word(name, "master") || resp::is_word(name, "replica") ||
-             resp::is_word(name, "slave")) {
+  } else if (resp::is_word(name, "master")) {
+    filter.type = ClientFilter::Type::kPrimary;
+  } else if (resp::is_word(name, "replica") || resp::is_word(name, "slave")) {
     filter.type = ClientFilter::Type::kNobody;
   } else {
     return fmt::format("ERR Unknown client type '{}'", quotable(name));
@@ -104,7 +106,8 @@ std::string describe(const ClientReport& report, int64_t now_ns) {
 
 bool ClientFilter::matches(const ClientReport& report) const {
   const Identity& who = report.identity;
-  const Type own_type = report.modes.subscribed() ? Type::kPubSub : Type::kNormal;
+  Type own_type = report.modes.subscribed() ? Type::kPubSub : Type::kNormal;
+  if (who.is_primary) own_type = Type::kPrimary;
   return (type == Type::kAny || type == own_type) &&
          (ids.empty() || std::binary_search(ids.begin(), ids.end(), who.id)) &&
          (!address || *address == who.address) &&

@@ -14,7 +14,7 @@ std::string describe(const ClientReport& report, int64_t now_ns);
 
 // Which clients a CLIENT LIST or CLIENT KILL means. A plain value, safe to hand to other threads.
 struct ClientFilter {
-  enum class Type { kAny, kNormal, kPubSub, kNobody };
+  enum class Type { kAny, kNormal, kPubSub, kPrimary, kNobody };
 
   Type type = Type::kAny;
   std::vector<uint64_t> ids;  // sorted; empty: any

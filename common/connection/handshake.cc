@@ -198,7 +198,7 @@ bool is_secret(const commands::Command& command, resp::Args args, size_t positio
   if (command.name == "acl|setuser") return position > 1;
   if (command.name == "hello") return follows(1, "auth") || follows(2, "auth");
   return command.name == "config|set" &&
-         (follows(1, "requirepass") || follows(1, "masterauth") ||
+         (follows(1, "requirepass") || follows(1, "masterauth") || follows(1, "primaryauth") ||
           follows(1, "tls-key-file-pass") || follows(1, "tls-client-key-file-pass"));
 }
 

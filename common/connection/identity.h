@@ -16,6 +16,7 @@ struct Identity {
   resp::Protocol protocol = resp::Protocol::kResp2;
   bool authenticated = false;  // true from the start if the default user is open
   bool no_evict = false;       // spared by maxmemory-clients
+  bool is_primary = false;     // the link to the server's primary
   bool in_cluster = false;     // its proxy plays a Redis Cluster
   acl::UserRef user;           // null only for a client of the server's own, which may do anything
 

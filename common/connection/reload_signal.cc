@@ -6,6 +6,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "common/base/startup.h"
+
 namespace stele::connection {
 
 ReloadSignal::ReloadSignal() {
@@ -18,9 +20,8 @@ ReloadSignal::ReloadSignal() {
 }
 
 std::unique_ptr<net::Operation> ReloadSignal::watch(net::Loop& loop, net::Tls& tls) const {
-  return loop.watch(signals_.get(), [fd = signals_.get(), &tls] {
-    signalfd_siginfo signal{};
-    if (read(fd, &signal, sizeof signal) > 0) tls.reload();
+  return loop.watch(signals_.get(), [this, &tls] {
+    if (take_signal(signals_)) tls.reload();
   });
 }
 

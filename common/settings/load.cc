@@ -31,17 +31,21 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 // is: a misspelt `requirepass` must not start an open server.
 void refuse_misspelling(const Table& table, const Directive& directive) {
   for (const Setting& setting : table) {
-    if (!setting.inert() && edit_distance(directive.name, setting.name) <= 2) {
+    if (!setting.inert() && !setting.once_ignored &&
+        edit_distance(directive.name, setting.name) <= 2) {
       throw Error(fmt::format("{}: unknown setting '{}'; did you mean '{}'?", directive.origin,
                               directive.name, setting.name));
     }
   }
 }
 
+bool is_in_file(const Directive& directive) {
+  return directive.origin.find(':') != std::string::npos;
+}
+
 // A flag or a variable already carries its setting's name.
 std::string place_of(const Directive& directive) {
-  const bool in_file = directive.origin.find(':') != std::string::npos;
-  return in_file ? directive.origin + ": " + directive.name : directive.origin;
+  return is_in_file(directive) ? directive.origin + ": " + directive.name : directive.origin;
 }
 
 void assign(const Value& value, const Directive& directive) {
@@ -132,7 +136,12 @@ std::vector<std::string> apply_directives(const Table& table,
         setting->value.clear();
         begun_lists.push_back(setting);
       }
-      assign(setting->value, directive);
+      try {
+        assign(setting->value, directive);
+      } catch (const Error& error) {
+        if (!setting->once_ignored || !is_in_file(directive)) throw;
+        warnings.push_back(fmt::format("{}. The line is ignored", error.what()));
+      }
     }
     if (!has_effect && std::count(ignored.begin(), ignored.end(), directive.name) == 0) {
       ignored.push_back(directive.name);

@@ -36,6 +36,9 @@ struct Setting {
   // Empty for a setting that is only there for Redis's tools, and has no effect.
   std::string_view help;
   std::string_view alias;
+  // A release ignored it, and a file that started that one must start this too. So what a file gets
+  // wrong about it is only warned of.
+  bool once_ignored = false;
 
   bool inert() const { return help.empty(); }
 };

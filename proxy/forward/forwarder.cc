@@ -166,7 +166,7 @@ Forwarder::Target Forwarder::target_for(Shard& shard, const Request& request) {
       request.bytes.size() >= kBulkLaneBytes ||
       (!routing.has(commands::kShortReply) && replies_.recent_reply_bytes() >= kBulkLaneBytes);
   Lane lane = bulky ? Lane::kBulk : Lane::kShort;
-  if (routing.has(commands::kRunsScript | commands::kRevokes)) lane = Lane::kSlow;
+  if (routing.has(commands::kRunsScript | commands::kTakesLong)) lane = Lane::kSlow;
   if (routing.has(commands::kPauses | commands::kChangesUsers)) lane = Lane::kPause;
   Upstream& wanted = upstreams_.get(shard, identity_.db, identity_.protocol, lane);
 

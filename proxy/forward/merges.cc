@@ -43,6 +43,12 @@ void merge_sum(Parts parts, resp::Output& output) {
   merged(output).integer(static_cast<int64_t>(sum));
 }
 
+void merge_least(Parts parts, resp::Output& output) {
+  if (passed_on_error(parts, output)) return;
+  output.append(*std::ranges::min_element(
+      parts, {}, [](const std::string& part) { return resp::ReplyReader(part).integer(); }));
+}
+
 void merge_all_true(Parts parts, resp::Output& output) {
   if (passed_on_error(parts, output)) return;
   std::vector<resp::ReplyReader> readers;
@@ -213,6 +219,8 @@ Merger merger_for(commands::Merge merge, resp::Args args) {
       return merger_of_text(merge_agreeing);
     case Merge::kSum:
       return merger_of_text(merge_sum);
+    case Merge::kLeast:
+      return merger_of_text(merge_least);
     case Merge::kConcatenate:
       return merge_arrays;
     case Merge::kAllTrue:

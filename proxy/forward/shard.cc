@@ -31,6 +31,11 @@ size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol) {
   return replies;
 }
 
+void Shard::act_as(std::string_view user, resp::Output& requests) const {
+  if (user != own_user() && has_users())
+    resp::write_request(requests, {protocol::kCommand, "AS", user});
+}
+
 void Shard::on_greeted(Session& session) {
   const std::string endpoint = session.connection().endpoint().text();
   if (std::exchange(last_endpoint_, endpoint) != endpoint) fail_connections("its address changed");

@@ -46,7 +46,9 @@ class Shard final : Session::Observer {
   // Connects, queues what must precede any command, and returns how many replies that will bring.
   // A Stele server is told the database and protocol by the caller.
   size_t connect(net::Link& link, int db, resp::Protocol protocol);
-  // The user that a new connection's commands run as.
+  // Has a new connection's further commands run as this user. It brings no reply.
+  void act_as(std::string_view user, resp::Output& requests) const;
+  // The user that they run as otherwise.
   std::string_view own_user() const { return session_.connection().user(); }
 
  private:

@@ -116,7 +116,9 @@ void Client::serve() {
   const size_t unsent_bytes = output_bytes();
   check_limits(unsent_bytes);
   if (state_ != State::kOpen) {
-    const bool owes_nothing = replies_.empty() && !run_.active() && channel_.drained();
+    if (download_ && !download_->go_on()) download_.reset();
+    const bool owes_nothing =
+        replies_.empty() && !run_.active() && !download_ && channel_.drained();
     if (state_ == State::kKilled || owes_nothing) return close();
     // The peer may still be writing, and may not read until it is done.
     if (!run_.active()) requests_.clear();
@@ -271,6 +273,7 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kByKey:
       if (routing.has(commands::kRunsScript) && router_.any_paused())
         return run_script_in_pause(request);
+      if (routing.has(commands::kDownloads)) return download(request);
       break;
   }
   return forward(request, Fallback::kCommand);
@@ -303,6 +306,19 @@ Dispatch Client::read(const Request& request) {
   }
   // Looking ahead may have moved the request.
   return forward(*requests_.peek(), reason);
+}
+
+Dispatch Client::download(const Request& request) {
+  if (request.is("replconf")) {
+    snapshot_wish_.take(request.args, reply());
+    return Dispatch::kTaken;
+  }
+  // A server says why a replica gets none.
+  if (!snapshot_wish_.snapshot_only) return forward(request, Fallback::kCommand);
+  if (!replies_.empty()) return Dispatch::kWait;
+  download_ = std::make_unique<Download>(router_.shards(), identity_, snapshot_wish_.part,
+                                         channel_.output, static_cast<Waiter&>(*this));
+  return Dispatch::kClose;
 }
 
 Dispatch Client::begin_transaction() {

@@ -16,6 +16,7 @@
 #include "proxy/frontend/local_commands.h"
 #include "proxy/frontend/read_run.h"
 #include "proxy/frontend/reply_burst.h"
+#include "proxy/tunnel/download.h"
 #include "proxy/tunnel/pinning.h"
 #include "proxy/tunnel/upload.h"
 
@@ -105,6 +106,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   Dispatch forward(const Request& request, Fallback reason);
   Dispatch run_script_in_pause(const Request& request);
   Dispatch read(const Request& request);
+  Dispatch download(const Request& request);
   Dispatch begin_transaction();
   Dispatch start_run();
   Dispatch reject(const Request& request, std::string_view error);
@@ -142,6 +144,8 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   Guard guard_;
   ReadRun run_;
   std::unique_ptr<Upload> upload_;
+  protocol::SnapshotWish snapshot_wish_;
+  std::unique_ptr<Download> download_;  // it is closing meanwhile
 
   connection::OutputWatch output_watch_;
   State state_ = State::kOpen;

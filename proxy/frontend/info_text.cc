@@ -66,8 +66,20 @@ bool is_mirrored(std::string_view name) {
          name == "number_of_libraries";
 }
 
+// Of snapshots and replication, the shard that is furthest behind speaks for all.
+bool is_further_behind(std::string_view name, std::string_view value, std::string_view than) {
+  if (value == "err" || value == "down" || value == "slave") return true;
+  const bool least = name == "rdb_last_save_time" || name == "rdb_saves" ||
+                     name == "loading_loaded_perc" || name.ends_with("_repl_offset");
+  const bool most = name == "loading" || name == "master_sync_stopped" ||
+                    name.ends_with("_in_progress") || name.ends_with("_time_sec") ||
+                    name.find("_seconds") != std::string::npos;
+  return least ? to_number(value) < to_number(than) : most && to_number(value) > to_number(than);
+}
+
 bool adds_up(std::string_view title, std::string_view name) {
   if (name.ends_with("_ratio") || name.starts_with("total_system_memory")) return false;
+  if (name == "rdb_changes_since_last_save" || name.starts_with("rdb_last_load_keys")) return true;
   return title == "Clients" || title == "Memory" || title == "Stats" || title == "CPU";
 }
 
@@ -159,6 +171,8 @@ void InfoText::absorb_field(Section& section, std::string_view name, std::string
     if (to_number(value) > to_number(field->value)) field->value = value;
   } else if (adds_up(section.title, name)) {
     field->value = sum_of(field->value, value);
+  } else if (section.title == "Persistence" || section.title == "Replication") {
+    if (is_further_behind(name, value, field->value)) field->value = value;
   }
 }
 

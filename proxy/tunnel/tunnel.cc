@@ -27,8 +27,7 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
         {protocol::kCommand, "ADOPT", std::to_string(identity.id), std::to_string(identity.db),
          std::to_string(static_cast<int>(identity.protocol)), identity.name, identity.address});
     user_ = identity.user->name;
-    if (user_ != shard_.own_user() && shard_.has_users())
-      resp::write_request(link_.output(), {protocol::kCommand, "AS", user_});
+    shard_.act_as(user_, link_.output());
   }
   batch_open_ = true;
   return link_.output();

@@ -18,8 +18,9 @@ class DecodeError : public std::exception {
   enum class Kind : uint8_t {
     kTruncated,  // more input might have made it whole
     kMalformed,
-    kLongString,  // over Limits::string_bytes
-    kLargeValue,  // over Limits::value_bytes
+    kUnsupported,  // well formed, but Stele has nothing like it
+    kLongString,   // over Limits::string_bytes
+    kLargeValue,   // over Limits::value_bytes
   };
 
   // `reason` is a literal.
@@ -35,6 +36,10 @@ class DecodeError : public std::exception {
 
 inline void require(bool well_formed, const char* otherwise) {
   if (!well_formed) throw DecodeError(DecodeError::Kind::kMalformed, otherwise);
+}
+
+inline void require_support(bool supported, const char* otherwise) {
+  if (!supported) throw DecodeError(DecodeError::Kind::kUnsupported, otherwise);
 }
 
 // What the input may expand to.

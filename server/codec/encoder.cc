@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/resp/text.h"
+#include "server/codec/decoder.h"
 #include "server/codec/format.h"
 
 namespace stele::server::rdb {
@@ -53,6 +54,10 @@ bool Encoder::integer_string(std::string_view text) {
 
 bool Encoder::compressed_string(std::string_view text) {
   if (text.size() < kShortestCompressedBytes || text.size() > UINT32_MAX) return false;
+  if (compressible_ != nullptr) {
+    compressible_->push_back(output_->size());
+    return false;
+  }
   const auto room = static_cast<unsigned>(text.size() - kLeastSavedBytes);
   // Left uninitialised, so that the part which stays unused takes no pages.
   const auto buffer = std::make_unique_for_overwrite<char[]>(text.size());
@@ -64,6 +69,16 @@ bool Encoder::compressed_string(std::string_view text) {
   length(text.size());
   raw({buffer.get(), bytes});
   return true;
+}
+
+void compress(const Chunk& chunk, std::string& output) {
+  Decoder input(chunk.bytes, {});
+  Encoder encoder(output);
+  for (const size_t start : chunk.compressible) {
+    encoder.raw(input.raw(start - (chunk.bytes.size() - input.rest().size())));
+    encoder.string(input.raw(input.length()));
+  }
+  encoder.raw(input.rest());
 }
 
 }  // namespace stele::server::rdb

@@ -7,12 +7,21 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace stele::server::rdb {
+
+// Part of a file, valid as it is, whose strings another thread may compress later.
+struct Chunk {
+  std::string bytes;
+  std::vector<size_t> compressible;  // where such strings begin, in rising order
+};
 
 class Encoder {
  public:
   explicit Encoder(std::string& output) : output_(&output) {}
+  // It compresses nothing.
+  explicit Encoder(Chunk& chunk) : output_(&chunk.bytes), compressible_(&chunk.compressible) {}
 
   void byte(uint8_t value) { output_->push_back(static_cast<char>(value)); }
   void raw(std::string_view bytes) { output_->append(bytes); }
@@ -37,6 +46,10 @@ class Encoder {
   bool compressed_string(std::string_view text);
 
   std::string* output_;
+  std::vector<size_t>* compressible_ = nullptr;
 };
+
+// Appends the chunk as an Encoder that compresses would have written it.
+void compress(const Chunk& chunk, std::string& output);
 
 }  // namespace stele::server::rdb

@@ -11,8 +11,13 @@ static_assert(std::endian::native == std::endian::little);
 
 // Redis 7.0's.
 inline constexpr uint16_t kVersion = 10;
-// That of Redis 7.2, and of Valkey 7.2 and 8.
-inline constexpr uint16_t kNewestReadableVersion = 11;
+// Redis 8.8's. Valkey's went the same way as far as 11, and then on from 80.
+inline constexpr uint16_t kNewestRedisVersion = 14;
+inline constexpr uint16_t kValkeyVersion = 80;
+
+constexpr bool is_readable(uint64_t version) {
+  return version <= kNewestRedisVersion || version == kValkeyVersion;
+}
 
 // The byte before a value, which tells its type and layout.
 enum class Form : uint8_t {
@@ -33,14 +38,31 @@ enum class Form : uint8_t {
   kSortedSetListpack = 17,
   kListOfListpacks = 18,
   kStream2 = 19,
-  kSetListpack = 20,  // since version 11
-  kStream3 = 21,      // likewise
+  kSetListpack = 20,           // since version 11
+  kStream3 = 21,               // likewise
+  kHashListpackWithTtls = 25,  // since 12. A hash stays so after its last TTL has gone.
+  kStream4 = 26,               // since 13
+  kStream5 = 27,               // since 14
 };
 
-// In place of a Form: the source of a library of functions follows, as a string.
-inline constexpr uint8_t kFunctionLibrary = 245;
+// What may stand in place of a Form.
+namespace opcode {
+
+inline constexpr uint8_t kSlotSizes = 244;
+inline constexpr uint8_t kFunctionLibrary = 245;  // its source, as a string
 // The same, in the layout of Redis 7.0's release candidates.
 inline constexpr uint8_t kEarlyFunctionLibrary = 246;
+inline constexpr uint8_t kModuleState = 247;
+inline constexpr uint8_t kIdleSeconds = 248;
+inline constexpr uint8_t kFrequency = 249;
+inline constexpr uint8_t kProperty = 250;  // of the file: a name and a value
+inline constexpr uint8_t kDatabaseSizes = 251;
+inline constexpr uint8_t kExpiryMs = 252;
+inline constexpr uint8_t kExpirySeconds = 253;
+inline constexpr uint8_t kDatabase = 254;
+inline constexpr uint8_t kEnd = 255;  // the checksum follows
+
+}  // namespace opcode
 
 // What each node of a kListOfListpacks is.
 inline constexpr uint64_t kPlainNode = 1;  // one huge element

@@ -8,9 +8,6 @@
 
 namespace stele::server::rdb {
 
-// Redis's CRC-64. `before` is that of the bytes that came before these.
-uint64_t crc64(std::string_view bytes, uint64_t before = 0);
-
 // Makes a body into a payload.
 void append_footer(std::string& body);
 

@@ -160,7 +160,7 @@ void read_stream_group(Form form, Decoder& input, const Stream& stream, StreamGr
     require(group.find_consumer(name) == nullptr, "a consumer is there twice");
     StreamConsumer& consumer = group.consumer(name);
     consumer.seen_at_ms = read_stream_time(input);
-    if (form == Form::kStream3) input.raw(sizeof(int64_t));  // when it last got an entry
+    if (form >= Form::kStream3) input.raw(sizeof(int64_t));  // when it last got an entry
     for (uint64_t held = input.length(); held > 0; --held) {
       const StreamId id = read_id_bytes(input);
       const auto entry = std::ranges::lower_bound(pending, id, {}, &PendingEntry::id);
@@ -170,11 +170,29 @@ void read_stream_group(Form form, Decoder& input, const Stream& stream, StreamGr
     }
     input.admit_value(stream.memory_bytes());
   }
+  require_support(form < Form::kStream5 || input.length() == 0,
+                  "a group has entries that XNACK released; claim or acknowledge them first");
   // Of an id that is there twice, the second cannot have been claimed.
   for (const PendingEntry& entry : pending) {
     require(entry.consumer != nullptr, "a pending entry has no consumer");
     group.set_pending(entry);
   }
+}
+
+// What XADD's IDMP option remembers. Stele has no such option, so nothing could ask for it.
+void skip_idempotent_producers(Decoder& input) {
+  std::string scratch;
+  input.length();  // for how long
+  input.length();  // and how many entries each
+  for (uint64_t producers = input.length(); producers > 0; --producers) {
+    input.string(scratch);
+    for (uint64_t entries = input.length(); entries > 0; --entries) {
+      input.string(scratch);
+      read_id_numbers(input);
+    }
+  }
+  input.length();  // counts of additions
+  input.length();  // and of duplicates
 }
 
 }  // namespace
@@ -190,6 +208,7 @@ std::unique_ptr<Stream> read_stream(Form form, Decoder& input) {
     read_stream_group(form, input, *stream, *group);
     input.admit_value(stream->memory_bytes());
   }
+  if (form >= Form::kStream4) skip_idempotent_producers(input);
   return stream;
 }
 

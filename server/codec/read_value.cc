@@ -15,6 +15,8 @@
 namespace stele::server::rdb {
 namespace {
 
+constexpr const char* kFieldTtlReason = "a field of the hash has a time to live";
+
 double parse_stored_score(std::string_view text) {
   constexpr size_t kMaxScoreBytes = 255;
   require(!text.empty() && text.size() <= kMaxScoreBytes, "a score is not a number");
@@ -76,6 +78,17 @@ class Builder {
       } else {
         add(admitted(first.text()));
       }
+    }
+    return *this;
+  }
+
+  // From a listpack in which each field is followed by when it expires, or by zero.
+  Builder& add_packed_with_ttls() {
+    input_.raw(sizeof(int64_t));  // the soonest
+    for (ListpackReader reader(input_.container(scratch_)); !reader.done();) {
+      Element name = reader.next();
+      add(admitted(name.text()), admitted(reader.next().text()));
+      require_support(reader.next().integer() == 0, kFieldTtlReason);
     }
     return *this;
   }
@@ -172,6 +185,8 @@ Value read_value(Form form, Decoder& input, std::string& scratch) {
       return Builder<Hash>(input).add_packed<ZiplistReader>().finish();
     case Form::kHashListpack:
       return Builder<Hash>(input).add_packed<ListpackReader>().finish();
+    case Form::kHashListpackWithTtls:
+      return Builder<Hash>(input).add_packed_with_ttls().finish();
 
     case Form::kSortedSet:
     case Form::kSortedSetWithTextScores:
@@ -184,8 +199,15 @@ Value read_value(Form form, Decoder& input, std::string& scratch) {
     case Form::kStream1:
     case Form::kStream2:
     case Form::kStream3:
+    case Form::kStream4:
+    case Form::kStream5:
       return {Type::kStream, read_stream(form, input)};
   }
+  const auto number = static_cast<uint8_t>(form);
+  require_support(number != 6 && number != 7, "the value is of a module's type");
+  // Valkey has the first of these, and Redis all three.
+  require_support(number < 22 || number > 24, kFieldTtlReason);
+  require_support(number != 28, "the value is an array");
   throw DecodeError(DecodeError::Kind::kMalformed, "unknown form of value");
 }
 

@@ -14,6 +14,7 @@
 #include "server/codec/decoder.h"
 #include "server/codec/encoder.h"
 #include "server/codec/format.h"
+#include "server/codec/steps.h"
 #include "server/types/stream.h"
 
 namespace stele::server::rdb {
@@ -26,9 +27,9 @@ constexpr int64_t elements_of_entry(size_t fields, bool shares_names) {
   return static_cast<int64_t>(shares_names ? 3 + fields : 4 + 2 * fields);
 }
 
-// As read_value(), for one of the three forms of a stream.
+// As read_value(), for one of the five forms of a stream.
 std::unique_ptr<Stream> read_stream(Form form, Decoder& input);
 // In the form kStream2.
-void write_stream(const Stream& stream, Encoder output);
+Steps write_stream(const Stream& stream, Encoder output);
 
 }  // namespace stele::server::rdb

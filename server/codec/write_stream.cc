@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -106,36 +106,56 @@ class StreamNodeWriter {
   std::vector<std::string> names_;
 };
 
-void write_stream_group(const StreamGroup& group, Encoder output) {
+// Calls `write(const Item&)` for a few items from `from` on, and gives the id of the next.
+template <typename Item>
+std::optional<StreamId> write_some_items(const StreamIdList<Item>& items, StreamId from,
+                                         auto&& write) {
+  constexpr int kItemsPerStep = 32;
+  std::optional<StreamId> next;
+  items.walk(from, [&, left = kItemsPerStep](const Item& item) mutable {
+    left-- > 0 ? write(item) : void(next = item.id);
+    return !next;
+  });
+  return next;
+}
+
+Steps write_stream_group(const StreamGroup& group, Encoder output) {
   write_id_numbers(group.last_delivered_id, output);
   output.length(static_cast<uint64_t>(group.entries_read));
   output.length(group.pending().size());
-  group.pending().walk({}, [&](const PendingEntry& entry) {
-    write_id_bytes(entry.id, output);
-    output.little_endian(entry.delivered_at_ms);
-    output.length(entry.deliveries);
-    return true;
-  });
+  for (std::optional<StreamId> next = StreamId{}; next;) {
+    next = write_some_items(group.pending(), *next, [&](const PendingEntry& entry) {
+      write_id_bytes(entry.id, output);
+      output.little_endian(entry.delivered_at_ms);
+      output.length(entry.deliveries);
+    });
+    co_yield {};
+  }
   output.length(group.consumers().size());
-  for (const auto& [name, consumer] : group.consumers()) {
-    output.string(name);
+  for (const auto& named : group.consumers()) {
+    const StreamConsumer& consumer = named.second;
+    output.string(consumer.name());
     output.little_endian(consumer.seen_at_ms);
     output.length(consumer.pending().size());
-    consumer.pending().walk({}, [&](const StreamConsumer::Held& held) {
-      write_id_bytes(held.id, output);
-      return true;
-    });
+    for (std::optional<StreamId> next = StreamId{}; next;) {
+      next = write_some_items(consumer.pending(), *next, [&](const StreamConsumer::Held& held) {
+        write_id_bytes(held.id, output);
+      });
+      co_yield {};
+    }
   }
 }
 
 }  // namespace
 
-void write_stream(const Stream& stream, Encoder output) {
-  const auto has_entries = [](const auto& filed) { return filed.second.size() > 0; };
-  output.length(std::count_if(stream.blocks().begin(), stream.blocks().end(), has_entries));
+Steps write_stream(const Stream& stream, Encoder output) {
+  const Stream::Blocks& blocks = stream.blocks();
+  const bool first_is_empty = !blocks.empty() && blocks.begin()->second.size() == 0;
+  output.length(blocks.size() - (first_is_empty ? 1 : 0));
   StreamNodeWriter nodes;
-  for (const auto& filed : stream.blocks()) {
-    if (has_entries(filed)) nodes.write(filed.second, output);
+  for (const auto& filed : blocks) {
+    if (filed.second.size() > 0) nodes.write(filed.second, output);
+    co_yield {};
   }
   output.length(stream.size());
   write_id_numbers(stream.last_id, output);
@@ -143,9 +163,9 @@ void write_stream(const Stream& stream, Encoder output) {
   write_id_numbers(stream.max_deleted_id, output);
   output.length(stream.entries_added);
   output.length(stream.groups().size());
-  for (const auto& [name, group] : stream.groups()) {
-    output.string(name);
-    write_stream_group(group, output);
+  for (const auto& named : stream.groups()) {
+    output.string(named.first);
+    for (const Steps group = write_stream_group(named.second, output); group.step();) co_yield {};
   }
 }
 

@@ -19,6 +19,8 @@
 namespace stele::server::rdb {
 namespace {
 
+constexpr size_t kElementsPerStep = 16;
+
 // Says where Redis would begin each node of a list that was filled from the tail.
 class NodeCutter {
  public:
@@ -39,28 +41,29 @@ class NodeCutter {
   size_t bytes_ = kNodeBytes;
 };
 
-void write_list_nodes(const List& list, Encoder output) {
+Steps write_list_nodes(const List& list, Encoder output) {
   std::vector<size_t> node_sizes;
   NodeCutter cutter;
-  list.walk(List::End::kHead, 0, [&](std::string_view element) {
-    if (cutter.begins_node(element)) node_sizes.push_back(0);
+  List::Reader counted(list);
+  for (size_t left = list.size(); left > 0; --left) {
+    if (cutter.begins_node(counted.next())) node_sizes.push_back(0);
     ++node_sizes.back();
-    return true;
-  });
+    if (left % kElementsPerStep == 0) co_yield {};
+  }
 
   output.length(node_sizes.size());
-  auto missing = node_sizes.begin();
+  List::Reader elements(list);
   ListpackWriter node;
-  list.walk(List::End::kHead, 0, [&](std::string_view element) {
-    const bool plain = element.size() >= NodeCutter::kPlainBytes;
-    if (!plain) node.add(element);
-    if (--*missing > 0) return true;
+  for (const size_t size : node_sizes) {
+    const std::string_view first = elements.next();
+    const bool plain = first.size() >= NodeCutter::kPlainBytes;
+    if (!plain) node.add(first);
+    for (size_t i = 1; i < size; ++i) node.add(elements.next());
     output.length(plain ? kPlainNode : kPackedNode);
-    output.string(plain ? element : node.finish());
+    output.string(plain ? first : node.finish());
     node.clear();
-    ++missing;
-    return true;
-  });
+    co_yield {};
+  }
 }
 
 void write_intset(const Set& set, Encoder output) {
@@ -81,9 +84,11 @@ void write_intset(const Set& set, Encoder output) {
   output.string(bytes);
 }
 
-void write_listed_members(const Set& set, Encoder output) {
+Steps write_set_members(const Set& set, Encoder output) {
+  if (form_of(Type::kSet, set) == Form::kSetIntset) co_return write_intset(set, output);
   output.length(set.size());
-  scan_all(set, [&](std::string_view member) { output.string(member); });
+  const auto write = [&](std::string_view member) { output.string(member); };
+  for (uint64_t cursor = 0; (cursor = set.scan(cursor, write)) != 0;) co_yield {};
 }
 
 // These two take a Hash or a HashView.
@@ -91,20 +96,21 @@ Form form_of_hash(const auto& hash) {
   return hash.encoding() == "listpack" ? Form::kHashListpack : Form::kHash;
 }
 
-void write_hash_fields(const auto& hash, Encoder output) {
+Steps write_hash_fields(const auto& hash, Encoder output) {
   if (form_of_hash(hash) == Form::kHashListpack) {
     ListpackWriter listpack;
     scan_all(hash, [&](Field field) {
       listpack.add(field.name);
       listpack.add(field.value);
     });
-    return output.string(listpack.finish());
+    co_return output.string(listpack.finish());
   }
   output.length(hash.size());
-  scan_all(hash, [&](Field field) {
+  const auto write = [&](Field field) {
     output.string(field.name);
     output.string(field.value);
-  });
+  };
+  for (uint64_t cursor = 0; (cursor = hash.scan(cursor, write)) != 0;) co_yield {};
 }
 
 void add_packed_score(double score, ListpackWriter& listpack) {
@@ -117,21 +123,25 @@ void add_packed_score(double score, ListpackWriter& listpack) {
   listpack.add(std::string_view(digits, end));
 }
 
-void write_scored_members(const SortedSet& set, Encoder output) {
+Steps write_scored_members(const SortedSet& set, Encoder output) {
   if (set.small()) {
     ListpackWriter listpack;
     set.order().visit({0, set.size()}, false, [&](Scored member) {
       listpack.add(member.name);
       add_packed_score(member.score, listpack);
     });
-    return output.string(listpack.finish());
+    co_return output.string(listpack.finish());
   }
   output.length(set.size());
   // From the highest down, so that Redis adds each at the head of its skip list.
-  set.order().visit({0, set.size()}, true, [&](Scored member) {
-    output.string(member.name);
-    output.little_endian(member.score);
-  });
+  for (size_t written = 0; written < set.size(); written += kElementsPerStep) {
+    const Ranks ranks{written, std::min(kElementsPerStep, set.size() - written)};
+    set.order().visit(ranks, true, [&](Scored member) {
+      output.string(member.name);
+      output.little_endian(member.score);
+    });
+    co_yield {};
+  }
 }
 
 }  // namespace
@@ -147,8 +157,8 @@ void write_value(const Entry& entry, Arena& arena, Encoder output) {
     std::string scratch;
     return output.string(StringValue(entry, arena).flat(scratch));
   }
-  if (entry.type() == Type::kHash) return write_hash_fields(HashView(&entry), output);
-  write_value(entry.type(), *entry.object(), output);
+  if (entry.type() == Type::kHash) return write_hash_fields(HashView(&entry), output).finish();
+  write_value(entry.type(), *entry.object(), output).finish();
 }
 
 Form form_of(Type type, const Object& collection) {
@@ -171,23 +181,20 @@ Form form_of(Type type, const Object& collection) {
   return Form::kString;
 }
 
-void write_value(Type type, const Object& collection, Encoder output) {
+Steps write_value(Type type, const Object& collection, Encoder output) {
   switch (type) {
     case Type::kHash:
       return write_hash_fields(static_cast<const Hash&>(collection), output);
     case Type::kList:
       return write_list_nodes(static_cast<const List&>(collection), output);
     case Type::kSet:
-      return (form_of(type, collection) == Form::kSetIntset ? write_intset : write_listed_members)(
-          static_cast<const Set&>(collection), output);
+      return write_set_members(static_cast<const Set&>(collection), output);
     case Type::kSortedSet:
       return write_scored_members(static_cast<const SortedSet&>(collection), output);
-    case Type::kStream:
+    default:
+      assert(type == Type::kStream);
       return write_stream(static_cast<const Stream&>(collection), output);
-    case Type::kString:
-      break;
   }
-  assert(false);
 }
 
 }  // namespace stele::server::rdb

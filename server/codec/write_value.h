@@ -5,6 +5,7 @@
 
 #include "server/codec/encoder.h"
 #include "server/codec/format.h"
+#include "server/codec/steps.h"
 #include "server/records/arena.h"
 #include "server/records/entry.h"
 
@@ -13,8 +14,9 @@ namespace stele::server::rdb {
 Form form_of(const Entry& entry);
 void write_value(const Entry& entry, Arena& arena, Encoder output);
 
-// The same for a collection that is under no key.
+// The same for a collection that is under no key. It may not change before the last step, and each
+// writes a few of its elements.
 Form form_of(Type type, const Object& collection);
-void write_value(Type type, const Object& collection, Encoder output);
+Steps write_value(Type type, const Object& collection, Encoder output);
 
 }  // namespace stele::server::rdb

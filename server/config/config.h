@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/acl/user.h"
 #include "common/base/time.h"
 #include "common/connection/config.h"
+#include "common/net/address.h"
 #include "common/protocol/bucket.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/slots.h"
@@ -40,6 +42,28 @@ struct AclConfig {
   uint64_t log_max_len = 128;
 };
 
+// A snapshot is due once it is so long since the last, and so much has changed.
+struct SavePoint {
+  int64_t seconds;
+  uint64_t changes;
+};
+
+struct SnapshotConfig {
+  bool enabled() const { return !folder.empty() || !file_name.empty() || !save_points.empty(); }
+
+  std::string folder;     // absolute; empty: the working directory
+  std::string file_name;  // empty: dump.rdb
+  std::vector<SavePoint> save_points;
+  bool compression = true;
+};
+
+struct ReplicationConfig {
+  std::optional<net::Address> primary;
+  std::string user;
+  std::string password;
+  uint64_t timeout_seconds = 60;
+};
+
 struct Config {
   connection::Config connections = {.port = 6380};
   std::string loglevel = "notice";
@@ -71,6 +95,8 @@ struct Config {
   uint64_t tracking_table_max_keys = 1'000'000;  // zero: no bound
   bool latency_tracking = true;
 
+  SnapshotConfig snapshots;
+  ReplicationConfig replication;
   InertConfig inert;
 };
 

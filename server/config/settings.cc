@@ -3,6 +3,7 @@
 #include "common/settings/common.h"
 #include "common/settings/load.h"
 #include "common/settings/missing.h"
+#include "server/config/data_settings.h"
 #include "server/config/users.h"
 
 namespace stele::server {
@@ -71,7 +72,6 @@ settings::Table inert_settings(InertConfig& inert) {
   using settings::size;
   static constexpr std::string_view kSanitizeChoices[] = {"no", "yes", "clients"};
   return {
-      feature_that_is_off("save", kLive),
       feature_that_is_off("appendonly", kLive),
       feature_that_is_off("cluster-enabled", kAtStart),
       feature_that_is_off("databases", kAtStart),
@@ -153,8 +153,11 @@ settings::Table settings_of(Config& config) {
           {"latency-tracking", settings::yes_or_no(config.latency_tracking), kLive,
            "Keep LATENCY HISTOGRAM's counts"},
       });
-  const settings::Table inert = inert_settings(config.inert);
-  table.insert(table.end(), inert.begin(), inert.end());
+  for (const settings::Table& more :
+       {snapshot_settings(config.snapshots), replication_settings(config.replication),
+        inert_settings(config.inert)}) {
+    table.insert(table.end(), more.begin(), more.end());
+  }
   return table;
 }
 

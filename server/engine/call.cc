@@ -1,5 +1,7 @@
 #include "server/engine/call.h"
 
+#include "server/engine/engine.h"
+
 namespace stele::server {
 
 void Reply::error(std::string_view text) {
@@ -18,6 +20,11 @@ void Registry::add(std::string_view name, Handler handler) {
   const commands::Command* command = commands::find_command(name);
   assert(command != nullptr);
   handlers_[command->id] = handler;
+}
+
+void Registry::bind(std::string_view name, std::function<void(Call&)> handler) {
+  add(name, [](Call& call) { call.engine.registry().bound_.at(call.command.id)(call); });
+  bound_[commands::find_command(name)->id] = std::move(handler);
 }
 
 }  // namespace stele::server

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cassert>
+#include <functional>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -63,6 +65,8 @@ class Registry {
  public:
   // `name` is in the command table, as in "get" or "client|list".
   void add(std::string_view name, Handler handler);
+  // For a command that belongs to something above the engine, which must outlive its calls.
+  void bind(std::string_view name, std::function<void(Call&)> handler);
   Handler find(const commands::Command& command) const {
     assert(handlers_[command.id] != nullptr);
     return handlers_[command.id];
@@ -70,6 +74,7 @@ class Registry {
 
  private:
   std::vector<Handler> handlers_ = std::vector<Handler>(commands::all_commands().size());
+  std::map<uint16_t, std::function<void(Call&)>> bound_;
 };
 
 }  // namespace stele::server

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/connection/identity.h"
+#include "common/protocol/snapshot_transfer.h"
 #include "common/resp/output.h"
 #include "common/resp/writer.h"
 #include "server/engine/saved_request.h"
@@ -88,6 +89,10 @@ class Client {
   // While it is set, the connection neither runs commands nor sends replies: the last command has
   // restricted the proxies, and not all of them have obeyed.
   bool awaits_proxies = false;
+  // While it is set, the connection runs none of its further commands: the last one's reply, or a
+  // part of it, waits for a snapshot.
+  bool awaits_snapshot = false;
+  protocol::SnapshotWish snapshot_wish;
   // A proxy has said that invalidations are redirected to the client that this stands for.
   bool receiving = false;
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That

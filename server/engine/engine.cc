@@ -8,6 +8,7 @@
 
 #include "common/connection/client_list.h"
 #include "common/connection/handshake.h"
+#include "server/engine/requests.h"
 
 namespace stele::server {
 namespace {
@@ -38,6 +39,14 @@ bool needs_memory(const Client& client, const commands::Command& command, resp::
   if (!client.transaction) return needs_memory(command, args, scripts);
   // Queueing takes memory, whatever the command.
   return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
+}
+
+bool is_write(const commands::Command& command, resp::Args /*args*/) {
+  return command.has(commands::kWrite);
+}
+
+bool needs_data(const commands::Command& command, resp::Args /*args*/) {
+  return !command.has(commands::kLoading);
 }
 
 Evictor::Demand demand_of(const commands::Command& command) {
@@ -106,6 +115,7 @@ void Engine::disconnect(Client& client) {
   pause_.forget(client);
   gate_.forget(client);
   deferrals_.forget(client);
+  if (write_gate_ != nullptr) write_gate_->forget(client);
   clients_.back()->position = client.position;
   clients_[client.position] = clients_.back();
   clients_.pop_back();
@@ -163,15 +173,26 @@ void Engine::tick(int64_t now_ns) {
 }
 
 bool Engine::has_work() const {
-  return (evictor_.has_work() && pause_.wanted() == Pause::Level::kNone) || tracking_.has_work() ||
+  return (evictor_.has_work() && may_drop_keys()) || tracking_.has_work() ||
          store_.disposer().has_work() || deferrals_.has_work() || store_.exposure().has_work() ||
-         blocking_.has_ready_keys();
+         (blocking_.has_ready_keys() && !loading_);
+}
+
+bool Engine::may_drop_keys() const {
+  return pause_.wanted() == Pause::Level::kNone && !loading_ && !store_.follows_primary() &&
+         (write_gate_ == nullptr || !write_gate_->closed());
+}
+
+void Engine::set_loading(bool loading) {
+  loading_ = loading;
+  store_.exposure().hide(loading);
+  notifications_.configure(loading ? EventSet() : config_.notify_keyspace_events);
 }
 
 void Engine::step() {
   assert(!in_script());
   begin_batch();
-  if (evictor_.has_work() && pause_.wanted() == Pause::Level::kNone) evictor_.step(unix_ms());
+  if (evictor_.has_work() && may_drop_keys()) evictor_.step(unix_ms());
   tracking_.step();
   store_.disposer().step(kDisposalStepBlocks);
   if (deferrals_.has_work()) deferrals_.step(now_ns_);
@@ -181,6 +202,7 @@ void Engine::step() {
 }
 
 void Engine::serve_ready_keys() {
+  if (loading_) return;
   // Each retry names its client.
   const ActorScope scope(actor_, actor_);
   blocking_.serve_ready_keys(*this, unix_ms());
@@ -297,7 +319,7 @@ void Engine::end_transaction(Client& client) {
 }
 
 void Engine::on_config_changed(Client& caller) {
-  notifications_.configure(config_.notify_keyspace_events);
+  if (!loading_) notifications_.configure(config_.notify_keyspace_events);
   if (restriction().no_reads) pause_.await_proxies(caller);
 }
 
@@ -333,7 +355,7 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
     const auto context = client.transaction ? acl::Context::kQueueing : acl::Context::kTopLevel;
     if (std::string error = acl_error(client, command, args, context); !error.empty()) return error;
   }
-  if (pause_.level() != Pause::Level::kNone) [[unlikely]] {
+  if (pause_.level() != Pause::Level::kNone || loading_ || store_.follows_primary()) [[unlikely]] {
     room_ = Evictor::Room::kEnough;
   } else if (!in_script()) {
     room_ = evictor_.make_room(demand_of(command), unix_ms());
@@ -341,12 +363,18 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
       return std::string(kOutOfMemoryError);
     }
   }
+  if (read_only() && any_request(client, command, args, is_write)) [[unlikely]] {
+    return std::string(kReadOnlyError);
+  }
   if (client.subscribed() && client.identity.protocol == resp::Protocol::kResp2 &&
       !suits_subscriber(command)) [[unlikely]] {
     return fmt::format(
         "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
         "allowed in this context",
         command.name);
+  }
+  if (loading_ && any_request(client, command, args, needs_data)) [[unlikely]] {
+    return "LOADING Redis is loading the dataset in memory";
   }
   if (client.monitoring &&
       command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate)) [[unlikely]] {
@@ -377,6 +405,9 @@ void Engine::refuse(Client& client, const commands::Command* command, std::strin
 }
 
 bool Engine::must_wait(Client& client, const commands::Command& command, resp::Args args) {
+  if (write_gate_ != nullptr && !write_gate_->admits(client, command, args)) [[unlikely]] {
+    return true;
+  }
   using Room = Evictor::Room;
   const bool behind = room_ == Room::kBehind && demand_of(command) == Evictor::Demand::kMayGrow;
   return !deferrals_.admits(client, command, args, behind ? Room::kBehind : Room::kEnough);

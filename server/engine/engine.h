@@ -28,6 +28,7 @@
 #include "server/engine/statistics.h"
 #include "server/engine/tracking.h"
 #include "server/engine/watches.h"
+#include "server/engine/write_gate.h"
 #include "server/scripting/scripts.h"
 #include "server/store/evictor.h"
 #include "server/store/expirer.h"
@@ -37,11 +38,13 @@ namespace stele::server {
 
 inline constexpr std::string_view kOutOfMemoryError =
     "OOM command not allowed when used memory > 'maxmemory'.";
+inline constexpr std::string_view kReadOnlyError =
+    "READONLY You can't write against a read only replica.";
 
 class Engine final : private Blocking::Runner {
  public:
   // kDeferred: nothing was done, because a script is running and is not yet BUSY, for a pause, or
-  // for a reason in deferrals.h. The client is woken when it may try again.
+  // for a reason in deferrals.h or the write gate's. The client is woken when it may try again.
   enum class Execution { kDone, kDeferred };
 
   // The first three must outlive it. CONFIG SET changes `config`.
@@ -78,6 +81,18 @@ class Engine final : private Blocking::Runner {
   // Runs a command that uses no key, with no reply and uncounted, at any time.
   void run_unanswered(Client& client, const commands::Command& command, resp::Args args);
 
+  // While it is loading, commands get LOADING, proxies are shown nothing new, and nobody is
+  // notified of the keys that come.
+  void set_loading(bool loading);
+  bool loading() const { return loading_; }
+  // Whether a client's write would be refused now, because the server is a replica.
+  bool read_only() const { return store_.follows_primary() && !store_.replaying(); }
+  // Null, as at first, while nothing can make a write wait.
+  void set_write_gate(WriteGate* gate) { write_gate_ = gate; }
+  // Whether expiry and eviction may go on in the background.
+  bool may_drop_keys() const;
+
+  Registry& registry() { return registry_; }
   Config& config() { return config_; }
   Store& store() { return store_; }
   Expirer& expirer() { return expirer_; }
@@ -186,6 +201,8 @@ class Engine final : private Blocking::Runner {
   Scripts scripts_;
   Access access_{config_, host_.unix_us()};
   DenialLog denials_;
+  WriteGate* write_gate_ = nullptr;
+  bool loading_ = false;
 
   const bool owns_all_slots_;
   const int64_t started_ns_;

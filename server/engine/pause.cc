@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/engine/requests.h"
+
 namespace stele::server {
-namespace {
-
-bool may_write(const commands::Command& command, resp::Args args, const Scripts& scripts) {
-  return command.has(commands::kWrite | commands::kMayReplicate) &&
-         (!command.routing.has(commands::kRunsScript) || scripts.may_write(command, args));
-}
-
-}  // namespace
 
 void Pause::request(Level level, int64_t duration_ns) {
   wanted_ = std::max(wanted_, level);
@@ -48,13 +42,7 @@ void Pause::end() {
 
 bool Pause::judge(const Client& client, const commands::Command& command, resp::Args args,
                   const Scripts& scripts) const {
-  if (client.monitoring) return false;
-  if (level_ == Level::kAll || may_write(command, args, scripts)) return true;
-  const auto writes = [&](const SavedRequest& queued) {
-    return may_write(queued.command(), queued.args(), scripts);
-  };
-  return command.name == "exec" && client.transaction &&
-         std::ranges::any_of(client.transaction->requests, writes);
+  return !client.monitoring && (level_ == Level::kAll || may_write(client, command, args, scripts));
 }
 
 void Pause::hold(Client& client) {

@@ -154,7 +154,7 @@ void ProxyCommands::fetch(resp::Args args) {
 
   using Kind = protocol::Fetched::Kind;
   client_.writer().array(keys.size());
-  if (engine_.in_script()) {
+  if (engine_.in_script() || engine_.loading()) {
     for (size_t i = 0; i < keys.size(); ++i)
       protocol::write_fetched(client_.output(), Kind::kAskPlainly);
     return;
@@ -204,7 +204,7 @@ void ProxyCommands::describe(resp::Args args) {
   const auto decline = [this] {
     protocol::write_fetched(client_.output(), protocol::Fetched::Kind::kAskPlainly);
   };
-  if (engine_.in_script()) return decline();
+  if (engine_.in_script() || engine_.loading()) return decline();
   const Update update(store_, engine_.unix_ms());
   const int db = client_.identity.db;
   const Entry* entry = store_.find({db, args[0]}, Lookup::kPeek);

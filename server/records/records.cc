@@ -22,7 +22,7 @@ using protocol::Safeguard;
 Records::Records(std::span<char> memory, size_t slab_bytes, uint64_t first_stamp)
     : arena_(memory, slab_bytes),
       max_inline_bytes_(arena_.slab_bytes() / 8),
-      next_stamp_(first_stamp) {}
+      next_stamp_(first_stamp & ~uint64_t{1}) {}
 
 Entry* Records::make(std::string_view key, std::string_view value, Claim claim) {
   if (fits_inline(key, value)) return place(key, Entry::Kind::kInline, value, claim);
@@ -95,6 +95,7 @@ std::unique_ptr<Object> Records::destroy(Entry& entry) {
   const std::unique_ptr<Blob> blob(entry.blob());
   std::unique_ptr<Object> object(entry.object());
   unplace(entry);
+  if (object && borrower_ != nullptr) borrower_->take_over(object);
   return object;
 }
 

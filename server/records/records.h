@@ -4,6 +4,9 @@
 // - Once the arena is exposed, a record's key and payload do not change until its slab is reused.
 // - A stamp changes before the change that it stands for can be seen, and never comes back.
 //
+// Stamps also tell which entries have kept their values since a mark: those with a stamp from
+// before it, and those with an odd one, which stands in for such a stamp.
+//
 // Nothing here waits or fails: what finds no room in the arena goes on the heap.
 #pragma once
 
@@ -19,6 +22,16 @@ namespace stele::server {
 
 class Records {
  public:
+  // Goes on reading objects between updates.
+  class Borrower {
+   public:
+    // Its key has let go of it. The borrower takes it if it still needs it.
+    virtual void take_over(std::unique_ptr<Object>& object) = 0;
+
+   protected:
+    ~Borrower() = default;
+  };
+
   Records(std::span<char> memory, size_t slab_bytes, uint64_t first_stamp);
 
   // A new entry has no expiry.
@@ -39,11 +52,25 @@ class Records {
   Entry* move(Entry& entry, std::string_view key, Claim claim);
   // Blob::move_out_of, for a stored blob, which must then be moved for its list to be right.
   size_t move_pieces(Entry& entry, const Slab* slab, Claim claim);
-  // Returns its object, if it has one, which is no longer counted here and may take long to free.
+  // Returns its object, if it has one and the borrower has no use for it. That is no longer counted
+  // here, and may take long to free.
   std::unique_ptr<Object> destroy(Entry& entry);
+  // It may be null.
+  void set_borrower(Borrower* borrower) { borrower_ = borrower; }
 
-  uint64_t new_stamp() { return next_stamp_++; }
-  void restamp(Entry& entry) { set_stamp(entry, new_stamp()); }
+  uint64_t new_stamp() { return next_stamp_ += 2; }
+  // The entry stays on its side of the mark.
+  void restamp(Entry& entry) { set_stamp(entry, new_stamp() | (predates_mark(entry) ? 1 : 0)); }
+
+  // All entries so far predate it, and none that is made later.
+  void set_mark() { mark_ = new_stamp(); }
+  bool predates_mark(const Entry& entry) const {
+    return entry.stamp() < mark_ || entry.stamp() % 2 != 0;
+  }
+  // For a new entry that nobody has seen, with the value of one that predated the mark.
+  void backdate(Entry& entry) { set_stamp(entry, entry.stamp() | 1); }
+  void restamp_past_mark(Entry& entry) { set_stamp(entry, new_stamp()); }
+
   // Whether all of a string is in the arena.
   bool describable(const Entry& entry) const;
   // Fills in all but the time to live.
@@ -76,7 +103,9 @@ class Records {
 
   Arena arena_;
   size_t max_inline_bytes_;
-  uint64_t next_stamp_;
+  uint64_t next_stamp_;  // even
+  uint64_t mark_ = 0;
+  Borrower* borrower_ = nullptr;
   size_t live_bytes_ = 0;
   size_t heap_string_bytes_ = 0;
   std::string scratch_;  // a payload on its way into a record

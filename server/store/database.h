@@ -4,6 +4,7 @@
 #include <array>
 #include <bitset>
 #include <memory>
+#include <optional>
 
 #include "common/protocol/databases.h"
 #include "server/store/key_index.h"
@@ -22,6 +23,9 @@ struct Database {
   // a scan from the cursor would reach it.
   bool described = false;
   uint64_t revocation_cursor = 0;
+  // While a capture has yet to go through it, the number that it had at that instant.
+  std::optional<int> captured_as;
+  uint64_t capture_cursor = 0;
 };
 
 using Databases = std::array<std::unique_ptr<Database>, protocol::kDatabases>;

@@ -30,10 +30,24 @@ void Disposer::add(std::unique_ptr<Database> database, size_t kept_bytes) {
   stay_bounded(kept_bytes + bytes);
 }
 
+void Disposer::hold(std::unique_ptr<Database> database) {
+  held_bytes_ += database->entry_bytes;
+  held_.push_back(std::move(database));
+}
+
+void Disposer::release(const Database& database) {
+  const auto held = std::ranges::find(held_, &database, &std::unique_ptr<Database>::get);
+  if (held == held_.end()) return;
+  const size_t kept_bytes = records_.live_bytes() - entry_bytes();
+  held_bytes_ -= database.entry_bytes;
+  add(std::move(*held), kept_bytes);
+  held_.erase(held);
+}
+
 void Disposer::step(size_t blocks) {
   while (blocks > 0 && has_work()) {
     // Databases first, since their records hold slabs.
-    const size_t freed = holds_entries() ? shed_database(blocks) : shed_object(blocks);
+    const size_t freed = databases_.empty() ? shed_object(blocks) : shed_database(blocks);
     blocks -= std::min(blocks, freed + 1);
   }
   if (has_work()) return;

@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <memory>
+#include <vector>
 
 #include "server/records/records.h"
 #include "server/store/database.h"
@@ -24,6 +25,9 @@ class Disposer {
   // Something small is freed at once. `kept_bytes` is what the store holds without it.
   void add(std::unique_ptr<Object> object, size_t kept_bytes);
   void add(std::unique_ptr<Database> database, size_t kept_bytes);
+  // Keeps a flushed database whole until release(), which does nothing for any other.
+  void hold(std::unique_ptr<Database> database);
+  void release(const Database& database);
 
   bool has_work() const { return pending_objects_ > 0; }
   // Frees about `blocks` keys or elements. It needs no update.
@@ -31,9 +35,9 @@ class Disposer {
   void finish() { step(SIZE_MAX); }
 
   // While true, the arena has records that look alive and are in none of the store's indexes.
-  bool holds_entries() const { return !databases_.empty(); }
+  bool holds_entries() const { return !databases_.empty() || !held_.empty(); }
   // Their part of Records::live_bytes().
-  size_t entry_bytes() const { return entry_bytes_; }
+  size_t entry_bytes() const { return entry_bytes_ + held_bytes_; }
 
   // As Redis counts them: a collection is one object, and so is each key of a flushed database.
   size_t pending_objects() const { return pending_objects_; }
@@ -51,6 +55,8 @@ class Disposer {
   Records& records_;
   std::deque<std::unique_ptr<Object>> objects_;
   std::deque<std::unique_ptr<Database>> databases_;
+  std::vector<std::unique_ptr<Database>> held_;
+  size_t held_bytes_ = 0;
   size_t entry_bytes_ = 0;
   size_t other_bytes_ = 0;  // of the objects, and of the databases' indexes
   size_t max_pending_bytes_ = 0;

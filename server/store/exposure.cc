@@ -38,7 +38,7 @@ void Exposure::seal_opened() {
   for_each_database(listed_, [this](int db) {
     KeyIndex& index = databases_[db]->index;
     if (!index.has_opened()) return;
-    if (withheld_[db]) {
+    if (withheld(db)) {
       index.leave_open();
     } else {
       index.seal_opened(db);
@@ -53,7 +53,7 @@ bool Exposure::has_work() const {
 
 bool Exposure::has_work(int db) const {
   KeyIndex& index = databases_[db]->index;
-  return !withheld_[db] && (index.has_unsealed() || index.buckets().can_move_in());
+  return !withheld(db) && (index.has_unsealed() || index.buckets().can_move_in());
 }
 
 void Exposure::step() {
@@ -67,7 +67,7 @@ void Exposure::step() {
 }
 
 bool Exposure::admits_grant(int db) {
-  if (withheld_[db]) return false;
+  if (withheld(db)) return false;
   records_.arena().expose();
   note_described(db);
   return true;
@@ -83,7 +83,7 @@ void Exposure::revoke_some(DatabaseSet databases) {
   for_each_database(databases, [&](int db) {
     Database& database = *databases_[db];
     for (; database.described && buckets < kRevocationStepBuckets;
-         buckets += KeyIndex::kRevokedAtOnce) {
+         buckets += KeyIndex::kBucketsAtOnce) {
       database.revocation_cursor = database.index.revoke(database.revocation_cursor);
       database.described = database.revocation_cursor != 0;
     }

@@ -43,8 +43,11 @@ class Exposure {
   void revoke_all(int db);
   // Until the next call.
   void withhold(DatabaseSet databases) { withheld_ = databases; }
+  // Withholds all of them, whatever the other says.
+  void hide(bool hidden) { hidden_ = hidden; }
 
  private:
+  bool withheld(int db) const { return hidden_ || withheld_[db]; }
   void seal_opened();
   bool has_work(int db) const;
   void note_described(int db);
@@ -53,6 +56,7 @@ class Exposure {
   Records& records_;
   DatabaseSet listed_;
   DatabaseSet withheld_;
+  bool hidden_ = false;
 };
 
 }  // namespace stele::server

@@ -122,20 +122,25 @@ void KeyIndex::seal_some(int db, size_t buckets) {
 uint64_t KeyIndex::revoke(uint64_t cursor) {
   if (buckets_.size() == 0) return 0;
   leave_open();
-  std::array<size_t, kRevokedAtOnce> batch{};
-  size_t count = 0;
-  do {
-    batch[count] = position_of(cursor);
-    prefetch_bucket(cursor);
-    cursor = linear_hashing::cursor_after(batch[count++], buckets_.size());
-  } while (cursor != 0 && count < batch.size());
-  const std::span<const size_t> positions = std::span(batch).first(count);
-  for (const size_t position : positions) prefetch_entries(position);
+  std::array<size_t, kBucketsAtOnce> batch{};
+  const std::span<const size_t> positions = prefetch_from(cursor, batch);
   for (const size_t position : positions) {
     if (enforced(Safeguard::kRevocationOpensBuckets)) open(position);
     visit_bucket(position, [this](Entry& entry) { records_.restamp(entry); });
   }
-  return cursor;
+  return linear_hashing::cursor_after(positions.back(), buckets_.size());
+}
+
+std::span<const size_t> KeyIndex::prefetch_from(uint64_t cursor,
+                                                std::span<size_t> positions) const {
+  size_t count = 0;
+  do {
+    positions[count] = position_of(cursor);
+    prefetch_bucket(cursor);
+    cursor = linear_hashing::cursor_after(positions[count++], buckets_.size());
+  } while (cursor != 0 && count < positions.size());
+  for (const size_t position : positions.first(count)) prefetch_entries(position);
+  return positions.first(count);
 }
 
 KeyIndex::Slot KeyIndex::slot_for(uint64_t hash, const Entry* entry) const {

@@ -8,6 +8,7 @@
 // A bucket that is dropped is never sealed again. A visitor must not change the index.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <span>
 #include <vector>
@@ -99,6 +100,24 @@ class KeyIndex {
     return linear_hashing::cursor_after(position, buckets_.size());
   }
 
+  // The same for up to kBucketsAtOnce buckets, whose cache misses overlap. It stops sooner once
+  // `is_enough()`. No key comes twice in a scan, however the index shrinks on the way.
+  static constexpr size_t kBucketsAtOnce = 16;
+  template <typename Visit, typename IsEnough>
+  uint64_t scan_some(uint64_t cursor, Visit&& visit, IsEnough&& is_enough) const {
+    if (size_ == 0) return 0;
+    std::array<size_t, kBucketsAtOnce> batch{};
+    for (const size_t position : prefetch_from(cursor, batch)) {
+      const bool merged = position != cursor;
+      visit_bucket(position, [&](Entry& entry) {
+        if (!merged || !linear_hashing::has_passed(cursor, entry.hash())) visit(entry);
+      });
+      cursor = linear_hashing::cursor_after(position, buckets_.size());
+      if (is_enough()) break;
+    }
+    return cursor;
+  }
+
   // Close to uniform. The index must not be empty.
   Entry& random(Random& random) const;
 
@@ -113,9 +132,8 @@ class KeyIndex {
   // An index with no bucket is given one, which can show that keys are missing.
   void seal_some(int db, size_t buckets);
 
-  // Opens the next kRevokedAtOnce buckets of a scan, restamps their entries, and returns the
+  // Opens the next kBucketsAtOnce buckets of a scan, restamps their entries, and returns the
   // cursor.
-  static constexpr size_t kRevokedAtOnce = 16;
   uint64_t revoke(uint64_t cursor);
 
   BucketArray& buckets() { return buckets_; }
@@ -165,6 +183,8 @@ class KeyIndex {
   void prefetch_entries(size_t position) const {
     visit_bucket(position, [](const Entry& entry) { __builtin_prefetch(&entry); });
   }
+  // Gives the positions of a scan's next buckets, as far as its end.
+  std::span<const size_t> prefetch_from(uint64_t cursor, std::span<size_t> positions) const;
 
   void open(size_t position);
   void note_open(size_t position);

@@ -54,7 +54,7 @@ void Store::touch(std::span<const Key> keys) {
 
 void Store::set(Key key, std::string_view value, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
-  Entry* old = unexpired(key, hash);
+  Entry* old = replaced(key, hash);
   const bool in_place = old != nullptr && records_.overwrite(*old, value);
   Entry* entry = in_place ? old : records_.make(key.name, value, Claim::kWrite);
   install(key.db, hash, old, entry, expires_at_ms);
@@ -86,6 +86,7 @@ void Store::set_expiry(Key key, int64_t at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   Entry* entry = slot(key, hash);
   assert(entry != nullptr);
+  capture_.before_change(*databases_[key.db], *entry);
   databases_[key.db]->index.open_for(hash);
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
@@ -101,6 +102,7 @@ void Store::rename(Key from, Key to) {
   assert(holds(from) && (from.db != to.db || from.name != to.name));
   Entry& source = *slot(from, hash_bytes(from.name));
   const int64_t expires_at_ms = source.expires_at_ms();
+  capture_.before_change(*databases_[from.db], source);
   unlink(from.db, source);
   record_removal(from, Effect::Kind::kDeleted);
   put_as_new(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
@@ -132,6 +134,7 @@ void Store::flush(int db) {
       std::exchange(databases_[db], std::make_unique<Database>(records_, bucket_slots_));
   stats_.changes += flushed->index.size();
   index_bytes_ -= flushed->index.memory_bytes() - KeyIndex::kEmptyBytes;
+  if (flushed->captured_as) return disposer_.hold(std::move(flushed));
   const size_t kept_bytes = used_bytes() - flushed->entry_bytes;
   disposer_.add(std::move(flushed), kept_bytes);
 }
@@ -152,18 +155,28 @@ uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) 
   cursor = databases_[db]->index.scan(cursor, [&](Entry& entry) {
     expired(entry) ? overdue.push_back(&entry) : found.push_back(&entry);
   });
-  if (keeps_expired_) return cursor;
+  if (keeps_expired_ || follows_primary_) return cursor;
   for (Entry* entry : overdue) expire(db, *entry);
   return cursor;
 }
 
 const Entry* Store::random_entry(int db) {
-  while (!databases_[db]->index.empty()) {
+  // As in Redis, a replica that finds only expired keys gives one of those.
+  constexpr int kTriesOfReplica = 100;
+  for (int tries = 1; !databases_[db]->index.empty(); ++tries) {
     Entry& entry = databases_[db]->index.random(random_);
-    if (!expired(entry)) return &entry;
-    expire(db, entry);
+    if (!expired(entry) || (follows_primary_ && tries == kTriesOfReplica)) return &entry;
+    if (!follows_primary_) expire(db, entry);
   }
   return nullptr;
+}
+
+const Object* Store::capture_early(Key key) {
+  assert(updating());
+  Entry* entry = slot(key, hash_bytes(key.name));
+  if (entry == nullptr || entry->object() == nullptr) return nullptr;
+  capture_.before_change(*databases_[key.db], *entry);
+  return entry->object();
 }
 
 void Store::settle(Key key, Reading reading) {
@@ -196,7 +209,9 @@ Entry* Store::relocate(Entry& entry, Claim claim) {
   database->index.open_for(hash);
   database->entry_bytes -= Records::memory_bytes(entry);
   const Entry* old = &entry;
+  const bool predates_mark = records_.predates_mark(entry);
   Entry* moved = records_.move(entry, entry.key(), claim);
+  if (predates_mark) records_.backdate(*moved);
   database->entry_bytes += Records::memory_bytes(*moved);
   database->index.replace(hash, old, moved);
   return moved;
@@ -226,10 +241,12 @@ Entry* Store::slot(Key key, uint64_t hash) const {
       hash, [&](const Entry& entry) { return entry.key() == key.name; });
 }
 
-Entry* Store::unexpired(Key key, uint64_t hash) {
+Entry* Store::replaced(Key key, uint64_t hash) {
   assert(updating());
   Entry* entry = slot(key, hash);
-  if (entry == nullptr || !expired(*entry)) return entry;
+  if (entry == nullptr) return nullptr;
+  capture_.before_change(*databases_[key.db], *entry);
+  if (!expired(*entry)) return entry;
   expire(key.db, *entry);
   return nullptr;
 }
@@ -239,7 +256,7 @@ Entry* Store::locate(Key key, Lookup lookup) {
   const bool counted = lookup == Lookup::kRead || lookup == Lookup::kInspect;
   Entry* entry = slot(key, hash_bytes(key.name));
   if (entry != nullptr && expired(*entry)) [[unlikely]] {
-    if (!keeps_expired_ || lookup == Lookup::kPeek) expire(key.db, *entry);
+    if (!follows_primary_ && (!keeps_expired_ || lookup == Lookup::kPeek)) expire(key.db, *entry);
     entry = nullptr;
   }
   if (counted) ++(entry != nullptr ? stats_.hits : stats_.misses);
@@ -276,13 +293,13 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
 
 void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
-  install(key.db, hash, unexpired(key, hash), entry, expires_at_ms);
+  install(key.db, hash, replaced(key, hash), entry, expires_at_ms);
   record_write(key.db, *entry);
 }
 
 // Redis counts the target of a rename or a copy as new, whatever it replaces.
 void Store::put_as_new(Key key, Entry* entry, int64_t expires_at_ms) {
-  if (observer_ != nullptr && unexpired(key, hash_bytes(key.name)) != nullptr)
+  if (observer_ != nullptr && replaced(key, hash_bytes(key.name)) != nullptr)
     observer_->on_created(key);
   put(key, entry, expires_at_ms);
 }
@@ -291,6 +308,7 @@ void Store::put_as_new(Key key, Entry* entry, int64_t expires_at_ms) {
 Entry* Store::convert(int db, Entry& entry, Entry* converted) {
   converted->set_expiry(entry.expires_at_ms());
   converted->set_access(entry.access());
+  if (records_.predates_mark(entry)) records_.backdate(*converted);
   databases_[db]->index.replace(entry.hash(), &entry, converted);
   databases_[db]->entry_bytes += Records::memory_bytes(*converted) - Records::memory_bytes(entry);
   destroy(entry);
@@ -313,6 +331,7 @@ void Store::destroy(Entry& entry) {
 }
 
 void Store::remove(int db, Entry& entry, Effect::Kind why) {
+  capture_.before_change(*databases_[db], entry);
   unlink(db, entry);
   record_removal({db, entry.key()}, why);
   destroy(entry);
@@ -330,7 +349,7 @@ void Store::record_removal(Key key, Effect::Kind why) {
 }
 
 Entry& Store::open(Key key, Type type, Unpack unpack) {
-  Entry* entry = locate(key, Lookup::kPeek);
+  Entry* entry = replaced(key, hash_bytes(key.name));
   if (entry == nullptr) {
     entry = records_.make(key.name, type, unpack({}));
     // Whether this was a change is only known when the edit ends.
@@ -343,6 +362,8 @@ Entry& Store::open(Key key, Type type, Unpack unpack) {
     string(*entry).for_each_piece(0, std::string_view::npos,
                                   [&](std::string_view piece, auto*) { text->bytes += piece; });
     entry = convert(key.db, *entry, records_.make(key.name, Type::kString, std::move(text)));
+  } else {
+    capture_.before_edit(*entry->object());
   }
   assert(entry->type() == type);
   if (Editable* value = entry->editable()) value->reads_since_edit = 0;

@@ -1,8 +1,9 @@
 // The sixteen databases, and the one way to change them.
 //
 // Commands get only const entries, so every change comes through a method here, and each of those
-// opens the key's bucket, changes the stamp and tells the journal. An expired key is deleted as
-// soon as anything sees it, so even a look-up needs an Update.
+// lets a capture have the old value, opens the key's bucket, changes the stamp and tells the
+// journal. An expired key is deleted as soon as anything sees it, so even a look-up needs an
+// Update.
 //
 // The store does no I/O and reads no clock. It belongs to the server's one thread.
 #pragma once
@@ -16,6 +17,7 @@
 #include "server/records/records.h"
 #include "server/records/string_value.h"
 #include "server/store/access_clock.h"
+#include "server/store/capture.h"
 #include "server/store/database.h"
 #include "server/store/disposer.h"
 #include "server/store/exposure.h"
@@ -76,9 +78,18 @@ class Store {
   void set_observer(Observer* observer) { observer_ = observer; }
   // While it is set, reads pass over an expired key and leave it there.
   void keep_expired(bool keep) { keeps_expired_ = keep; }
+  // While it is set, nothing but the primary's commands removes a key, even an expired one.
+  void follow_primary(bool follow) { follows_primary_ = follow; }
+  bool follows_primary() const { return follows_primary_; }
+  // While it is set, the updates are a primary's. They ran there at some other time, so to them no
+  // key has expired.
+  void set_replaying(bool replaying) { replaying_ = replaying; }
+  bool replaying() const { return replaying_; }
   bool updating() const { return journal_.open(); }
   // The time of the update.
   int64_t now_ms() const { return now_ms_; }
+  // Whether giving a key this expiry deletes it.
+  bool has_come(int64_t at_ms) const { return at_ms <= now_ms_ && !replaying_; }
 
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
   // As Lookup::kWrite of each, but their cache misses overlap.
@@ -130,7 +141,7 @@ class Store {
 
   // For expiry, eviction and compaction, which choose entries by walking.
   bool expired(const Entry& entry) const {
-    return entry.expires() && entry.expires_at_ms() < now_ms_;
+    return entry.expires() && entry.expires_at_ms() < now_ms_ && !replaying_;
   }
   void expire(int db, Entry& entry);
   void evict(int db, Entry& entry);
@@ -144,6 +155,9 @@ class Store {
   size_t used_bytes() const {
     return records_.live_bytes() - disposer_.entry_bytes() + index_bytes_;
   }
+  Capture& capture() { return capture_; }
+  // Lets a capture have the key now, if it is still due to. Returns its object, if it has one.
+  const Object* capture_early(Key key);
   Exposure& exposure() { return exposure_; }
   Disposer& disposer() { return disposer_; }
   const Disposer& disposer() const { return disposer_; }
@@ -163,7 +177,8 @@ class Store {
   using Unpack = std::unique_ptr<Object> (*)(std::string_view packed);
 
   Entry* slot(Key key, uint64_t hash) const;
-  Entry* unexpired(Key key, uint64_t hash);
+  // What a write is about to replace.
+  Entry* replaced(Key key, uint64_t hash);
   Entry* locate(Key key, Lookup lookup);
   // Puts `entry` where `old`, which may be null or `entry` itself, is.
   void install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t expires_at_ms);
@@ -189,10 +204,13 @@ class Store {
   AccessClock access_;
   Databases databases_;
   Exposure exposure_{databases_, records_};
+  Capture capture_{databases_, records_, disposer_};
   size_t index_bytes_ = kEmptyBytes;
   Journal journal_;
   Observer* observer_ = nullptr;
   bool keeps_expired_ = false;
+  bool follows_primary_ = false;
+  bool replaying_ = false;
   int64_t now_ms_;
   StoreStats stats_;
 };

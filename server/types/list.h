@@ -6,6 +6,7 @@
 #pragma once
 
 #include <list>
+#include <utility>
 
 #include "server/records/object.h"
 #include "server/types/packed.h"
@@ -17,6 +18,25 @@ class List final : public Object {
   static constexpr Type kType = Type::kList;
 
   enum class End : uint8_t { kHead, kTail };
+
+  // Gives the elements one at a time, from the head. Any change to the list invalidates it.
+  class Reader {
+   public:
+    explicit Reader(const List& list) : chunk_(list.chunks_.begin()) {}
+
+    // There must be one.
+    std::string_view next() {
+      if (position_ == chunk_->end()) {
+        ++chunk_;
+        position_ = 0;
+      }
+      return chunk_->at(std::exchange(position_, chunk_->next(position_)));
+    }
+
+   private:
+    std::list<Packed>::const_iterator chunk_;
+    size_t position_ = 0;
+  };
 
   size_t memory_bytes() const override;
   bool empty() const override { return size_ == 0; }

@@ -17,10 +17,10 @@ add_library(stele_fuzzed_codec STATIC ${codec})
 target_compile_options(stele_fuzzed_codec PUBLIC -fsanitize=fuzzer-no-link)
 target_link_libraries(stele_fuzzed_codec PUBLIC stele_server_types PkgConfig::codec)
 
-foreach(name reply request session value)
+foreach(name reply request session snapshot value)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE -fsanitize=fuzzer
-                        $<IF:$<STREQUAL:${name},value>,stele_fuzzed_codec,stele_fuzzed>)
+                        $<IF:$<IN_LIST:${name},snapshot$<SEMICOLON>value>,stele_fuzzed_codec,stele_fuzzed>)
   set_target_properties(fuzz_${name} PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME fuzz_${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:fuzz_${name}>

@@ -116,7 +116,7 @@ void check(std::string_view bytes) {
   } else {
     require(value.object->memory_bytes() <= kLimits.value_bytes, "a value is within its limit");
     output.byte(static_cast<uint8_t>(rdb::form_of(value.type, *value.object)));
-    rdb::write_value(value.type, *value.object, output);
+    rdb::write_value(value.type, *value.object, output).finish();
   }
 
   std::string second_scratch;

@@ -53,7 +53,7 @@ constexpr std::string_view kCombineSpecially = "response_policy:special";
 constexpr CommandTips kCommandTips[] = {
     {"client|info client|list cluster|bumpepoch cluster|count-failure-reports "
      "cluster|getkeysinslot cluster|info cluster|links cluster|nodes cluster|replicas "
-     "cluster|shards cluster|slaves cluster|slots dump hrandfield hscan object|encoding "
+     "cluster|shards cluster|slaves cluster|slots dump hrandfield hscan lastsave object|encoding "
      "object|freq object|idletime object|refcount pttl spop srandmember sscan time ttl xadd "
      "xautoclaim xclaim xinfo|consumers xpending xtrim zrandmember zscan",
      {kOutputVaries}},

@@ -69,7 +69,9 @@ void config_set(Call& call) {
 
   for (size_t i = 2; i < call.args.size(); i += 2) {
     try {
-      named[i / 2 - 1]->value.set(call.args[i + 1]);
+      const settings::Value& value = named[i / 2 - 1]->value;
+      if (value.clear) value.clear();
+      value.set(call.args[i + 1]);
     } catch (const settings::Error& error) {
       return refuse_config_set(call, settings::lower_case(call.args[i]), error.cause());
     }

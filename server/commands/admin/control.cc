@@ -1,6 +1,5 @@
-// Commands that pause, watch or stop the server, and those about replicas and clusters that it does
-// not have.
-#include "common/base/log.h"
+// Commands that pause or watch the server, and those about replicas and clusters that it does not
+// have.
 #include "common/connection/handshake.h"
 #include "server/commands/arguments.h"
 #include "server/commands/registry.h"
@@ -49,42 +48,15 @@ void monitor_command(Call& call) {
   call.engine.monitors().add(call.client);
 }
 
-void shutdown_command(Call& call) {
-  const resp::Args words = call.args.subspan(1);
-  const auto count = [words](std::string_view option) {
-    return std::ranges::count_if(
-        words, [option](std::string_view word) { return resp::is_word(word, option); });
-  };
-  const auto save = count("save");
-  const auto no_save = count("nosave");
-  const auto force = count("force");
-  const auto abort = count("abort");
-  const auto others = save + no_save + force + count("now");
-  if (abort + others != std::ssize(words) || (abort > 0 && others > 0) ||
-      (save > 0 && no_save > 0)) {
-    return call.reply.error(errors::kSyntax);
-  }
-  if (abort > 0) return call.reply.error("ERR No shutdown in progress.");
-  if (call.engine.in_script() && no_save == 0)
-    return call.reply.error(call.engine.gate().busy_error());
-  if (save > 0 && force == 0) {
-    log::warning("refused SHUTDOWN SAVE: Stele has no persistence, so the data would be lost");
-    return call.reply.error("ERR Errors trying to SHUTDOWN. Check logs.");
-  }
-  log::info("{} has sent SHUTDOWN", call.client.identity.address);
-  call.client.close(Client::Close::kAfterReplies);
-  call.engine.host().shut_down();
-}
-
-void role_command(Call& call) {
-  call.reply.array(3);
-  call.reply.bulk("master");
-  call.reply.integer(0);
-  call.reply.array(0);
-}
-
 // No replica will ever answer, but the caller has asked to wait that long for one.
 void wait_command(Call& call) {
+  if (call.store.follows_primary()) {
+    return call.reply.error(
+        "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if "
+        "a "
+        "replica is configured to be writable (which is not the default) writes to replicas are "
+        "just local and are not propagated.");
+  }
   int64_t replicas = 0;
   int64_t timeout_ms = 0;
   if (!read_integer(call, 1, replicas) || !read_whole_timeout_ms(call, 2, timeout_ms)) return;
@@ -98,8 +70,6 @@ void add_control_commands(Registry& registry) {
   registry.add("client|pause", client_pause);
   registry.add("client|unpause", client_unpause);
   registry.add("monitor", monitor_command);
-  registry.add("shutdown", shutdown_command);
-  registry.add("role", role_command);
   registry.add("wait", wait_command);
   for (const commands::Command& command : commands::all_commands()) {
     if (command.group != "cluster") continue;

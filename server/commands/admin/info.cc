@@ -106,25 +106,6 @@ void memory_section(Engine& engine, InfoFields out) {
   out.add("lazyfreed_objects", disposer.freed_objects());
 }
 
-// Nothing is ever saved, but clients wait for `loading` and tools read the rest. These are the
-// values of a Redis that has saved nothing since it started.
-void persistence_section(Engine& engine, InfoFields out) {
-  out.add("loading", 0);
-  out.add("async_loading", 0);
-  out.add("rdb_changes_since_last_save", engine.store().stats().changes);
-  out.add("rdb_bgsave_in_progress", 0);
-  out.add("rdb_last_save_time", engine.host().started_unix_us() / 1'000'000);
-  out.add("rdb_last_bgsave_status", "ok");
-  out.add("rdb_last_bgsave_time_sec", -1);
-  out.add("rdb_current_bgsave_time_sec", -1);
-  out.add("rdb_saves", 0);
-  out.add("aof_enabled", 0);
-  out.add("aof_rewrite_in_progress", 0);
-  out.add("aof_rewrite_scheduled", 0);
-  out.add("aof_last_bgrewrite_status", "ok");
-  out.add("aof_last_write_status", "ok");
-}
-
 void stats_section(Engine& engine, InfoFields out) {
   const Statistics& stats = engine.stats();
   const StoreStats& keys = engine.store().stats();
@@ -152,12 +133,6 @@ void stats_section(Engine& engine, InfoFields out) {
   out.add("tracking_total_items", engine.tracking().keys().items());
   out.add("tracking_total_prefixes", engine.tracking().prefixes());
   out.add("total_error_replies", stats.total_errors);
-}
-
-void replication_section(Engine& /*engine*/, InfoFields out) {
-  out.add("role", "master");
-  out.add("connected_slaves", 0);
-  out.add("master_repl_offset", 0);
 }
 
 void cpu_section(Engine& /*engine*/, InfoFields out) {
@@ -199,6 +174,11 @@ void keyspace_section(Engine& engine, InfoFields out) {
   }
 }
 
+template <std::string (Host::*kFields)()>
+void host_section(Engine& engine, InfoFields out) {
+  out.add_lines((engine.host().*kFields)());
+}
+
 struct InfoSection {
   std::string_view name;
   std::string_view title;
@@ -210,16 +190,15 @@ constexpr InfoSection kInfoSections[] = {
     {"server", "Server", server_section},
     {"clients", "Clients", clients_section},
     {"memory", "Memory", memory_section},
-    {"persistence", "Persistence", persistence_section},
+    {"persistence", "Persistence", host_section<&Host::persistence_info>},
     {"stats", "Stats", stats_section},
-    {"replication", "Replication", replication_section},
+    {"replication", "Replication", host_section<&Host::replication_info>},
     {"cpu", "CPU", cpu_section},
     {"modules", "Modules", [](Engine&, InfoFields) {}},
     {"commandstats", "Commandstats", commandstats_section, false},
     {"errorstats", "Errorstats", errorstats_section},
     {"cluster", "Cluster", [](Engine&, InfoFields out) { out.add("cluster_enabled", 0); }},
-    {"stele", "Stele",
-     [](Engine& engine, InfoFields out) { out.add_lines(engine.host().stele_info()); }},
+    {"stele", "Stele", host_section<&Host::stele_info>},
     {"keyspace", "Keyspace", keyspace_section},
 };
 

@@ -1,4 +1,5 @@
 // The EXPIRE and TTL families.
+#include <algorithm>
 #include <string>
 
 #include "common/connection/words.h"
@@ -61,10 +62,11 @@ void expire_command(Call& call) {
   }
   const Entry* entry = call.store.find(call.key(1), Lookup::kWrite);
   if (entry == nullptr || !conditions.allow(*entry, at_ms)) return call.reply.integer(0);
-  if (at_ms <= now_ms) {
+  if (call.store.has_come(at_ms)) {
     delete_key(call, call.key(1));
   } else {
-    call.store.set_expiry(call.key(1), at_ms);
+    // A primary's time before 1970 must not become "never".
+    call.store.set_expiry(call.key(1), std::max<int64_t>(at_ms, 0));
     call.notify(Event::kGeneric, "expire", call.key(1));
   }
   call.reply.integer(1);

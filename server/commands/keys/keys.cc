@@ -143,6 +143,7 @@ void flush_databases(Call& call, DatabaseSet databases) {
     if (databases[db]) call.store.flush(db);
   }
   if (sync) call.store.disposer().finish();
+  if (databases.all()) call.engine.host().on_flushed_all();
   call.reply.ok();
 }
 

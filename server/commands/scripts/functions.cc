@@ -1,4 +1,6 @@
 // The FUNCTION subcommands that load, describe and serialize libraries.
+#include "server/commands/scripts/functions.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -10,7 +12,7 @@
 #include "common/connection/words.h"
 #include "common/resp/glob.h"
 #include "server/codec/decoder.h"
-#include "server/codec/encoder.h"
+#include "server/codec/file_writer.h"
 #include "server/codec/format.h"
 #include "server/codec/payload.h"
 #include "server/commands/arguments.h"
@@ -29,10 +31,9 @@ constexpr int64_t kFunctionRestoreNs = 10'000 * kMillisecond;
 // are renewed.
 class LibraryLoadHost final : public ScriptHost {
  public:
-  LibraryLoadHost(const Call& call, int64_t limit_ns)
-      : engine_(call.engine), deadline_ns_(engine_.now_ns() + limit_ns) {
-    engine_.gate().begin(call.client,
-                         {ScriptGate::Task::kLoading, {}, call.args, engine_.now_ns()});
+  LibraryLoadHost(Engine& engine, Client& caller, int64_t limit_ns)
+      : engine_(engine), deadline_ns_(engine_.now_ns() + limit_ns) {
+    engine_.gate().begin(caller, {ScriptGate::Task::kLoading, {}, {}, engine_.now_ns()});
   }
   ~LibraryLoadHost() { engine_.gate().end(); }
 
@@ -68,14 +69,17 @@ void function_load(Call& call) {
         fmt::format("ERR Unknown option given: {}", connection::quotable(option)));
   }
   const bool replace = call.args.size() > 3;
-  LibraryLoadHost host(call, kFunctionLoadNs);
+  LibraryLoadHost host(call.engine, call.client, kFunctionLoadNs);
   std::string name;
   const std::string error = libraries_of(call).load(host, call.args.back(), replace, name);
-  error.empty() ? call.reply.bulk(name) : call.reply.error(error);
+  if (!error.empty()) return call.reply.error(error);
+  ++call.store.stats().changes;
+  call.reply.bulk(name);
 }
 
 void function_delete(Call& call) {
   if (!libraries_of(call).erase(call.args[2])) return call.reply.error("ERR Library not found");
+  ++call.store.stats().changes;
   call.reply.ok();
 }
 
@@ -164,10 +168,8 @@ void function_stats(Call& call) {
 
 void function_dump(Call& call) {
   std::string payload;
-  rdb::Encoder encoder(payload);
   for (const auto& [name, library] : libraries_of(call).loaded().by_name()) {
-    encoder.byte(rdb::kFunctionLibrary);
-    encoder.string(library->code());
+    rdb::write_library(library->code(), rdb::Encoder(payload));
   }
   rdb::append_footer(payload);
   call.reply.bulk(payload);
@@ -185,18 +187,18 @@ std::string_view decode_early_library(rdb::Decoder& decoder, std::string& code) 
 // Returns the error reply, or an empty string.
 std::string restore_libraries(const Call& call, std::string_view body, Libraries::Policy policy) {
   Libraries& libraries = libraries_of(call);
-  LibraryLoadHost host(call, kFunctionRestoreNs);
+  LibraryLoadHost host(call.engine, call.client, kFunctionRestoreNs);
   LibrarySet staged;
   std::string scratch;
   for (rdb::Decoder decoder(body, {call.engine.config().script_max_memory}); !decoder.done();) {
     const uint8_t form = decoder.byte();
-    if (form != rdb::kFunctionLibrary && form != rdb::kEarlyFunctionLibrary) {
+    if (form != rdb::opcode::kFunctionLibrary && form != rdb::opcode::kEarlyFunctionLibrary) {
       return "ERR given type is not a function";
     }
     std::string_view code;
     try {
-      code = form == rdb::kFunctionLibrary ? decoder.string(scratch)
-                                           : decode_early_library(decoder, scratch);
+      code = form == rdb::opcode::kFunctionLibrary ? decoder.string(scratch)
+                                                   : decode_early_library(decoder, scratch);
     } catch (const rdb::DecodeError& error) {
       return error.kind() == rdb::DecodeError::Kind::kLongString
                  ? "ERR a library is larger than script-max-memory"
@@ -221,10 +223,18 @@ void function_restore(Call& call) {
   const std::optional<std::string_view> body = rdb::body_of(call.args[2]);
   if (!body) return call.reply.error("ERR DUMP payload version or checksum are wrong");
   const std::string error = restore_libraries(call, *body, policy);
-  error.empty() ? call.reply.ok() : call.reply.error(error);
+  if (!error.empty()) return call.reply.error(error);
+  ++call.store.stats().changes;
+  call.reply.ok();
 }
 
 }  // namespace
+
+std::string load_library(Engine& engine, Client& caller, std::string_view code) {
+  LibraryLoadHost host(engine, caller, kFunctionRestoreNs);
+  std::string name;
+  return engine.scripts().libraries().load(host, code, /*replace=*/false, name);
+}
 
 void add_function_commands(Registry& registry) {
   registry.add("function|load", function_load);

@@ -211,7 +211,7 @@ def test_the_forms_of_version_11_are_read(stele: Stack) -> None:
         assert client("RESTORE", key, 0, sealed(body, 11)) == "OK"
     assert sorted(client("SMEMBERS", "set")) == [b"7", b"a"]
     assert contents(client, "new") == contents(client, "old")
-    assert client("RESTORE", "k", 0, sealed(b"\0\0", 12)) == Error(
+    assert client("RESTORE", "k", 0, sealed(b"\0\0", 15)) == Error(
         "ERR DUMP payload version or checksum are wrong")
 
 

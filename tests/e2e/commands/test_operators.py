@@ -82,7 +82,7 @@ def test_shutdown_stops_every_server_unless_it_must_save(lab: Lab) -> None:
     shards = lab.two_shards()
     client = shards.proxy.connect()
     assert client("SHUTDOWN", "SAVE") == Error("ERR Errors trying to SHUTDOWN. Check logs.")
-    assert "no persistence" in shards.servers[0].log()
+    assert "snapshots are off" in shards.servers[0].log()
     with pytest.raises(Closed):
         client("SHUTDOWN")
     assert [server.wait() for server in shards.servers] == [0, 0]

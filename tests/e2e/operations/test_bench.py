@@ -132,7 +132,7 @@ def test_tls_and_a_user_are_measured(lab: Lab) -> None:
 
 def test_snapshots_are_measured(lab: Lab) -> None:
     stand_in_for_valkey(lab)
-    done = trial(lab, "--rows", "snapshot", "--systems", "valkey", cache=lab.folder)
+    done = trial(lab, "--rows", "snapshot", "--systems", "stele,valkey", cache=lab.folder)
     assert done.returncode == 0, done.stderr
     found = samples(lab)
     # The values compress, but not to nothing.

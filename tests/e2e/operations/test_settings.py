@@ -122,18 +122,18 @@ def test_the_systems_redis_conf_loads(lab: Lab) -> None:
         pytest.skip("/etc/redis/redis.conf cannot be read")
     got = printed(lab, "stele-server", write(lab, text + "\nmaxmemory 5mb\nsave 60 1\n"))
     assert got["maxmemory"] == str(5 << 20)
-    assert "rdbcompression" in got["log"] and "no persistence" in got["log"]
+    assert got["save"].endswith("60 1") and "stop-writes-on-bgsave-error" in got["log"]
 
 
 @pytest.mark.parametrize("line,cause", [
-    ("appendonly YES", "persistence"),
+    ("appendonly YES", "no append-only file"),
     ("tls-cluster yes", "cluster bus"),
     (f"user app on >{SECRET} +nothing", "'+nothing': Unknown command"),
     (f"user app on <{SECRET}", "does not exist"),
     (f"user app on (+get >{SECRET}", "Unmatched parenthesis"),
     (f"user app on {SECRET}", "Syntax error"),
     ('rename-command FLUSHALL ""', "rename"),
-    ("replicaof 127.0.0.1 1", "replication"),
+    ("replicaof 127.0.0.1:6379", "a host and a port"),
     (f"requirepas {SECRET}", "did you mean 'requirepass'"),
     (f"requirepass {SECRET} {SECRET}", "wrong number of arguments"),
     (f"requirepass-file {SECRET}", "No such file"),
@@ -202,7 +202,7 @@ def test_config_set_changes_all_or_nothing(lab: Lab) -> None:
 
 def test_config_gives_no_false_ok(stele: Stack) -> None:
     with stele.proxy.connect() as client:
-        for words in (["SET", "appendonly", "yes"], ["SET", "save", "60 1"], ["REWRITE"],
+        for words in (["SET", "appendonly", "yes"], ["SET", "save", "60"], ["REWRITE"],
                       ["SET", "notify-keyspace-events", "Q"], ["SET", "requirepass", "x"]):
             assert isinstance(client("CONFIG", *words), Error), words
 
@@ -217,5 +217,5 @@ def test_a_flag_is_taken_as_a_line_of_the_file_is(lab: Lab, name: str) -> None:
     assert "tcp-keepalive lazyfree-lazy-expire oom-score-adj-values" in from_flags.pop("log")
     assert from_flags == {key: value for key, value in from_file.items() if key != "log"}
     assert (from_flags["bind"], from_flags["timeout"]) == ("127.0.0.1 -::1", "7")
-    assert "no persistence" in refusal(lab, name, "--appendonly", "yes")
+    assert "no append-only file" in refusal(lab, name, "--appendonly", "yes")
     assert printed(lab, name, "--requirepass", f"--{SECRET}", "--timeout", "3")["timeout"] == "3"

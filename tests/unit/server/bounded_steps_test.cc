@@ -92,10 +92,12 @@ class BoundedStepsTest : public testing::Test, Host {
 
   int64_t now_ns() override { return now_ns_ += ns_per_reading_; }
   int64_t unix_us() override { return now_ns_ / kMicrosecond; }
-  int64_t started_unix_us() const override { return 0; }
   void serve_others() override { ++pauses_; }
   void tick_by(int64_t /*at_ns*/) override {}
-  void shut_down() override {}
+  void after_commands() override {}
+  void on_flushed_all() override {}
+  std::string persistence_info() override { return {}; }
+  std::string replication_info() override { return {}; }
   std::string stele_info() override { return {}; }
 
   int64_t now_ns_ = kSecond;

@@ -1,0 +1,1 @@
+stele_library(stele_server_persistence stele_server_commands)
