@@ -15,7 +15,8 @@ COPY --from=build /src/build/stele_*.deb /tmp/
 # redis-tools is for the health checks and the benchmark.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends /tmp/stele_*.deb redis-tools \
- && rm -rf /tmp/stele_*.deb /var/lib/apt/lists/*
+ && rm -rf /tmp/stele_*.deb /var/lib/apt/lists/* \
+ && install -d -o 65534 -g 65534 -m 0750 /data
 # A number, so that Kubernetes can tell that it is not root.
 USER 65534:65534
 EXPOSE 6379 6380

@@ -42,6 +42,12 @@ services:
       <<: *password
       STELE_MAXMEMORY: ${STELE_MAXMEMORY:-1gb}
       STELE_MAXMEMORY_POLICY: ${STELE_MAXMEMORY_POLICY:-allkeys-lru}
+      STELE_DIR: /data
+      STELE_SAVE: ${STELE_SAVE-3600 1 300 100 60 10000}
+    volumes:
+      - data:/data
+    # It saves a snapshot before it stops.
+    stop_grace_period: 10m
     healthcheck:
       <<: *check
       test: [CMD-SHELL, "redis-cli -p 6380 ping | grep -q PONG"]
@@ -82,3 +88,6 @@ services:
     environment:
       <<: *password
       REQUESTS: ${REQUESTS:-1000000}
+
+volumes:
+  data:

@@ -1,5 +1,6 @@
 # Three servers that split the hash slots evenly. They need the EFA device plugin, nodes with huge
-# pages and no limit on locked memory, the image in a registry of yours, and a password:
+# pages and no limit on locked memory, a default storage class, the image in a registry of yours,
+# and a password:
 #
 #   kubectl create secret generic stele --from-literal=password=...
 apiVersion: v1
@@ -35,6 +36,10 @@ spec:
         stele-cache: stele
     spec:
       enableServiceLinks: false
+      # A server saves a snapshot before it stops.
+      terminationGracePeriodSeconds: 600
+      securityContext:
+        fsGroup: 65534
       # EFA traffic cannot leave an Availability Zone, so each pod joins the others in theirs.
       affinity:
         podAffinity:
@@ -67,6 +72,10 @@ spec:
               value: 1gb
             - name: STELE_MAXMEMORY_POLICY
               value: allkeys-lru
+            - name: STELE_DIR
+              value: /data
+            - name: STELE_SAVE
+              value: 3600 1 300 100 60 10000
             - name: STELE_REQUIREPASS
               valueFrom: &password
                 secretKeyRef:
@@ -77,6 +86,9 @@ spec:
           ports:
             - name: resp
               containerPort: 6380
+          volumeMounts:
+            - name: data
+              mountPath: /data
           resources:
             requests:
               cpu: "1"
@@ -96,8 +108,17 @@ spec:
               command: [sh, -c, "redis-cli -p 6380 ping | grep -q PONG"]
             periodSeconds: 5
             timeoutSeconds: 3
-          # A restart empties the cache, so being busy must not cause one.
+          # Loading a snapshot, or being busy, must not cause a restart.
           livenessProbe:
             tcpSocket:
               port: resp
             initialDelaySeconds: 60
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            # Two snapshots: the last, and the one that is being written.
+            storage: 4Gi

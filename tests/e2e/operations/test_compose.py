@@ -35,17 +35,19 @@ def services(files: Sequence[str], env: Mapping[str, str]) -> Any:
 
 
 class Pod:
-    """Runs containers' commands, with free loopback ports in place of their fixed ones."""
+    """Runs containers' commands, with free loopback ports and a folder in place of their own."""
 
     def __init__(self, lab: Lab, extra_env: Mapping[str, str] | None = None) -> None:
         self.lab = lab
         self.ports = {fixed: lab.free_port() for fixed in (6379, 6380, 9121)}
+        self.data = lab.folder / f"data-{self.ports[6380]}"
+        self.data.mkdir()
         self._env = {"PATH": f"{BUILD_DIR}/bin:{os.environ['PATH']}", "STELE_LEASE_MS": "300",
                      "STELE_READ_TIMEOUT_MS": "5000", **(extra_env or {})}
 
     def _moved(self, text: str) -> str:
         moved = re.sub(r"\b(6379|6380|9121)\b", lambda port: str(self.ports[int(port[0])]), text)
-        return moved.replace("0.0.0.0", "127.0.0.1")
+        return str(self.data) if text == "/data" else moved.replace("0.0.0.0", "127.0.0.1")
 
     def _environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return {**self._env, **{name: self._moved(value) for name, value in env.items()}}
@@ -79,8 +81,17 @@ def start_service(pod: Pod, service: Any, port: int) -> Node:
     return node
 
 
+def expect_restart_to_keep_data(server: Node, key: str) -> None:
+    assert server.ask("SET", key, 1) == "OK"
+    server.restart()
+    assert server.ask("GETDEL", key) == b"1"
+
+
 def expect_one_sided_benchmark(pod: Pod, config: Any, fabric: str) -> None:
-    start_service(pod, config["server"], 6380)
+    [volume] = config["server"]["volumes"]
+    assert volume["type"] == "volume"
+    assert volume["target"] == config["server"]["environment"]["STELE_DIR"]
+    expect_restart_to_keep_data(start_service(pod, config["server"], 6380), "kept")
     start_service(pod, config["proxy"], 6379)
     output = pod.run(config["benchmark"]["command"], config["benchmark"]["environment"])
     assert output and f"fabric:{fabric}\n" in output
@@ -132,6 +143,10 @@ def test_kubernetes_manifests(lab: Lab) -> None:
     for container in (server, proxy):
         assert container["resources"]["limits"]["vpc.amazonaws.com/efa"] == 1
 
+    [claim] = servers["spec"]["volumeClaimTemplates"]
+    assert server["volumeMounts"] == [
+        {"name": claim["metadata"]["name"], "mountPath": container_env(server)["STELE_DIR"]}]
+
     on_device = lab.environment(replace(FABRICS["srd"], device={}))
     proxy_env = container_env(proxy)
     for index in range(servers["spec"]["replicas"]):
@@ -140,6 +155,8 @@ def test_kubernetes_manifests(lab: Lab) -> None:
         node = pod.start(server["command"], env, 6380)
         node.wait_ready()
         assert pod.run(server["readinessProbe"]["exec"]["command"], env)
+        if index == 0:
+            expect_restart_to_keep_data(node, "b")
         huge_pages = server["resources"]["limits"]["hugepages-2Mi"]
         assert node.info("stele").number("arena_bytes") <= int(huge_pages.removesuffix("Gi")) << 30
         dns_name = f"{name}.{servers['spec']['serviceName']}:6380"

@@ -63,7 +63,10 @@ def expect_main_job(lab: Lab, prefix: Path, server_command: Sequence[str | Path]
                     proxy_command: Sequence[str | Path]) -> None:
     user = NOT_ROOT if os.geteuid() == 0 else []
     server_port, proxy_port = lab.free_port(), lab.free_port()
-    server = lab.node(*user, *server_command, "--port", server_port, port=server_port)
+    data = Path(tempfile.mkdtemp(dir=prefix))
+    data.chmod(0o777)
+    server = lab.node(*user, *server_command, "--port", server_port, "--dir", data,
+                      port=server_port)
     proxy = lab.node(*user, *proxy_command, "--port", proxy_port, "--server", server.address,
                      port=proxy_port)
     assert server.status("Uid") != 0 and proxy.status("Uid") != 0
@@ -74,6 +77,9 @@ def expect_main_job(lab: Lab, prefix: Path, server_command: Sequence[str | Path]
         assert client.info("stele")["fabric"] == "local"
         assert client("EVAL", "return cjson.encode({bit.bor(1, 2)})", 0) == b"[3]"
     expect_bypass(lab, user, prefix, proxy)
+    server.restart()
+    assert server.ask("GET", "key") == b"value"
+    server.stop()
 
 
 def expect_install_to_run(lab: Lab, prefix: Path) -> None:
@@ -100,6 +106,9 @@ def expect_package_to_run(lab: Lab, package: Path, root: Path) -> None:
     assert sorted(os.listdir(root / "usr/bin")) == sorted(PROGRAMS)
     for path in run("dpkg-deb", "--info", package, "conffiles").split():
         assert Path(f"{root}{path}").is_file()
+    assert "\ndir /var/lib/stele\n" in (root / "etc/stele/server.conf").read_text()
+    unit = root / "usr/lib/systemd/system/stele-server.service"
+    assert "\nStateDirectory=stele\n" in unit.read_text()
     for name in PROGRAMS:
         assert "RUNPATH" not in run("readelf", "--dynamic", root / "usr/bin" / name)
     expect_main_job(lab, root / "usr", unit_command(root, "stele-server"),
