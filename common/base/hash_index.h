@@ -12,6 +12,7 @@
 #include "common/base/buckets.h"
 #include "common/base/hash.h"
 #include "common/base/linear_hashing.h"
+#include "common/base/prefetch.h"
 
 namespace stele {
 
@@ -31,7 +32,7 @@ class HashIndex {
 
   // A batch hides its cache misses by calling the first for every key, then the second.
   void prefetch_bucket(uint64_t hash) const {
-    if (size_ > 0) __builtin_prefetch(&home(hash));
+    if (size_ > 0) prefetch_line(&home(hash));
   }
   // Returns the node that it fetches. That is only a guess, and so is null: find() is the judge.
   Node* prefetch_node(uint64_t hash) const {
@@ -44,7 +45,7 @@ class HashIndex {
         guess = ((slot ^ hash) & kTagBits) == 0 ? slot : guess;
       }
     }
-    __builtin_prefetch(node_in(guess));
+    prefetch_line(node_in(guess));
     return node_in(guess);
   }
 
@@ -164,7 +165,7 @@ class HashIndex {
   }
 
   void prefetch_nodes(size_t position) const {
-    visit_bucket(position, [](const Node& node) { __builtin_prefetch(&node); });
+    visit_bucket(position, [](const Node& node) { prefetch_line(&node); });
   }
 
   void split() {

@@ -36,8 +36,8 @@ size_t KeyIndex::memory_bytes() const {
 void KeyIndex::prefetch_bucket(uint64_t hash) const {
   if (size_ == 0) return;
   const Bucket& bucket = buckets_[position_of(hash)];
-  __builtin_prefetch(&bucket);
-  __builtin_prefetch(&bucket.slots.back());
+  prefetch_line(&bucket);
+  prefetch_line(&bucket.slots.back());
 }
 
 void KeyIndex::insert(uint64_t hash, Entry* entry) {

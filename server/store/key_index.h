@@ -15,6 +15,7 @@
 
 #include "common/base/bit_tree.h"
 #include "common/base/linear_hashing.h"
+#include "common/base/prefetch.h"
 #include "server/records/records.h"
 #include "server/store/bucket_array.h"
 
@@ -43,7 +44,7 @@ class KeyIndex {
   // A batch hides its cache misses by calling the first for every key, then the second.
   void prefetch_bucket(uint64_t hash) const;
   void prefetch_entry(uint64_t hash) const {
-    __builtin_prefetch(find(hash, [](const Entry&) { return true; }));
+    prefetch_line(find(hash, [](const Entry&) { return true; }));
   }
 
   // Before an entry that is in the index is changed where it lies, or destroyed.
@@ -171,7 +172,7 @@ class KeyIndex {
   const Slot* find_slot(uint64_t hash, Matches matches) const {
     if (size_ == 0) return nullptr;
     const size_t position = position_of(hash);
-    __builtin_prefetch(&buckets_[position].slots.back());
+    prefetch_line(&buckets_[position].slots.back());
     return any_slot(position, [&, tag = Slot::tag_of(hash)](Slot slot) {
       return slot.tag() == tag && matches(*entry_in(slot));
     });
@@ -181,7 +182,7 @@ class KeyIndex {
     return const_cast<Slot*>(find_slot(hash, is_it));
   }
   void prefetch_entries(size_t position) const {
-    visit_bucket(position, [](const Entry& entry) { __builtin_prefetch(&entry); });
+    visit_bucket(position, [](const Entry& entry) { prefetch_line(&entry); });
   }
   // Gives the positions of a scan's next buckets, as far as its end.
   std::span<const size_t> prefetch_from(uint64_t cursor, std::span<size_t> positions) const;
