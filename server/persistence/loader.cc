@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kFilePieceBytes = size_t{128} << 10;
 constexpr size_t kMaxPieces = 16;
+constexpr size_t kKeysAhead = 8;
 constexpr size_t kFreedBlocksPerStep = 8192;
 
 // A value may have outgrown maxmemory by one write, which the bound must allow.
@@ -157,7 +158,12 @@ void Loader::store(Piece& piece) {
       const std::string error = load_library(engine_, caller, code);
       if (!error.empty()) return abort("one of its functions does not load: " + error);
     }
-    for (rdb::Contents::Key& key : contents.keys) store(contents, key);
+    for (size_t i = 0; i < contents.keys.size(); ++i) {
+      const rdb::Contents::Key& later =
+          contents.keys[std::min(i + kKeysAhead, contents.keys.size() - 1)];
+      store_.prefetch({later.db, contents.view(later.name)});
+      store(contents, contents.keys[i]);
+    }
   }
   make_room();
   report_.loaded_bytes += piece.file_bytes;

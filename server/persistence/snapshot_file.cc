@@ -15,8 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The disk takes the file as it is written, so the kernel never holds much of it, and the last sync
-// is short.
+// The disk takes the file as it is written, and its pages are then dropped. So the kernel never
+// holds much of it, and the last sync is short.
 constexpr uint64_t kFlushBytes = uint64_t{8} << 20;
 
 template <typename Result>
@@ -93,9 +93,11 @@ void ReplacementFile::write(std::string_view bytes) {
         checked(::write(fd_.get(), bytes.data(), bytes.size()), "write", temporary_));
   }
   if (written_bytes_ - flushed_bytes_ < kFlushBytes) return;
-  flushed_bytes_ = written_bytes_;
   checked(sync_file_range(fd_.get(), 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE),
           "write", temporary_);
+  if (flushed_bytes_ > 0)
+    posix_fadvise(fd_.get(), 0, static_cast<off_t>(flushed_bytes_), POSIX_FADV_DONTNEED);
+  flushed_bytes_ = written_bytes_;
 }
 
 void ReplacementFile::commit() {

@@ -94,6 +94,8 @@ class Store {
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
   // As Lookup::kWrite of each, but their cache misses overlap.
   void touch(std::span<const Key> keys);
+  // For a key that is about to be used.
+  void prefetch(Key key) const { databases_[key.db]->index.prefetch_bucket(hash_bytes(key.name)); }
   // Expired or not, and with no side effect.
   bool holds(Key key) const { return slot(key, hash_bytes(key.name)) != nullptr; }
   StringValue string(const Entry& entry) { return {entry, records_.arena()}; }
