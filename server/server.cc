@@ -5,6 +5,7 @@
 #include "common/protocol/safeguards.h"
 #include "rdma/fabrics.h"
 #include "server/commands/registry.h"
+#include "server/config/data_settings.h"
 
 namespace stele::server {
 namespace {

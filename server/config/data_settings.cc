@@ -9,24 +9,29 @@
 namespace stele::server {
 namespace {
 
-settings::Value folder_value(std::string& field) {
-  const auto set = [&field](std::string_view given) {
+// While snapshots are on, these two read as what is in force, which is how backup tools find the
+// file.
+settings::Value folder_value(SnapshotConfig& config) {
+  const auto set = [&field = config.folder](std::string_view given) {
     field = given.empty()
                 ? ""
                 : (std::filesystem::absolute(given) / "").lexically_normal().parent_path().string();
   };
-  return {"FOLDER", set, [&field] { return field; }};
+  return {"FOLDER", set, [&config] {
+            return config.enabled() ? snapshot_path(config).parent_path().string() : "";
+          }};
 }
 
-settings::Value file_name_value(std::string& field) {
-  const auto set = [&field](std::string_view given) {
+settings::Value file_name_value(SnapshotConfig& config) {
+  const auto set = [&field = config.file_name](std::string_view given) {
     if (given.find('/') != std::string_view::npos) {
       throw settings::Error("dbfilename can't be a path, just a filename",
                             "the folder goes in dir");
     }
     field = given;
   };
-  return {"NAME", set, [&field] { return field; }};
+  return {"NAME", set,
+          [&config] { return config.enabled() ? snapshot_path(config).filename().string() : ""; }};
 }
 
 // As in Redis, lines add up, and an empty one takes back those before it.
@@ -78,11 +83,16 @@ settings::Table once_ignored(settings::Table table) {
 
 }  // namespace
 
+std::filesystem::path snapshot_path(const SnapshotConfig& config) {
+  const std::string name = config.file_name.empty() ? "dump.rdb" : config.file_name;
+  return std::filesystem::absolute(std::filesystem::path(config.folder) / name);
+}
+
 // A client that could name the file could write anywhere that the server can.
 settings::Table snapshot_settings(SnapshotConfig& config) {
   return once_ignored({
-      {"dir", folder_value(config.folder), settings::kAtStart, "The folder for snapshots"},
-      {"dbfilename", file_name_value(config.file_name), settings::kAtStart,
+      {"dir", folder_value(config), settings::kAtStart, "The folder for snapshots"},
+      {"dbfilename", file_name_value(config), settings::kAtStart,
        "The snapshot's name; by default dump.rdb"},
       {"save", save_points_value(config.save_points), settings::kLive,
        "Save after SECONDS and CHANGES, and on stopping"},

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "common/base/files.h"
 #include "server/codec/file_writer.h"
 
 namespace stele::server {
@@ -20,7 +21,7 @@ class FileDestination final : public Destination {
     disk_.run(
         [options = std::move(options)](Disk& disk) {
           options.check();
-          disk.file.emplace(options.path);
+          disk.file.emplace(options.path, 0666);
         },
         [] {});
   }

@@ -4,6 +4,7 @@
 // and does nothing afterwards.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -12,7 +13,6 @@
 #include "server/codec/encoder.h"
 #include "server/engine/client.h"
 #include "server/persistence/background.h"
-#include "server/persistence/snapshot_file.h"
 
 namespace stele::server {
 

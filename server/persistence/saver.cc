@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "server/commands/arguments.h"
+#include "server/config/data_settings.h"
 #include "server/engine/requests.h"
 
 namespace stele::server {

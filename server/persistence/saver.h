@@ -13,6 +13,7 @@
 
 #include "server/engine/engine.h"
 #include "server/persistence/save.h"
+#include "server/persistence/snapshot_file.h"
 
 namespace stele::server {
 

@@ -9,11 +9,9 @@
 #include <string_view>
 
 #include "common/base/fd.h"
-#include "server/config/config.h"
 
 namespace stele::server {
 
-std::filesystem::path snapshot_path(const SnapshotConfig& config);
 // That its folder may be written to.
 void check_replaceable(const std::filesystem::path& path);
 
@@ -30,25 +28,6 @@ class InputFile {
   Fd fd_;
   uint64_t size_ = 0;
   std::string buffer_;
-};
-
-// Takes the place of a file at commit(), and until then is a temporary one beside it. A crash at
-// any moment leaves one of the two whole.
-class ReplacementFile {
- public:
-  // Also removes what such crashes have left.
-  explicit ReplacementFile(std::filesystem::path target);
-  ~ReplacementFile();
-
-  void write(std::string_view bytes);
-  void commit();
-
- private:
-  std::filesystem::path target_;
-  std::filesystem::path temporary_;
-  Fd fd_;  // locked, which tells others that the file is no leftover
-  uint64_t written_bytes_ = 0;
-  uint64_t flushed_bytes_ = 0;
 };
 
 // Tells other processes that this one has the file for its snapshot. It leaves nothing on disk.

@@ -152,7 +152,10 @@ def test_a_password_a_user_and_tls(lab: Lab) -> None:
     assert server.ask("GET", "k") == b"v"
     assert "moving" not in server.log()
     assert b"flags=M" in server.ask("CLIENT", "LIST", "TYPE", "master")
-    assert server.ask("CLIENT", "KILL", "TYPE", "master") == 1
+    # The primary's commands are bound by no user's rights.
+    assert server.ask("ACL", "SETUSER", "default", "-@write") == "OK"
+    assert primary.connect().batch(["MULTI", "SET k w", "SET j w", "EXEC", "WAIT 1 0"])[-1] == 1
+    assert server.connect().batch(["GET k", "CLIENT KILL TYPE master"]) == [b"w", 1]
     eventually(lambda: primary.info("stats")["sync_partial_ok"] == "1", "it resumes")
 
 

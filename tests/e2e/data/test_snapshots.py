@@ -104,6 +104,7 @@ def test_the_commands_and_fields_are_redis_s(lab: Lab, data: Path) -> None:
 def test_save_points_flushall_and_shutdown(lab: Lab, data: Path) -> None:
     server = lab.server("--dir", data, "--save", "3600 1 1 3")
     assert server.ask("CONFIG", "GET", "save") == [b"save", b"3600 1 1 3"]
+    assert server.ask("CONFIG", "GET", "dir", "dbfilename")[1::2] == [bytes(data), b"dump.rdb"]
 
     def saves() -> int:
         return server.info("persistence").number("rdb_saves")
@@ -225,6 +226,7 @@ def test_a_full_disk_is_reported_and_loses_nothing(lab: Lab, data: Path) -> None
     server = lab.server("--dir", data, "--save", "3600 1")
     assert server.connect().batch(["SET a 1", "SAVE"]) == ["OK", "OK"]
     before = (data / "dump.rdb").read_bytes()
+    (data / "dump.rdb").chmod(0o600)
     limit_file_size(server, 100 * KIB)
     assert server.ask("SET", "long", value_of("long", MIB)) == "OK"
 
@@ -239,6 +241,7 @@ def test_a_full_disk_is_reported_and_loses_nothing(lab: Lab, data: Path) -> None
     limit_file_size(server, resource.RLIM_INFINITY)
     server.restart()
     assert server.ask("DBSIZE") == 4
+    assert (data / "dump.rdb").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_settings_file_of_the_last_release_starts_and_takes_writes(lab: Lab) -> None:
