@@ -18,6 +18,8 @@ endif()
 
 if(STELE_SANITIZE)
   add_compile_options(-fsanitize=${STELE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # clang 14 cannot compile a coroutine with this one of UndefinedBehaviorSanitizer's checks.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${STELE_SANITIZE})
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
