@@ -2,8 +2,8 @@
 
 namespace stele {
 
-// For a function that does nothing else. g++ takes one that only calls __builtin_prefetch to have no
-// effect, and drops the calls to it.
+// For a function that does nothing else. g++ takes one that only calls __builtin_prefetch to have
+// no effect, and drops the calls to it.
 inline void prefetch_line(const void* address) {
   __builtin_prefetch(address);
   asm volatile("");

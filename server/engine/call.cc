@@ -1,6 +1,6 @@
 #include "server/engine/call.h"
 
-#include "server/engine/engine.h"
+#include <cassert>
 
 namespace stele::server {
 
@@ -23,7 +23,7 @@ void Registry::add(std::string_view name, Handler handler) {
 }
 
 void Registry::bind(std::string_view name, std::function<void(Call&)> handler) {
-  add(name, [](Call& call) { call.engine.registry().bound_.at(call.command.id)(call); });
+  add(name, nullptr);
   bound_[commands::find_command(name)->id] = std::move(handler);
 }
 

@@ -1,7 +1,6 @@
 // What a command's handler is given, and how handlers are bound to the command table.
 #pragma once
 
-#include <cassert>
 #include <functional>
 #include <map>
 #include <string_view>
@@ -67,9 +66,9 @@ class Registry {
   void add(std::string_view name, Handler handler);
   // For a command that belongs to something above the engine, which must outlive its calls.
   void bind(std::string_view name, std::function<void(Call&)> handler);
-  Handler find(const commands::Command& command) const {
-    assert(handlers_[command.id] != nullptr);
-    return handlers_[command.id];
+  void run(Call& call) const {
+    const Handler handler = handlers_[call.command.id];
+    handler != nullptr ? handler(call) : bound_.at(call.command.id)(call);
   }
 
  private:

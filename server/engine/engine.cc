@@ -235,7 +235,7 @@ void Engine::run_unanswered(Client& client, const commands::Command& command, re
   earlier.splice(client.output());
   Call call{*this,   store_, notifications_,   client,
             command, args,   reply_to(client), /*nested=*/false};
-  registry_.find(command)(call);
+  registry_.run(call);
   attributed_errors_ = stats_.total_errors;
   client.output().clear();
   client.output().splice(earlier);
@@ -434,7 +434,7 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   const int64_t start_ns = now_ns_;
   Call call{*this, store_, notifications_, client, command, args, reply_to(client), nested};
   if (monitors_.empty() && tracking_.clients() == 0) [[likely]] {
-    registry_.find(command)(call);
+    registry_.run(call);
   } else {
     run_observed(call);
   }
@@ -469,7 +469,7 @@ void Engine::run_observed(Call& call) {
   const std::string line = described_early ? describe() : "";
   if (is_script) monitors_.send(line, busy);
   if (is_script) tracking_.on_script(call.client, command, call.args);
-  registry_.find(command)(call);
+  registry_.run(call);
   if (is_script) return;
   monitors_.send(described_early ? line : describe(), busy);
   tracking_.on_command_done(call.client, command, call.args);
@@ -524,7 +524,7 @@ void Engine::retry(Client& client, const commands::Command& command, resp::Args 
   client.blocked = false;
   Call call{*this,   store_, notifications_,   client,
             command, args,   reply_to(client), /*nested=*/false};
-  registry_.find(command)(call);
+  registry_.run(call);
   note_failure(command);
   if (!client.blocked) resume(client);
 }

@@ -222,6 +222,7 @@ def replica_of_script(listener: socket.socket, position: str) -> Iterator[Client
         yield replica
 
 
+@pytest.mark.threads
 def test_breaks_in_a_snapshot_and_in_a_transaction(lab: Lab) -> None:
     stack = lab.stack("--dir", lab.folder, "--save", "1 1", "--repl-timeout", 1)
     assert stack.proxy.connect().batch(["SET old 1", "SAVE"]) == ["OK", "OK"]

@@ -53,6 +53,7 @@ def test_snapshots_are_off_unless_asked_for(lab: Lab, stele: Stack) -> None:
     assert (lab.folder / "dump.rdb").read_bytes() == b"somebody else's"
 
 
+@pytest.mark.threads
 def test_a_restart_keeps_everything_and_reads_are_one_sided_again(lab: Lab, data: Path) -> None:
     stack = lab.stack("--dir", data, "--save", "3600 1")
     fill(stack.proxy)
@@ -69,10 +70,10 @@ def test_a_restart_keeps_everything_and_reads_are_one_sided_again(lab: Lab, data
     assert lab.run("redis-check-rdb", data / "dump.rdb").returncode == 0
 
 
-@pytest.mark.parametrize("file", sorted(RELEASED.iterdir()), ids=lambda file: file.name)
-def test_each_release_s_snapshot_loads(lab: Lab, stele: Stack, file: Path) -> None:
+@pytest.mark.parametrize("file", sorted(os.listdir(RELEASED)))
+def test_each_release_s_snapshot_loads(lab: Lab, stele: Stack, file: str) -> None:
     """Each holds every_form(200), as that release saved it."""
-    server = lab.server("--dir", file.parent, "--dbfilename", file.name)
+    server = lab.server("--dir", RELEASED, "--dbfilename", file)
     fill(stele.server, 200)
     assert_same(contents(server, exact=False), contents(stele.server, exact=False))
     assert stele.server.ask("FUNCTION", "FLUSH") == "OK"
@@ -155,6 +156,7 @@ def test_a_stop_never_saves_half_a_script(lab: Lab, data: Path) -> None:
     assert server.ask("EXISTS", "first", "second") == 2
 
 
+@pytest.mark.threads
 def test_a_snapshot_under_writes_is_one_instant(lab: Lab, data: Path) -> None:
     stack = lab.stack("--dir", data)
     add_filler(stack.server)

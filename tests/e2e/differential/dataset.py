@@ -18,7 +18,10 @@ Contents = dict[tuple[int, bytes] | str, Any]
 
 
 def every_form(large: int) -> list[list[Word]]:
-    """Makes each type in each of its forms. Collections that are not small have `large` members."""
+    """Makes each type in each of its forms. Collections that are not small have `large` members.
+
+    The snapshots of past releases are compared with it, so it must not change.
+    """
     numbers = range(large)
     entries: list[list[Word]] = [
         ["XADD", "stream", f"{n + 1}-{n % 3}", f"f{n % 2}", n] for n in range(large // 2)]
