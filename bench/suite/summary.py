@@ -210,16 +210,23 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def commands_markdown(runs: Sequence[Run]) -> str:
-    """The command rows, on the first fabric that they were measured on."""
+def _beside_valkey(runs: Sequence[Run], rows: str) -> tuple[list[Block], str, list[str]]:
+    """The runs' blocks, the first fabric among them, and the paragraphs above their tables."""
     blocks = [block for run in runs for block in run.blocks]
     fabric = next((line.fabric for block in blocks for line in block.lines_of("stele")), None)
     if fabric is None:
-        raise BenchError("the command rows have no figures for stele")
-    return "\n\n".join(filter(None, [
+        raise BenchError(f"the {rows} rows have no figures for stele")
+    return blocks, fabric, [
         *caveats(runs),
         f"The fabric is {_named(fabric)}.\n"
-        "A cell gives how many times better or worse Stele is, then its figure and Valkey's.",
+        "A cell gives how many times better or worse Stele is, then its figure and Valkey's."]
+
+
+def commands_markdown(runs: Sequence[Run]) -> str:
+    """The command rows, on the first fabric that they were measured on."""
+    blocks, fabric, opening = _beside_valkey(runs, "command")
+    return "\n\n".join(filter(None, [
+        *opening,
         _compared("50 clients, pipeline 16", _on(fabric, blocks, _COMMANDS), _TIMED_COLUMNS),
         _space(fabric, blocks, _ENTRY_SPACE), *_conditions(runs)])) + "\n"
 
@@ -239,14 +246,9 @@ def _pattern(measured: Measured) -> str:
 
 def operations_markdown(runs: Sequence[Run]) -> str:
     """The tls, acl and snapshot rows, on the first fabric that they were measured on."""
-    blocks = [block for run in runs for block in run.blocks]
-    fabric = next((line.fabric for block in blocks for line in block.lines_of("stele")), None)
-    if fabric is None:
-        raise BenchError("the tls, acl and snapshot rows have no figures for stele")
+    blocks, fabric, opening = _beside_valkey(runs, "tls, acl and snapshot")
     return "\n\n".join(filter(None, [
-        *caveats(runs),
-        f"The fabric is {_named(fabric)}.\n"
-        "A cell gives how many times better or worse Stele is, then its figure and Valkey's.",
+        *opening,
         _space(fabric, blocks, _SNAPSHOTS, "Snapshots of 5M keys of 256 B"),
         _compared("Warm GET over TLS", _on(fabric, blocks, _OVER_TLS), _CPU_COLUMNS),
         *map(_pattern, _on(fabric, blocks, [_PATTERN]).values()), *_conditions(runs)])) + "\n"
