@@ -1,3 +1,3 @@
-foreach(folder base bypass resp net commands acl protocol connection settings)
+foreach(folder base bypass resp net commands acl protocol cluster connection settings)
   add_subdirectory(${folder})
 endforeach()

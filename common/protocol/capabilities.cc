@@ -11,6 +11,7 @@ constexpr std::pair<Capability, std::string_view> kCapabilityNames[] = {
     {Capability::kProbe, "probe"},       {Capability::kCache, "cache"},
     {Capability::kIndex, "index"},       {Capability::kListen, "listen"},
     {Capability::kRestrict, "restrict"}, {Capability::kUsers, "users"},
+    {Capability::kCluster, "cluster"},
 };
 
 }  // namespace

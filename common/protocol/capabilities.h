@@ -19,6 +19,7 @@ enum class Capability : uint8_t {
   kListen,    // STELE MIRROR, TRACK, CACHING, RECEIVE, FROM and SAW, and PUBLISH on any shard
   kRestrict,  // STELE HEED and OBEY, and the "restrict" push
   kUsers,     // STELE AS, DENY, VERIFY and KNOW, and the users in the greeting and the "users" push
+  kCluster,   // STELE MAP and EXPECT, the map in the greeting and the "map" push. Only in a cluster
 };
 
 class Capabilities {

@@ -59,7 +59,8 @@ void write_grant(resp::Writer writer, const Grant& grant) {
 
 void write_greeting(resp::Output& output, const Greeting& greeting) {
   resp::Writer reply(output, resp::Protocol::kResp2);
-  reply.array(kGreetingElements + (greeting.users.empty() ? 0 : 1));
+  const size_t extras = !greeting.topology.empty() ? 2 : !greeting.users.empty() ? 1 : 0;
+  reply.array(kGreetingElements + extras);
   reply.integer(greeting.version);
   reply.bulk(format_slots(greeting.slots));
   reply.integer(greeting.lease_ms);
@@ -68,7 +69,8 @@ void write_greeting(resp::Output& output, const Greeting& greeting) {
   reply.array(greeting.fabrics.size());
   for (const std::string& fabric : greeting.fabrics) reply.bulk(fabric);
   reply.bulk(greeting.capabilities.format());
-  if (!greeting.users.empty()) reply.bulk(greeting.users);
+  if (extras >= 1) reply.bulk(greeting.users);
+  if (extras >= 2) reply.bulk(greeting.topology);
 }
 
 std::optional<Greeting> parse_greeting(std::string_view reply) {
@@ -104,6 +106,8 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
   if (!capabilities) return std::nullopt;
   greeting.capabilities = Capabilities::parse(*capabilities);
   if (greeting.capabilities.has(Capability::kUsers)) greeting.users = reader.bulk().value_or("");
+  if (greeting.capabilities.has(Capability::kCluster))
+    greeting.topology = reader.bulk().value_or("");
   return greeting;
 }
 

@@ -45,7 +45,8 @@ struct Greeting {
   uint64_t slab_bytes = 0;
   std::vector<std::string> fabrics;
   Capabilities capabilities = Capabilities::all();
-  std::string users;  // an acl::Notice; empty unless both sides have Capability::kUsers
+  std::string users;     // an acl::Notice; empty unless both sides have Capability::kUsers
+  std::string topology;  // as topology.h has it; empty unless both have Capability::kCluster
 };
 void write_greeting(resp::Output& output, const Greeting& greeting);
 std::optional<Greeting> parse_greeting(std::string_view reply);

@@ -1,1 +1,1 @@
-stele_library(stele_server_config stele_server_store stele_settings)
+stele_library(stele_server_config stele_server_store stele_settings stele_cluster)

@@ -7,11 +7,13 @@
 
 #include "common/acl/user.h"
 #include "common/base/time.h"
+#include "common/cluster/etcd_settings.h"
 #include "common/connection/config.h"
 #include "common/net/address.h"
 #include "common/protocol/bucket.h"
 #include "common/protocol/messages.h"
 #include "common/protocol/slots.h"
+#include "common/protocol/topology.h"
 #include "server/config/events.h"
 #include "server/store/eviction_policy.h"
 
@@ -64,6 +66,17 @@ struct ReplicationConfig {
   uint64_t timeout_seconds = 60;
 };
 
+struct ClusterConfig {
+  bool enabled() const { return !etcd.endpoints.empty(); }
+
+  cluster::EtcdSettings etcd;
+  std::string name;
+  std::string host_id;
+  std::string announce;             // as it was given
+  protocol::ServerAddress address;  // not a setting: what follows from that, `bind` and the ports
+  uint64_t min_replicas_to_write = 0;
+};
+
 struct Config {
   connection::Config connections = {.port = 6380};
   std::string loglevel = "notice";
@@ -97,6 +110,7 @@ struct Config {
 
   SnapshotConfig snapshots;
   ReplicationConfig replication;
+  ClusterConfig cluster;
   InertConfig inert;
 };
 

@@ -22,11 +22,14 @@ Export::Export(net::Loop& loop, const Config& config, Store& store,
 
 protocol::Greeting Export::greeting() const {
   const Arena& arena = store_.records().arena();
+  protocol::Capabilities capabilities = protocol::Capabilities::all();
+  if (!config_.cluster.enabled()) capabilities.remove(protocol::Capability::kCluster);
   return {.slots = config_.slots,
           .lease_ms = static_cast<int64_t>(config_.lease_ms),
           .arena_bytes = arena.bytes(),
           .slab_bytes = arena.slab_bytes(),
-          .fabrics = exporters_.names()};
+          .fabrics = exporters_.names(),
+          .capabilities = capabilities};
 }
 
 protocol::Renewal Export::renew(Sessions::Session& session) {

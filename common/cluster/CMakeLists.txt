@@ -1,0 +1,1 @@
+stele_library(stele_cluster stele_protocol stele_net)
