@@ -39,8 +39,23 @@ protocol::Topology State::topology() const {
   return topology;
 }
 
-std::string server_key(std::string_view name) { return "servers/" + std::string(name); }
+std::string server_key(std::string_view name) { return std::string(kServersFolder).append(name); }
 
-std::string shard_key(size_t shard) { return "shards/" + std::to_string(shard); }
+std::string shard_key(size_t shard) { return std::string(kShardsFolder) + std::to_string(shard); }
+
+bool is_valid_name(std::string_view name) {
+  const auto is_alphanumeric = [](char c) {
+    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  };
+  return !name.empty() && name.size() <= kMaxTextBytes && is_alphanumeric(name.front()) &&
+         std::ranges::all_of(
+             name, [&](char c) { return is_alphanumeric(c) || c == '.' || c == '_' || c == '-'; });
+}
+
+std::string printable(std::string_view text) {
+  std::string shown(text);
+  for (char& c : shown) c = c >= ' ' && c <= '~' ? c : '?';
+  return shown;
+}
 
 }  // namespace stele::cluster

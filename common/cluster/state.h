@@ -26,7 +26,8 @@ struct Stored : Record {
 
 struct State {
   // Takes on a listing, unless that is no later than what it has. Only the keys that have changed
-  // are parsed. If it throws a RecordError, it is as it was.
+  // are parsed. If it throws a RecordError, it is as it was. If not, the plan has as many shards as
+  // there are records, no slot is in two of either, and there are none until it is created().
   void update(const Listing& listing);
 
   bool created() const { return parameters.revision != 0; }
@@ -50,8 +51,20 @@ struct State {
 
 inline constexpr std::string_view kParametersKey = "config";
 inline constexpr std::string_view kPlanKey = "plan";
+inline constexpr std::string_view kServersFolder = "servers/";
+inline constexpr std::string_view kShardsFolder = "shards/";
 std::string server_key(std::string_view name);
 std::string shard_key(size_t shard);
+
+// What a record may hold. Every text in one is printable ASCII.
+inline constexpr size_t kMaxTextBytes = 255;
+inline constexpr size_t kMaxServers = 1000;
+inline constexpr int64_t kMinFailoverMs = 100;
+inline constexpr int64_t kMaxFailoverMs = 600'000;
+// Of a server or a host: letters, digits, '.', '_' and '-', starting with a letter or a digit.
+bool is_valid_name(std::string_view name);
+// With '?' for each byte that is not printable ASCII.
+std::string printable(std::string_view text);
 
 // Each says which version of the format it is in.
 std::string encode(const Parameters& parameters);
