@@ -20,8 +20,13 @@ ReloadSignal::ReloadSignal() {
 }
 
 std::unique_ptr<net::Operation> ReloadSignal::watch(net::Loop& loop, net::Tls& tls) const {
-  return loop.watch(signals_.get(), [this, &tls] {
-    if (take_signal(signals_)) tls.reload();
+  return watch(loop, [&tls] { tls.reload(); });
+}
+
+std::unique_ptr<net::Operation> ReloadSignal::watch(net::Loop& loop,
+                                                    std::function<void()> reload) const {
+  return loop.watch(signals_.get(), [this, reload = std::move(reload)] {
+    if (take_signal(signals_)) reload();
   });
 }
 

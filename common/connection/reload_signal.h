@@ -1,6 +1,7 @@
 // SIGHUP, which has a program read its certificates again.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "common/base/fd.h"
@@ -16,6 +17,7 @@ class ReloadSignal {
 
   // This and `tls` must outlive the result.
   std::unique_ptr<net::Operation> watch(net::Loop& loop, net::Tls& tls) const;
+  std::unique_ptr<net::Operation> watch(net::Loop& loop, std::function<void()> reload) const;
 
  private:
   Fd signals_;

@@ -78,7 +78,9 @@ std::optional<Greeting> parse_greeting(std::string_view reply) {
   const auto elements = reader.array();
   if (!elements) return std::nullopt;
   const auto version = reader.integer();
-  const auto slots = parse_slots(reader.bulk().value_or(""));
+  const auto ranges = reader.bulk();
+  // In a cluster, only a primary has any.
+  const auto slots = ranges == "" ? SlotSet() : parse_slots(ranges.value_or(""));
   if (!version || !slots) return std::nullopt;
   Greeting greeting{.version = *version, .slots = *slots};
   if (*version != kProtocolVersion) return greeting;

@@ -39,7 +39,7 @@ constexpr int64_t margin_ns(int64_t lease_ns) { return lease_ns / kClockToleranc
 // another, the rest is left unread.
 struct Greeting {
   int64_t version = kProtocolVersion;
-  SlotSet slots;
+  SlotSet slots;  // in a cluster, those that it has as a primary
   int64_t lease_ms = 0;
   uint64_t arena_bytes = 0;
   uint64_t slab_bytes = 0;
@@ -50,6 +50,10 @@ struct Greeting {
 };
 void write_greeting(resp::Output& output, const Greeting& greeting);
 std::optional<Greeting> parse_greeting(std::string_view reply);
+
+// STELE PING is answered with this status, rather than PONG, by a server in a cluster that is not a
+// serving primary.
+inline constexpr std::string_view kStandby = "STANDBY";
 
 // STELE RENEW. A session without Capability::kIndex is told only the first of these.
 struct Renewal {

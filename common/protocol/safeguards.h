@@ -55,6 +55,16 @@ enum class Safeguard {
   // Order within a connection.
   kReadsAwaitEarlierCommands,
   kDescriptorsFixedFirst,
+  // A proxy's following of a cluster.
+  kMapChangeAwaitsReplies,
+  kResendsComeFirst,
+  kLostWritesNeverResent,
+  kLostReadsNeverPassWrites,
+  kLostWatchFailsExec,
+  kBroadcastsNoticeMoves,
+  kLostSlotsEndSession,
+  kLookUpsNoticeMoves,
+  kLeaseNeedsSameMap,
 };
 
 // Always true in the programs. Only the simulator links another definition. Code asks after it has
