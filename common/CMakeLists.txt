@@ -1,3 +1,3 @@
-foreach(folder base bypass resp net commands acl protocol cluster connection settings)
+foreach(folder base bypass resp net commands acl protocol connection settings cluster)
   add_subdirectory(${folder})
 endforeach()

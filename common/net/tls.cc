@@ -90,9 +90,9 @@ bool names_authorities(const TlsSettings& settings) {
 
 void load_authorities(SSL_CTX* context, const TlsSettings& settings) {
   if (const std::string& file = settings.ca_cert_file; !file.empty()) {
-    require_readable("tls-ca-cert-file", file);
+    require_readable(settings.prefix + "ca-cert-file", file);
     if (SSL_CTX_load_verify_file(context, file.c_str()) != 1) {
-      refuse_contents("tls-ca-cert-file", file, "certificate");
+      refuse_contents(settings.prefix + "ca-cert-file", file, "certificate");
     }
   }
   if (const std::string& folder = settings.ca_cert_dir; !folder.empty()) {
@@ -205,7 +205,7 @@ ContextPointer connecting_context(const TlsSettings& settings) {
   if (is_given(settings.client_identity)) {
     load_identity(context.get(), settings.client_identity, "tls-client-");
   } else if (is_given(settings.identity)) {
-    load_identity(context.get(), settings.identity, "tls-");
+    load_identity(context.get(), settings.identity, settings.prefix);
   }
   load_authorities(context.get(), settings);
   if (!names_authorities(settings)) SSL_CTX_set_default_verify_paths(context.get());
@@ -265,7 +265,7 @@ void Tls::use(std::shared_ptr<const TlsContexts> contexts) {
     contexts_ = contexts;
   }
   log_certificate(contexts->accepting(), "clients");
-  log_certificate(contexts->connecting(), "servers");
+  log_certificate(contexts->connecting(), contexts->settings().servers_are);
 }
 
 void Tls::reload() {

@@ -16,6 +16,10 @@ struct TlsSettings {
   uint16_t port = 0;         // zero: no TLS listener
   bool replication = false;  // a server reaches its master by TLS
   bool to_servers = false;   // not a setting: a proxy has a rediss:// server
+  // Nor are these two. They are for errors and the log: how the settings' names start, and whom it
+  // connects to.
+  std::string prefix = "tls-";
+  std::string servers_are = "servers";
 
   TlsIdentity identity;
   TlsIdentity client_identity;  // for the connections that it opens, in place of `identity`
