@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "common/base/startup.h"
 #include "common/base/version.h"
+#include "common/cluster/etcd.h"
 #include "common/connection/listener.h"
 #include "common/connection/reload_signal.h"
 #include "common/net/asio_loop.h"
@@ -58,6 +59,10 @@ void serve(Config config) {
   const auto tls = config.connections.certificates =
       std::make_shared<net::Tls>(config.connections.tls);
   const auto loop = net::AsioLoop::make(tls);
+  const auto etcd_tls = std::make_shared<net::Tls>(cluster::tls_settings_of(config.cluster.etcd));
+  const auto coordinator = config.cluster.enabled() ? cluster::make_etcd_coordinator(
+                                                          *loop, config.cluster.etcd, etcd_tls)
+                                                    : nullptr;
   connection::Listener listener(config.connections);
   const rdma::Export exported = rdma::export_arena(
       arena_bytes_of(config),
@@ -81,7 +86,12 @@ void serve(Config config) {
       accept(std::move(stream));
     }
   });
-  const auto reloader = reload_signal.watch(*loop, *tls);
+  const auto reloader = reload_signal.watch(*loop, [&] {
+    const bool for_etcd = etcd_tls->contexts()->connecting() != nullptr;
+    const auto own = tls->contexts();
+    if (for_etcd) etcd_tls->reload();
+    if (!for_etcd || own->accepting() != nullptr || own->connecting() != nullptr) tls->reload();
+  });
   std::string failure;
   server.on_shutdown = [&](const std::string& error) {
     failure = error;

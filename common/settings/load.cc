@@ -75,21 +75,6 @@ std::string_view read_variable(const std::string& variable) {
   return value == nullptr ? "" : value;
 }
 
-std::vector<Directive> environment_directives(const Table& table) {
-  std::vector<Directive> directives;
-  for (const Setting& setting : table) {
-    for (const std::string_view name : {setting.alias, setting.name}) {
-      if (name.empty()) continue;
-      const std::string variable = variable_for(name);
-      const std::string_view value = read_variable(variable);
-      // Kubernetes sets STELE_PORT=tcp://ADDRESS in every pod beside a Service named "stele".
-      if (value.empty() || (name.ends_with("port") && value.starts_with("tcp://"))) continue;
-      directives.push_back({variable, std::string(setting.name), {std::string(value)}});
-    }
-  }
-  return directives;
-}
-
 std::string quoted_for_file(std::string_view value) {
   std::string escaped;
   for (const char c : value) {
@@ -153,6 +138,21 @@ std::vector<std::string> apply_directives(const Table& table,
     for (const std::string_view name : ignored) warning.append(" ").append(name);
   }
   return warnings;
+}
+
+std::vector<Directive> environment_directives(const Table& table) {
+  std::vector<Directive> directives;
+  for (const Setting& setting : table) {
+    for (const std::string_view name : {setting.alias, setting.name}) {
+      if (name.empty()) continue;
+      const std::string variable = variable_for(name);
+      const std::string_view value = read_variable(variable);
+      // Kubernetes sets STELE_PORT=tcp://ADDRESS in every pod beside a Service named "stele".
+      if (value.empty() || (name.ends_with("port") && value.starts_with("tcp://"))) continue;
+      directives.push_back({variable, std::string(setting.name), {std::string(value)}});
+    }
+  }
+  return directives;
 }
 
 bool load(const Program& program, const Table& table, const std::function<void()>& check, int argc,

@@ -16,6 +16,9 @@ namespace stele::settings {
 std::vector<std::string> apply_directives(const Table& table,
                                           const std::vector<Directive>& directives);
 
+// What the STELE_* variables say of the table's settings.
+std::vector<Directive> environment_directives(const Table& table);
+
 // Returns false if the command line asked a question that has now been answered, such as --help.
 // `check` judges the settings as a whole. Logs the warnings, and throws Error.
 bool load(const Program& program, const Table& table, const std::function<void()>& check, int argc,

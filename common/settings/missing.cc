@@ -5,7 +5,6 @@ namespace {
 
 constexpr std::string_view kNoUsers =
     "a proxy learns its ACL users from its servers, so define them there";
-constexpr std::string_view kNoReplicas = "no replica can follow Stele";
 constexpr std::string_view kOnlyAtServer = "that is a setting of stele-server";
 
 constexpr MissingFeature kMissingFeatures[] = {
@@ -16,10 +15,10 @@ constexpr MissingFeature kMissingFeatures[] = {
     {"rename-command", std::nullopt, true, "Stele cannot rename or hide commands"},
     {"replicaof", "no one", true, kOnlyAtServer},
     {"slaveof", "no one", true, kOnlyAtServer},
-    {"min-replicas-to-write", "0", true, kNoReplicas},
-    {"min-slaves-to-write", "0", true, kNoReplicas},
-    {"sentinel", std::nullopt, true, kNoReplicas},
-    {"cluster-enabled", "no", true, "Stele has no cluster bus; shard with slots and a proxy"},
+    {"min-replicas-to-write", "0", true, kOnlyAtServer},
+    {"min-slaves-to-write", "0", true, kOnlyAtServer},
+    {"sentinel", std::nullopt, true, "Stele has no Sentinel; its clusters fail over by etcd"},
+    {"cluster-enabled", "no", true, "Stele has no cluster bus; its clusters are set up with etcd"},
     {"save", "", false, kOnlyAtServer},
     {"loadmodule", std::nullopt, false, "Stele has no modules"},
     {"databases", "16", false, "Stele always has 16 databases"},

@@ -3,6 +3,7 @@
 #include "common/settings/common.h"
 #include "common/settings/load.h"
 #include "common/settings/missing.h"
+#include "server/config/cluster_settings.h"
 #include "server/config/data_settings.h"
 #include "server/config/users.h"
 
@@ -95,9 +96,7 @@ settings::Table inert_settings(InertConfig& inert) {
   };
 }
 
-}  // namespace
-
-settings::Table settings_of(Config& config) {
+settings::Table all_settings(Config& config, bool running) {
   using settings::count;
   using settings::size;
   MemoryConfig& memory = config.memory;
@@ -154,22 +153,28 @@ settings::Table settings_of(Config& config) {
            "Keep LATENCY HISTOGRAM's counts"},
       });
   for (const settings::Table& more :
-       {snapshot_settings(config.snapshots), replication_settings(config.replication),
-        inert_settings(config.inert)}) {
+       {snapshot_settings(config.snapshots), cluster_settings(config.cluster, running),
+        replication_settings(config.replication), inert_settings(config.inert)}) {
     table.insert(table.end(), more.begin(), more.end());
   }
   return table;
 }
+
+}  // namespace
+
+settings::Table settings_of(Config& config) { return all_settings(config, /*running=*/true); }
 
 std::optional<Config> load_config(int argc, char** argv) {
   constexpr settings::Program kProgram = {
       "stele-server", "A Redis-compatible cache whose values stele-proxy reads one-sided."};
   Config config;
   const auto check = [&config] {
+    complete_cluster_settings(config);
     settings::check_listening(config.connections);
     configured_users(config);
   };
-  if (!settings::load(kProgram, settings_of(config), check, argc, argv)) return std::nullopt;
+  if (!settings::load(kProgram, all_settings(config, /*running=*/false), check, argc, argv))
+    return std::nullopt;
   return config;
 }
 
