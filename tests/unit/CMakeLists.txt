@@ -16,3 +16,4 @@ endforeach()
 
 # The proxy is tested against the real server.
 target_link_libraries(proxy_test PRIVATE stele_server)
+target_link_libraries(cluster_test PRIVATE stele_cluster_tool)

@@ -18,7 +18,7 @@ import pytest
 from harness import BUILD_DIR, PRELOAD_LIBRARY, SOURCE_DIR, Lab, Node, eventually
 
 NOT_ROOT = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--pdeathsig", "KILL"]
-PROGRAMS = ["stele-server", "stele-proxy", "stele-doctor", "stele-run"]
+PROGRAMS = ["stele-server", "stele-proxy", "stele-cluster", "stele-doctor", "stele-run"]
 
 
 def run(*argv: str | Path, cwd: Path | None = None) -> str:
