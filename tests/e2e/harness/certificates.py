@@ -36,12 +36,15 @@ class Authority:
         self._chain: bytes = pem + parent._chain if parent else b""
 
     def issue(self, name: str, hosts: Sequence[str] = ("localhost", "127.0.0.1", "::1"),
-              days: int = 1, passphrase: str | None = None) -> Certificate:
+              days: int = 1, passphrase: str | None = None,
+              common_name: bool = True) -> Certificate:
         """For a server or a client. It has expired if `days` is negative."""
         key = ec.generate_private_key(ec.SECP256R1())
         issued = Certificate(self.folder / f"{name}.crt", self.folder / f"{name}.key")
         names = x509.SubjectAlternativeName([_host_name(host) for host in hosts])
-        issued.cert_file.write_bytes(self._sign(_common_name(name), key, names, days) + self._chain)
+        field = x509.NameOID.COMMON_NAME if common_name else x509.NameOID.ORGANIZATION_NAME
+        subject = x509.Name([x509.NameAttribute(field, name)])
+        issued.cert_file.write_bytes(self._sign(subject, key, names, days) + self._chain)
         issued.key_file.write_bytes(key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
             serialization.BestAvailableEncryption(passphrase.encode()) if passphrase

@@ -132,9 +132,15 @@ class Lab:
 
     def spawn(self, *argv: Flag, env: Env = None, host: Host | None = None) -> Process:
         """Any other process. Unless the test ends it, it must exit with 0 on SIGTERM."""
-        return self._launch(Process(
+        return self.launch(Process(
             [str(word) for word in argv], self._log_path(Path(str(argv[0])).name),
             self.environment(extra=env), host.prefix if host else ()))
+
+    def launch(self, process: P) -> P:
+        """Starts a process that was made elsewhere, and owns it from then on."""
+        self.processes.append(process)
+        process.launch()
+        return process
 
     def run(self, *argv: Flag, fabric: Fabric = NONE, env: Env = None, host: Host | None = None,
             stdin: str = "", timeout: float = 120) -> subprocess.CompletedProcess[str]:
@@ -197,14 +203,9 @@ class Lab:
     def _log_path(self, kind: str) -> Path:
         return self.folder / f"{kind}-{len(self.processes)}.log"
 
-    def _launch(self, process: P) -> P:
-        self.processes.append(process)
-        process.launch()
-        return process
-
     def _start(self, node: N, wait: bool, tls: ssl.SSLContext | None = None) -> N:
         node.tls = tls
-        self._launch(node)
+        self.launch(node)
         if wait:
             node.wait_ready()
         return node

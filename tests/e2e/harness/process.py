@@ -72,6 +72,10 @@ class Process:
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
 
+    @property
+    def frozen(self) -> bool:
+        return self.running and _stat(Path(f"/proc/{self.pid}"))[0] == "T"
+
     def log(self) -> str:
         return self._log_path.read_text(errors="replace")
 
