@@ -18,11 +18,12 @@ constexpr size_t kUnpinStepBytes = size_t{512} << 10;
 
 }  // namespace
 
-Connection::Connection(net::Loop& loop, Engine& engine, Export& exported, Owner& owner,
+Connection::Connection(net::Loop& loop, Engine& engine, Export& exported, Node* node, Owner& owner,
                        std::unique_ptr<net::Stream> stream)
     : loop_(loop),
       engine_(engine),
       export_(exported),
+      node_(node),
       owner_(owner),
       resume_(loop.timer([this] { serve(); })) {
   identity.address = stream->peer().text();
@@ -44,6 +45,7 @@ void Connection::close_if_idle(int64_t now_ns) {
 }
 
 void Connection::wake() {
+  shard.sent_unasked |= output().size() > shard.judged_bytes;
   check_limits();
   resume_->start(0);
 }
@@ -83,12 +85,9 @@ void Connection::serve() {
   if (channel_.input_ended() && (starved || blocked || paused))
     state_ = std::max(state_, State::kClosing);
 
-  const size_t queued_bytes = output().size();
-  if (state_ != State::kAborted && channel_.flush() == net::Channel::Flush::kBroken)
-    state_ = State::kAborted;
-  engine_.traffic().output_bytes += queued_bytes - output().size();
+  const size_t stuck_bytes = flush();
   check_limits();
-  if (!output().empty() && !unpin_timer_) {
+  if (stuck_bytes > 0 && !unpin_timer_) {
     unpin_timer_ = loop_.timer([this] { unpin_slabs(); });
     unpin_timer_->start(kUnpinIntervalNs);
   }
@@ -110,12 +109,23 @@ void Connection::serve() {
   owner_.release(*this);
 }
 
+// Returns how many bytes the peer has not taken, of those that may be sent.
+size_t Connection::flush() {
+  if (state_ == State::kAborted) return 0;
+  const size_t queued_bytes = output().size();
+  const size_t held_bytes = node_ != nullptr ? engine_.shard_gate()->hold_replies(*this) : 0;
+  if (channel_.flush_all_but(held_bytes) == net::Channel::Flush::kBroken) state_ = State::kAborted;
+  shard.judged_bytes = output().size();
+  engine_.traffic().output_bytes += queued_bytes - output().size();
+  return output().size() - held_bytes;
+}
+
 Connection::Stall Connection::run_requests() {
   if (staging_) return Stall::kInput;
   engine_.begin_batch();
   resp::Input& input = channel_.input;
-  while (state_ == State::kOpen && !blocked && !awaits_proxies && !awaits_snapshot &&
-         output().size() < kServerPauseBytes) {
+  while (state_ == State::kOpen && !shard.redirected && !blocked && !awaits_proxies &&
+         !awaits_snapshot && output().size() < kServerPauseBytes) {
     if (!deferred_) {
       // One client's oversized request must not close a connection that others share.
       const uint64_t bulk_bytes =
@@ -129,15 +139,38 @@ Connection::Stall Connection::run_requests() {
     if (deferred_) break;
     paused_request_ = {};
     input.consume(parser_.consumed());
+    if (is_peer_) [[unlikely]] {
+      node_->accept(channel_);
+      state_ = State::kAborted;
+    }
   }
-  return Stall::kOther;
+  if (!shard.redirected) return Stall::kOther;
+  // Closing now could reset the connection before the proxy has read why.
+  deferred_ = false;
+  staged_value.reset();
+  input.consume(input.size());
+  return Stall::kInput;
 }
 
 Engine::Execution Connection::run(resp::Args args) {
   if (args.empty()) return Engine::Execution::kDone;
   if (!resp::is_word(args[0], "stele")) return engine_.execute(*this, args);
+  if (node_ != nullptr && args.size() == 3 &&
+      (resp::is_word(args[1], "peer") || resp::is_word(args[1], "status"))) {
+    run_with_secret(args);
+    return Engine::Execution::kDone;
+  }
   if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(engine_, export_, *this);
   return proxy_commands_->execute(args);
+}
+
+// The cluster's secret stands in for a login, since its users are among the things that it copies.
+void Connection::run_with_secret(resp::Args args) {
+  if (!node_->is_secret(args[2]))
+    return fail("WRONGPASS this server knows no cluster with that secret");
+  if (resp::is_word(args[1], "status")) return writer().bulk(node_->report().status());
+  is_peer_ = !channel_.receiving() && output().empty();
+  if (!is_peer_) fail("ERR STELE PEER must be a connection's first request");
 }
 
 // Has the rest of a long value received straight into the arena.
@@ -160,7 +193,7 @@ void Connection::stage_large_value() {
 
 void Connection::receive() {
   if (staging_) return channel_.receive_into(staging_->space());
-  if (!deferred_) return channel_.receive(parser_.frame_bytes());
+  if (!deferred_) return channel_.receive(shard.redirected ? 0 : parser_.frame_bytes());
   // A pause may be long, and a client that leaves meanwhile must be dropped with its command.
   if (!paused || multiplexed) return;
   if (!paused_request_) paused_request_ = Ref<Block>(channel_.input.block());

@@ -7,6 +7,7 @@
 #include "common/connection/limits.h"
 #include "common/net/channel.h"
 #include "common/resp/request_parser.h"
+#include "server/cluster/node.h"
 #include "server/engine/client.h"
 #include "server/export/proxy_commands.h"
 
@@ -26,8 +27,8 @@ class Connection final : public Client, net::Channel::Owner {
     ~Owner() = default;
   };
 
-  // All but the stream must outlive it.
-  Connection(net::Loop& loop, Engine& engine, Export& exported, Owner& owner,
+  // All but the stream must outlive it. `node` is null outside a cluster.
+  Connection(net::Loop& loop, Engine& engine, Export& exported, Node* node, Owner& owner,
              std::unique_ptr<net::Stream> stream);
   ~Connection();
 
@@ -52,7 +53,9 @@ class Connection final : public Client, net::Channel::Owner {
   void serve();
   Stall run_requests();
   Engine::Execution run(resp::Args args);
+  void run_with_secret(resp::Args args);
   void stage_large_value();
+  size_t flush();
   void receive();
   void check_limits();
   void unpin_slabs();
@@ -62,6 +65,7 @@ class Connection final : public Client, net::Channel::Owner {
   net::Loop& loop_;
   Engine& engine_;
   Export& export_;
+  Node* node_;
   Owner& owner_;
   // Declared before the channel, whose read may point into it.
   std::unique_ptr<Blob> staging_;
@@ -74,6 +78,7 @@ class Connection final : public Client, net::Channel::Owner {
   size_t reported_bytes_ = 0;
   State state_ = State::kOpen;
   bool serving_ = false;
+  bool is_peer_ = false;  // what follows the request is for the node
   // The parser holds a request that the engine has deferred. The input may not move meanwhile,
   // unless the block that the request lies in is kept here.
   bool deferred_ = false;

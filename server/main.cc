@@ -69,7 +69,8 @@ void serve(Config config) {
       {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.connections)});
   for (const std::string& warning : exported.warnings) log::warning("{}", warning);
 
-  Server server(*loop, config, exported.arena, exported.exporters, page_returner_for(exported));
+  Server server(*loop, config, exported.arena, exported.exporters, page_returner_for(exported),
+                coordinator.get());
   std::string fabrics;
   for (const std::string& name : server.fabrics()) fabrics.append(" ").append(name);
   log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),

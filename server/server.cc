@@ -18,7 +18,8 @@ constexpr int64_t kWorkPauseNs = 100 * kMicrosecond;
 }  // namespace
 
 Server::Server(net::Loop& loop, Config config, std::span<char> arena,
-               std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages)
+               std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages,
+               cluster::Coordinator* coordinator)
     : loop_(loop),
       config_(std::move(config)),
       store_(arena, config_.slab_bytes, config_.memory, loop.unix_us(), config_.bucket_slots),
@@ -34,10 +35,34 @@ Server::Server(net::Loop& loop, Config config, std::span<char> arena,
   const bool quiet = protocol::enforced(protocol::Safeguard::kQuietStart);
   quiet_timer_->start(quiet ? lease_ns + protocol::margin_ns(lease_ns) : 0);
   restrict_proxies();
-  load_snapshot();
+  if (coordinator == nullptr) {
+    load_snapshot();
+    return;
+  }
+  node_ = std::make_unique<Node>(loop, engine_, export_, *coordinator,
+                                 static_cast<Node::Owner&>(*this));
+  // Only a shard's founder loads the file, but any member may replace it.
+  saver_.open_snapshot();
+  saver_.set_data_missing(true);
 }
 
 Server::~Server() = default;
+
+void Server::stop() {
+  if (!node_) return saver_.stop_gracefully();
+  node_->leave([this] { saver_.stop_gracefully(); });
+}
+
+// After SHUTDOWN, the handover is still to come.
+void Server::finish_stopping() {
+  if (!node_ || node_->has_left() || engine_.in_script()) return shut_down(expulsion_);
+  node_->leave([this] { shut_down(expulsion_); });
+}
+
+void Server::on_expelled(const std::string& why) {
+  expulsion_ = why;
+  stop();
+}
 
 void Server::load_snapshot() {
   std::optional<InputFile> file = saver_.open_snapshot();
@@ -62,8 +87,9 @@ void Server::accept(std::unique_ptr<net::Stream> stream) {
     return;
   }
   ++engine_.traffic().connections;
-  auto connection = std::make_unique<Connection>(
-      loop_, engine_, export_, static_cast<Connection::Owner&>(*this), std::move(stream));
+  auto connection =
+      std::make_unique<Connection>(loop_, engine_, export_, node_.get(),
+                                   static_cast<Connection::Owner&>(*this), std::move(stream));
   if (!quiet_timer_) connection->start();
   Connection* key = connection.get();
   connections_.emplace(key, std::move(connection));
@@ -77,8 +103,9 @@ void Server::release(Connection& connection) {
 void Server::restrict_proxies() {
   export_.users().publish_changes(engine_.access());
   Restrictions& restrictions = export_.restrictions();
-  if (engine_.restriction() != restrictions.current())
-    restrictions.impose(engine_.restriction(), now_ns());
+  protocol::Restriction wanted = engine_.restriction();
+  wanted.no_reads |= node_ && node_->withholds_leases();
+  if (wanted != restrictions.current()) restrictions.impose(wanted, now_ns());
   if (engine_.pause().awaits_proxies() && !engine_.in_script() && restrictions.in_force(now_ns()) &&
       export_.users().in_force(now_ns())) {
     engine_.on_proxies_obey();
@@ -88,6 +115,7 @@ void Server::restrict_proxies() {
 void Server::after_commands() {
   restrict_proxies();
   export_.push_changes();
+  if (node_) node_->after_updates();
   if (!engine_.in_script() && has_work()) work_timer_->start(0);
 }
 
@@ -136,7 +164,7 @@ std::string Server::stele_info() {
   }
   const Records& records = store_.records();
   const Arena& arena = records.arena();
-  return fmt::format(
+  const std::string own = fmt::format(
       "fabrics:{}\r\nfake_device:{:d}\r\nprotocol_version:{}\r\nslots:{}\r\nsessions:{}\r\n"
       "lease_ms:{}\r\narena_bytes:{}\r\nslab_bytes:{}\r\nslabs_free:{}\r\nslabs_retired:{}\r\n"
       "slabs_reused:{}\r\nheap_string_bytes:{}\r\ncompacted_bytes:{}\r\npushed_descriptors:{}\r\n",
@@ -145,12 +173,14 @@ std::string Server::stele_info() {
       arena.bytes(), arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(),
       arena.reused_slabs(), records.heap_string_bytes(), compactor_.moved_bytes(),
       export_.followers().pushes());
+  return node_ ? own + node_->report().cluster_info() : own;
 }
 
 void Server::begin_serving() {
   quiet_timer_.reset();
   if (!loader_) log::info("ready to accept connections");
   for (const auto& [connection, owner] : connections_) connection->start();
+  if (node_) node_->start();
   tick();
 }
 
@@ -197,6 +227,7 @@ void Server::work() {
     return_pages_(arena.take_idle_slab());
   }
   export_.push_changes();
+  if (node_) node_->after_updates();
   // Commands bring the next step forward. Without the pause, a proxy or an application on the same
   // core would wait out whole time slices.
   if (expiry_due_ || has_work()) work_timer_->start(kWorkPauseNs);

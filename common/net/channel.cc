@@ -1,7 +1,9 @@
 #include "common/net/channel.h"
 
+#include <algorithm>
 #include <array>
 #include <cassert>
+#include <utility>
 
 namespace stele::net {
 namespace {
@@ -25,6 +27,12 @@ void Channel::close() {
   receiving_ = input_ended_ = awaiting_writable_ = false;
 }
 
+void Channel::take_over(Channel& other) {
+  assert(!other.receiving_ && !other.awaiting_writable_ && other.output.empty());
+  input = std::exchange(other.input, {});
+  open(std::move(other.stream_));
+}
+
 void Channel::receive(size_t frame_bytes, size_t max_bytes) {
   if (receiving_ || input_ended_ || !stream_) return;
   receiving_ = into_input_ = true;
@@ -40,16 +48,17 @@ void Channel::receive_into(std::span<char> target) {
   stream_->read(target.first(std::min(target.size(), kMaxBytesPerTurn)));
 }
 
-Channel::Flush Channel::flush() {
+Channel::Flush Channel::flush_all_but(size_t held_bytes) {
   // Not on the stack, where it would be zeroed for every write.
   thread_local std::array<std::string_view, kMaxPiecesPerWrite> pieces;
-  return flush(pieces);
+  return flush(pieces, held_bytes);
 }
 
-Channel::Flush Channel::flush(std::span<std::string_view> pieces) {
-  if (output.empty() || awaiting_writable_ || !stream_) return Flush::kOk;
-  for (size_t budget_bytes = kMaxBytesPerTurn; budget_bytes > 0 && !output.empty();) {
-    const auto front = output.front(pieces, budget_bytes);
+Channel::Flush Channel::flush(std::span<std::string_view> pieces, size_t held_bytes) {
+  assert(held_bytes <= output.size());
+  if (output.size() == held_bytes || awaiting_writable_ || !stream_) return Flush::kOk;
+  for (size_t budget_bytes = kMaxBytesPerTurn; budget_bytes > 0 && output.size() > held_bytes;) {
+    const auto front = output.front(pieces, std::min(budget_bytes, output.size() - held_bytes));
     const ptrdiff_t written =
         output.front_never_reused() ? stream_->write_pages(front) : stream_->write(front);
     if (written == Stream::kBroken) return Flush::kBroken;
@@ -58,7 +67,7 @@ Channel::Flush Channel::flush(std::span<std::string_view> pieces) {
     output.consume(written);
     budget_bytes = static_cast<size_t>(written) < offered_bytes ? 0 : budget_bytes - written;
   }
-  if (!output.empty()) await_writable();
+  if (output.size() > held_bytes) await_writable();
   return Flush::kOk;
 }
 

@@ -35,6 +35,8 @@ class Channel final : Stream::Handler {
   void open(std::unique_ptr<Stream> stream);
   // Drops the stream and all that is buffered. It may be opened again.
   void close();
+  // Takes over the stream and the input of one that is neither receiving nor sending.
+  void take_over(Channel& other);
   bool is_open() const { return stream_ != nullptr; }
   Stream& stream() const { return *stream_; }
 
@@ -46,9 +48,11 @@ class Channel final : Stream::Handler {
   bool input_ended() const { return input_ended_; }
 
   // Sends what it can in one turn.
-  [[nodiscard]] Flush flush();
+  [[nodiscard]] Flush flush() { return flush_all_but(0); }
+  // The same, but for the last `held_bytes`.
+  [[nodiscard]] Flush flush_all_but(size_t held_bytes);
   // The same from inside another channel's flush(), whose list of `pieces` is still in use.
-  [[nodiscard]] Flush flush(std::span<std::string_view> pieces);
+  [[nodiscard]] Flush flush(std::span<std::string_view> pieces, size_t held_bytes = 0);
   // Whether closing now would lose no output. If it would, the owner hears when to flush again.
   bool drained();
   // Has the owner told when the stream is writable, even if there is no output.

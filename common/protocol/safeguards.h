@@ -52,6 +52,37 @@ enum class Safeguard {
   kNoRenewalPastRetirement,
   kQuietStart,
   kEffectsAwaitCommit,
+  // A cluster's rules, as docs/cluster-design.md numbers them.
+  kFreshId,       // 1
+  kSwapsCompare,  // 2
+  kProposalsOutliveTimeout,
+  kImportOutlivesLink,
+  kCommitAwaitsAll,  // 3
+  kRepliesAwaitCommit,
+  kSealsAwaitCommit,
+  kMandateNeeded,  // 4
+  kMandateCountsFromSending,
+  kLeaseWithinMandate,  // 5
+  kPromiseAwaited,      // 6
+  kPromiseOutlastsMandate,
+  kOldEpochRefused,
+  kLogMustContinue,
+  kDropFollowsRecord,  // 7
+  kJoinerCounted,      // 8
+  kMarkerAwaited,
+  kHandoverEndsLeases,  // 9
+  kHandoverAwaitsPromise,
+  kMoveEndsLeases,  // 10
+  kMoveEndsSessions,
+  kImportCommitted,
+  kRestartNeedsDeath,  // 11
+  kRestartWaits,
+  // Its log, and what it asks of proxies.
+  kCopyForwardsChanges,
+  kExpiryLogged,
+  kRedirectionIsFinal,
+  kHeldRepliesDropped,
+  kSlotsExpected,
   // Order within a connection.
   kReadsAwaitEarlierCommands,
   kDescriptorsFixedFirst,

@@ -1,5 +1,6 @@
 #include "server/access/access.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/acl/authorize.h"
@@ -7,6 +8,13 @@
 #include "server/config/users.h"
 
 namespace stele::server {
+namespace {
+
+bool differ(const acl::User& a, const acl::User& b) {
+  return a.describe(acl::Wording::kExact) != b.describe(acl::Wording::kExact);
+}
+
+}  // namespace
 
 Access::Access(const Config& config, int64_t first_serial)
     : plain_default_(acl::User::make_default(config.connections.requirepass)),
@@ -15,6 +23,7 @@ Access::Access(const Config& config, int64_t first_serial)
     user.serial = next_serial_++;
     users_.add(std::move(user));
   }
+  for (const acl::UserRef& user : users_.all()) at_start_.push_back(*user);
   restricts_ = in_use();
 }
 
@@ -34,8 +43,7 @@ acl::UserRef Access::find_or_powerless(std::string_view name) {
 void Access::set(acl::User user) {
   const acl::UserRef old = users_.find(user.name);
   user.serial = old != nullptr ? old->serial : next_serial_++;
-  if (old == nullptr || old->describe(acl::Wording::kExact) != user.describe(acl::Wording::kExact))
-    note_change(user.name);
+  if (old == nullptr || differ(*old, user)) note_change(user.name);
   users_.update(std::move(user));
 }
 
@@ -50,6 +58,29 @@ void Access::replace_all(std::vector<acl::User> users) {
     if (user != users_.default_user()) remove(user->name);
   }
   for (acl::User& user : users) set(std::move(user));
+}
+
+void Access::copy(std::vector<acl::User> users, bool as_started) {
+  if (as_started) {
+    const std::vector<acl::User> others = std::exchange(users, at_start_);
+    for (acl::User& user : users) {
+      const auto other = std::ranges::find(others, user.name, &acl::User::name);
+      if (other != others.end()) user.serial = other->serial;
+    }
+  }
+  for (const acl::UserRef& user : users_.all()) {
+    const bool stays = std::ranges::find(users, user->name, &acl::User::name) != users.end();
+    if (!stays && user != users_.default_user()) remove(user->name);
+  }
+  for (acl::User& user : users) {
+    const acl::UserRef old = users_.find(user.name);
+    // The default user is never replaced, so its serial says nothing.
+    if (old == users_.default_user()) user.serial = old->serial;
+    if (old == nullptr || old->serial != user.serial || differ(*old, user)) note_change(user.name);
+    next_serial_ = std::max(next_serial_, user.serial + 1);
+    users_.update(std::move(user));
+  }
+  version_ = as_started ? 0 : version_ + 1;
 }
 
 std::string Access::take_changes() {
@@ -68,6 +99,7 @@ const std::string& Access::all_as_changes() {
 void Access::note_change(std::string_view name) {
   changed_.emplace(name);
   all_.clear();
+  ++version_;
   restricts_ = true;
 }
 

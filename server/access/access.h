@@ -31,6 +31,13 @@ class Access {
   // As ACL LOAD does: the default user is changed in place, and every other is a new one.
   void replace_all(std::vector<acl::User> users);
 
+  // It rises with each change, and is zero while the users are as the server started with them.
+  uint64_t version() const { return version_; }
+  // Makes them those of another server, serials and all, so that no proxy notices a failover. If
+  // those are as that server started with them, it keeps its own and takes only the serials: a
+  // rolling restart can then change them.
+  void copy(std::vector<acl::User> users, bool as_started);
+
   const std::set<std::string>& changed() const { return changed_; }
   // These two are as acl::format_changes() gives them.
   std::string take_changes();
@@ -41,7 +48,9 @@ class Access {
 
   const acl::User plain_default_;
   acl::Users users_{plain_default_};
+  std::vector<acl::User> at_start_;
   int64_t next_serial_;
+  uint64_t version_ = 0;
   bool restricts_ = false;
   std::set<std::string> changed_;
   std::string all_;  // empty if it is out of date

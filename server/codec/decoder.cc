@@ -66,6 +66,7 @@ void Decoder::admit_string(uint64_t bytes) const {
 }
 
 void Decoder::admit_value(uint64_t bytes) const {
+  if (limits_.on_growth != nullptr) (*limits_.on_growth)();
   if (bytes > limits_.value_bytes) {
     throw DecodeError(DecodeError::Kind::kLargeValue, "a value is too large");
   }

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -45,7 +46,8 @@ inline void require_support(bool supported, const char* otherwise) {
 // What the input may expand to.
 struct Limits {
   uint64_t string_bytes;
-  uint64_t value_bytes = UINT64_MAX;  // of memory
+  uint64_t value_bytes = UINT64_MAX;                 // of memory
+  const std::function<void()>* on_growth = nullptr;  // called as a collection is built
 };
 
 class Decoder {

@@ -60,6 +60,9 @@ class Blocking final : Journal::Listener {
   void wake_readers(Key key);
   const std::optional<Turn>& turn() const { return turn_; }
 
+  // Of a client that is blocked.
+  const SavedRequest& request_of(const Client& client) const { return waits_.at(&client).request; }
+
   size_t size() const { return waits_.size(); }
   int64_t next_deadline_ns() const;
   // The client that is furthest past its deadline, if any is.

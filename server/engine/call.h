@@ -64,7 +64,8 @@ class Registry {
  public:
   // `name` is in the command table, as in "get" or "client|list".
   void add(std::string_view name, Handler handler);
-  // For a command that belongs to something above the engine, which must outlive its calls.
+  // For a command that belongs to something above the engine, which must outlive its calls. It
+  // replaces an earlier binding.
   void bind(std::string_view name, std::function<void(Call&)> handler);
   void run(Call& call) const {
     const Handler handler = handlers_[call.command.id];

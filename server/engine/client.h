@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -21,6 +22,29 @@ struct Transaction {
   size_t memory_bytes = 0;
   bool needs_memory = false;  // one of them is refused above maxmemory
   bool doomed = false;        // a request was refused, so EXEC will be
+};
+
+// What a cluster's ShardGate keeps of a client.
+struct ShardTies {
+  // So many bytes of its output wait until that batch of the log is committed.
+  struct Held {
+    uint64_t batch;
+    size_t bytes;
+    int64_t since_ns;
+  };
+
+  // A command that has no reply still holds up the later ones, which would vouch for it.
+  bool shows_data() const { return used_data || (sent_unasked && !is_session); }
+
+  std::optional<int64_t> map_version;  // if a proxy has said which it goes by
+  bool redirected = false;             // whatever else it sends is thrown away
+  bool is_session = false;             // its pushes say nothing of any key that is not committed
+  // Since its output was last judged.
+  bool used_data = false;
+  bool sent_unasked = false;
+  size_t judged_bytes = 0;  // of its output
+  std::vector<Held> held;   // oldest first
+  size_t held_bytes = 0;
 };
 
 class Client {
@@ -98,6 +122,8 @@ class Client {
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
   // argument is then empty. Never set inside MULTI.
   std::unique_ptr<Blob> staged_value;
+
+  ShardTies shard;
 
   // The rest is the engine's.
   std::unique_ptr<Transaction> transaction;  // null outside MULTI

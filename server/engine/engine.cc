@@ -116,6 +116,7 @@ void Engine::disconnect(Client& client) {
   gate_.forget(client);
   deferrals_.forget(client);
   if (write_gate_ != nullptr) write_gate_->forget(client);
+  if (shard_gate_ != nullptr) shard_gate_->forget(client);
   clients_.back()->position = client.position;
   clients_[client.position] = clients_.back();
   clients_.pop_back();
@@ -130,6 +131,11 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
   client.identity.last_command = request.command;
   client.identity.active_ns = now_ns_;
 
+  if (shard_gate_ != nullptr && request.runnable && client.identity.authenticated) {
+    const ShardGate::Verdict verdict = ask_shard_gate(client, *request.command, args);
+    if (verdict == ShardGate::Verdict::kWait) return Execution::kDeferred;
+    if (verdict != ShardGate::Verdict::kRun) return Execution::kDone;
+  }
   if (!request.runnable && connection::is_http(args)) [[unlikely]] {
     client.close(Client::Close::kNow);
   } else if (const std::string error = refusal(client, request, args); !error.empty()) {
@@ -180,7 +186,58 @@ bool Engine::has_work() const {
 
 bool Engine::may_drop_keys() const {
   return pause_.wanted() == Pause::Level::kNone && !loading_ && !store_.follows_primary() &&
-         (write_gate_ == nullptr || !write_gate_->closed());
+         (write_gate_ == nullptr || !write_gate_->closed()) &&
+         (shard_gate_ == nullptr || shard_gate_->allows_changes());
+}
+
+std::string_view Engine::write_error() const {
+  if (store_.replaying()) return {};
+  if (store_.follows_primary()) return "READONLY You can't write against a read only replica.";
+  const uint64_t wanted = config_.cluster.min_replicas_to_write;
+  if (wanted > 0 && std::cmp_less(replicas(), wanted))
+    return "NOREPLICAS Not enough good replicas to write.";
+  return {};
+}
+
+ShardGate::Verdict Engine::ask_shard_gate(Client& client, const commands::Command& command,
+                                          resp::Args args) {
+  std::string error;
+  const ShardGate::Verdict verdict = shard_gate_->judge(client, command, args, error);
+  if (verdict == ShardGate::Verdict::kRefuse) reject(client, error, &command);
+  return verdict;
+}
+
+int64_t Engine::replicas() const {
+  return shard_gate_ != nullptr ? static_cast<int64_t>(shard_gate_->replicas()) : 0;
+}
+
+void Engine::set_slots(const protocol::SlotSet& slots) {
+  const bool loses = (config_.slots & ~slots).any();
+  config_.slots = slots;
+  owns_all_slots_ = slots.all();
+  store_.set_slots(slots);
+  if (!loses) return;
+  watches_.break_foreign();
+  tracking_.invalidate_all();
+}
+
+void Engine::set_replaying(bool replaying) {
+  store_.set_replaying(replaying);
+  notifications_.configure(replaying ? EventSet() : config_.notify_keyspace_events);
+}
+
+bool Engine::replay(Client& client, const commands::Command& command, resp::Args args) {
+  assert(store_.updating() && store_.replaying());
+  const uint64_t errors_before = stats_.total_errors;
+  Call call{*this,   store_, notifications_,   client,
+            command, args,   reply_to(client), /*nested=*/true};
+  registry_.run(call);
+  attributed_errors_ = stats_.total_errors;
+  return stats_.total_errors == errors_before;
+}
+
+bool Engine::make_room() {
+  return evictor_.make_room(Evictor::Demand::kMayGrow, unix_ms()) != Evictor::Room::kNone;
 }
 
 void Engine::set_loading(bool loading) {
@@ -288,7 +345,7 @@ std::string Engine::foreign_key_error(const commands::Command& command, resp::Ar
 void Engine::revoke_descriptors(DatabaseSet databases) {
   while (store_.exposure().described(databases)) {
     store_.exposure().revoke_some(databases);
-    if (in_script()) gate_.pause_if_due(host_.now_ns());
+    in_script() ? gate_.pause_if_due(host_.now_ns()) : host_.keep_alive();
   }
 }
 
@@ -305,7 +362,7 @@ void Engine::interrupt(Client& client, std::string_view error) {
   if (!error.empty()) {
     reply.error(error);
   } else if (client.identity.last_command->name == "wait") {
-    reply.integer(0);
+    reply.integer(replicas());
   } else {
     reply.null_array();
   }
@@ -355,7 +412,8 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
     const auto context = client.transaction ? acl::Context::kQueueing : acl::Context::kTopLevel;
     if (std::string error = acl_error(client, command, args, context); !error.empty()) return error;
   }
-  if (pause_.level() != Pause::Level::kNone || loading_ || store_.follows_primary()) [[unlikely]] {
+  if (pause_.level() != Pause::Level::kNone || loading_ || store_.follows_primary() ||
+      (shard_gate_ != nullptr && !shard_gate_->allows_changes())) [[unlikely]] {
     room_ = Evictor::Room::kEnough;
   } else if (!in_script()) {
     room_ = evictor_.make_room(demand_of(command), unix_ms());
@@ -363,8 +421,9 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
       return std::string(kOutOfMemoryError);
     }
   }
-  if (read_only() && any_request(client, command, args, is_write)) [[unlikely]] {
-    return std::string(kReadOnlyError);
+  if (const std::string_view error = write_error();
+      !error.empty() && any_request(client, command, args, is_write)) [[unlikely]] {
+    return std::string(error);
   }
   if (client.subscribed() && client.identity.protocol == resp::Protocol::kResp2 &&
       !suits_subscriber(command)) [[unlikely]] {
@@ -380,7 +439,7 @@ std::string Engine::refusal(Client& client, commands::Resolution request, resp::
       command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate)) [[unlikely]] {
     return "ERR Replica can't interact with the keyspace";
   }
-  if (!owns_all_slots_) {
+  if (!owns_all_slots_ && shard_gate_ == nullptr) {
     if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
   }
   if (in_script() && !command.has(commands::kAllowBusy)) [[unlikely]] {

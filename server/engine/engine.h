@@ -24,6 +24,7 @@
 #include "server/engine/monitors.h"
 #include "server/engine/pause.h"
 #include "server/engine/script_gate.h"
+#include "server/engine/shard_gate.h"
 #include "server/engine/slowlog.h"
 #include "server/engine/statistics.h"
 #include "server/engine/tracking.h"
@@ -38,13 +39,11 @@ namespace stele::server {
 
 inline constexpr std::string_view kOutOfMemoryError =
     "OOM command not allowed when used memory > 'maxmemory'.";
-inline constexpr std::string_view kReadOnlyError =
-    "READONLY You can't write against a read only replica.";
 
 class Engine final : private Blocking::Runner {
  public:
   // kDeferred: nothing was done, because a script is running and is not yet BUSY, for a pause, or
-  // for a reason in deferrals.h or the write gate's. The client is woken when it may try again.
+  // for a reason in deferrals.h or a gate's. The client is woken when it may try again.
   enum class Execution { kDone, kDeferred };
 
   // The first three must outlive it. CONFIG SET changes `config`.
@@ -85,12 +84,29 @@ class Engine final : private Blocking::Runner {
   // notified of the keys that come.
   void set_loading(bool loading);
   bool loading() const { return loading_; }
-  // Whether a client's write would be refused now, because the server is a replica.
-  bool read_only() const { return store_.follows_primary() && !store_.replaying(); }
+  // The error with which a client's write would be refused now; otherwise empty.
+  std::string_view write_error() const;
   // Null, as at first, while nothing can make a write wait.
   void set_write_gate(WriteGate* gate) { write_gate_ = gate; }
   // Whether expiry and eviction may go on in the background.
   bool may_drop_keys() const;
+
+  // Null outside a cluster.
+  void set_shard_gate(ShardGate* gate) { shard_gate_ = gate; }
+  ShardGate* shard_gate() const { return shard_gate_; }
+  // What the shard gate says of a request, which has been answered unless it may run or must wait.
+  ShardGate::Verdict ask_shard_gate(Client& client, const commands::Command& command,
+                                    resp::Args args);
+  int64_t replicas() const;
+  // Between updates. Watches of keys that go are broken, and trackers told that anything may have
+  // changed.
+  void set_slots(const protocol::SlotSet& slots);
+  // While it is set, the changes are another server's: no key has expired, and nobody is notified.
+  void set_replaying(bool replaying);
+  // Runs such a change's command within the open update, uncounted. Returns whether it succeeded.
+  bool replay(Client& client, const commands::Command& command, resp::Args args);
+  // Between updates: evicts as a write would, and returns whether there can be room.
+  bool make_room();
 
   Registry& registry() { return registry_; }
   Config& config() { return config_; }
@@ -202,9 +218,10 @@ class Engine final : private Blocking::Runner {
   Access access_{config_, host_.unix_us()};
   DenialLog denials_;
   WriteGate* write_gate_ = nullptr;
+  ShardGate* shard_gate_ = nullptr;
   bool loading_ = false;
 
-  const bool owns_all_slots_;
+  bool owns_all_slots_;
   const int64_t started_ns_;
   std::string run_id_;
   int64_t now_ns_ = 0;

@@ -13,6 +13,8 @@ class Host {
   // Serves other connections from inside a long script. Any of Engine's methods may be re-entered,
   // but the client whose script it is must not be destroyed.
   virtual void serve_others() = 0;
+  // From inside other long work: tells the peers that this server is alive. It re-enters nothing.
+  virtual void keep_alive() = 0;
   // Asks for Engine::tick() no later than this.
   virtual void tick_by(int64_t at_ns) = 0;
   // Commands have run, and may have made background work due.

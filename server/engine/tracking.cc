@@ -117,11 +117,13 @@ void Tracking::on_effect(const Effect& effect) {
 
 void Tracking::on_commit() {
   send_invalidations();
-  if (std::exchange(flushed_, false)) {
-    for (const auto& [serial, client] : by_serial_) send(*client, std::nullopt);
-  }
+  if (std::exchange(flushed_, false)) invalidate_all();
   if (!std::exchange(any_broadcast_, false)) return;
   for (auto& [prefix, broadcast] : broadcasts_) send_broadcast(broadcast);
+}
+
+void Tracking::invalidate_all() {
+  for (const auto& [serial, client] : by_serial_) send(*client, std::nullopt);
 }
 
 void Tracking::send_invalidations() {

@@ -40,6 +40,9 @@ class Tracking final : Journal::Listener {
   // A client that tracks has read the key.
   void remember(const Client& client, std::string_view key);
 
+  // Tells every tracker that all its keys may have changed.
+  void invalidate_all();
+
   // Shrinks the table to its bound, and frees what a flush has left. Between updates.
   bool has_work() const {
     return keys_.has_garbage() || keys_.exceeds(config_.tracking_table_max_keys);

@@ -30,6 +30,16 @@ bool Watches::intact(Client& client) {
   return client.watch != Client::Watch::kBroken;
 }
 
+void Watches::break_foreign() {
+  for (int db = 0; db < protocol::kDatabases; ++db) {
+    std::vector<std::string> foreign;
+    for (const auto& [name, watchers] : watchers_[db].names()) {
+      if (!store_.owns(name)) foreign.push_back(name);
+    }
+    for (const std::string& name : foreign) break_watches({db, name});
+  }
+}
+
 void Watches::on_effect(const Effect& effect) {
   if (!effect.concerns_database()) return break_watches(effect.key);
   const int db = effect.key.db;

@@ -32,17 +32,20 @@ protocol::Greeting Export::greeting() const {
           .capabilities = capabilities};
 }
 
-protocol::Renewal Export::renew(Sessions::Session& session) {
+protocol::Renewal Export::renew(Sessions::Session& session, int64_t longest_ns) {
   const int64_t now_ns = loop_.now_ns();
   if (const uint64_t evicted = store_.stats().evicted;
       std::exchange(evicted_keys_, evicted) < evicted) {
     evicting_until_ns_ = now_ns + kEvictingLatelyNs;
   }
   // A session that may not read is kept alive all the same, so that it keeps its descriptors.
-  const int64_t granted_ns = sessions_.renew(session, now_ns);
-  const bool may_read = !restrictions_.current().no_reads;
-  if (may_read) session.reads_until_ns = session.lapses_ns;
-  return {.granted_us = may_read ? granted_ns / kMicrosecond : 0,
+  const int64_t kept_ns = sessions_.renew(session, now_ns);
+  const int64_t granted_ns = restrictions_.current().no_reads ? 0 : std::min(kept_ns, longest_ns);
+  if (granted_ns > 0) {
+    const int64_t margin_ns = protocol::margin_ns(std::min(lease_ns(), longest_ns));
+    session.reads_until_ns = std::max(session.reads_until_ns, now_ns + granted_ns + margin_ns);
+  }
+  return {.granted_us = granted_ns / kMicrosecond,
           .unix_us = loop_.unix_us(),
           .evicting = now_ns < evicting_until_ns_};
 }

@@ -12,6 +12,7 @@
 #include "server/export/followers.h"
 #include "server/export/restrictions.h"
 #include "server/export/sessions.h"
+#include "server/export/topology_feed.h"
 #include "server/export/user_feed.h"
 #include "server/store/store.h"
 
@@ -26,8 +27,8 @@ class Export {
   protocol::Greeting greeting() const;
   int64_t lease_ns() const { return static_cast<int64_t>(config_.lease_ms) * kMillisecond; }
 
-  // Grants the session a lease.
-  protocol::Renewal renew(Sessions::Session& session);
+  // Grants the session a lease, of `longest_ns` at most.
+  protocol::Renewal renew(Sessions::Session& session, int64_t longest_ns);
 
   // Sends what updates have made due: new descriptors, and retired slabs. It is cheap if there is
   // nothing, and may be called in a script's pause.
@@ -39,6 +40,7 @@ class Export {
   Sessions& sessions() { return sessions_; }
   Restrictions& restrictions() { return restrictions_; }
   UserFeed& users() { return users_; }
+  TopologyFeed& topology() { return topology_; }
   Followers& followers() { return followers_; }
 
  private:
@@ -49,6 +51,7 @@ class Export {
   Sessions sessions_;
   Restrictions restrictions_{sessions_, lease_ns()};
   UserFeed users_{lease_ns()};
+  TopologyFeed topology_;
   Followers followers_;
   std::unique_ptr<net::Timer> lapse_timer_;
   int64_t next_lapse_ns_ = 0;  // zero: the timer is not set

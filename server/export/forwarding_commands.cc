@@ -32,6 +32,7 @@ std::optional<Engine::Execution> ForwardingCommands::execute(resp::Args args) {
     size_t min_args;
     void (ForwardingCommands::*run)(resp::Args);
     bool awaits_script = false;
+    bool listens = false;  // so it is only for a primary
   };
   static constexpr Subcommand kSubcommands[] = {
       {"sync", 0, &ForwardingCommands::sync},
@@ -39,20 +40,27 @@ std::optional<Engine::Execution> ForwardingCommands::execute(resp::Args args) {
       {"share", 2, &ForwardingCommands::share},
       {"refuse", 1, &ForwardingCommands::refuse},
       {"cache", 1, &ForwardingCommands::cache, true},
-      {"mirror", 1, &ForwardingCommands::mirror, true},
-      {"track", 1, &ForwardingCommands::track, true},
+      {"mirror", 1, &ForwardingCommands::mirror, true, true},
+      {"track", 1, &ForwardingCommands::track, true, true},
       {"caching", 1, &ForwardingCommands::caching},
       {"receive", 0, &ForwardingCommands::receive},
       {"from", 1, &ForwardingCommands::from},
       {"saw", 3, &ForwardingCommands::saw},
       {"as", 1, &ForwardingCommands::act_as},
       {"deny", 6, &ForwardingCommands::deny},
+      {"expect", 1, &ForwardingCommands::expect},
       {"verify", 2, &ForwardingCommands::verify},
   };
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() < 2 + subcommand.min_args || !resp::is_word(args[1], subcommand.name)) continue;
     if (subcommand.awaits_script && engine_.in_script() && !engine_.gate().admits(client_)) {
       return Engine::Execution::kDeferred;
+    }
+    if (subcommand.listens && engine_.shard_gate() != nullptr) {
+      const auto verdict =
+          engine_.ask_shard_gate(client_, *commands::find_command("monitor"), args.first(1));
+      if (verdict == ShardGate::Verdict::kWait) return Engine::Execution::kDeferred;
+      if (verdict != ShardGate::Verdict::kRun) return Engine::Execution::kDone;
     }
     (this->*subcommand.run)(args.subspan(2));
     return Engine::Execution::kDone;
@@ -153,6 +161,10 @@ void ForwardingCommands::deny(resp::Args args) {
 void ForwardingCommands::verify(resp::Args args) {
   const acl::UserRef user = engine_.access().users().find(args[0]);
   client_.writer().integer(user != nullptr && user->accepts_hash(args[1]) ? 1 : 0);
+}
+
+void ForwardingCommands::expect(resp::Args args) {
+  client_.shard.map_version = resp::parse_integer(args[0]).value_or(0);
 }
 
 bool ForwardingCommands::select(std::string_view db, std::string_view protocol) {

@@ -30,6 +30,7 @@ class ForwardingCommands {
   void act_as(resp::Args args);
   void deny(resp::Args args);
   void verify(resp::Args args);
+  void expect(resp::Args args);
 
   // Closes the connection if they make no sense, and returns whether they did.
   bool select(std::string_view db, std::string_view protocol);

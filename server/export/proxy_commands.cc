@@ -33,6 +33,7 @@ ProxyCommands::~ProxyCommands() {
   detach();
   export_.restrictions().leave(*this);
   export_.users().leave(*this);
+  export_.topology().leave(*this);
 }
 
 Engine::Execution ProxyCommands::execute(resp::Args args) {
@@ -48,12 +49,13 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
       {"attach", 3, &ProxyCommands::attach}, {"heed", 0, &ProxyCommands::heed},
       {"obey", 1, &ProxyCommands::obey},     {"follow", 2, &ProxyCommands::follow},
       {"probe", 1, &ProxyCommands::probe},   {"index", 1, &ProxyCommands::index},
-      {"know", 1, &ProxyCommands::know},
+      {"know", 1, &ProxyCommands::know},     {"map", 0, &ProxyCommands::map},
   };
   if (const std::string_view error = refusal(); !error.empty()) {
     client_.writer().error(error);
     // These have no reply to wait for, and a client's commands follow them.
-    if (args.size() > 1 && (resp::is_word(args[1], "adopt") || resp::is_word(args[1], "as")))
+    if (args.size() > 1 && (resp::is_word(args[1], "adopt") || resp::is_word(args[1], "as") ||
+                            resp::is_word(args[1], "expect")))
       client_.close(Client::Close::kAfterReplies);
     return Engine::Execution::kDone;
   }
@@ -78,18 +80,25 @@ std::string_view ProxyCommands::refusal() const {
 void ProxyCommands::hello(resp::Args args) {
   Access& access = engine_.access();
   const acl::User& user = *client_.own_user();
-  const bool knows_users =
-      !args.empty() && protocol::Capabilities::parse(args[0]).has(protocol::Capability::kUsers);
+  const auto capabilities = protocol::Capabilities::parse(args.empty() ? "" : args[0]);
+  const bool knows_users = capabilities.has(protocol::Capability::kUsers);
   if (!knows_users && user.name == acl::kDefaultUser && !acl::is_unrestricted(user.rights)) {
     return client_.writer().error(
         "NOPERM the default user is restricted, and this proxy is too old to hold its clients to "
         "that");
   }
-  client_.multiplexed = true;
+  client_.multiplexed = client_.shard.is_session = true;
   export_.users().join(*this, knows_users);
   protocol::Greeting greeting = export_.greeting();
   if (knows_users)
     greeting.users = acl::format_notice(user.name, access.in_use(), access.all_as_changes());
+  if (const ShardGate* gate = engine_.shard_gate()) {
+    export_.topology().join(*this);
+    follows_map_ = capabilities.has(protocol::Capability::kCluster);
+    if (follows_map_) greeting.topology = export_.topology().text();
+    if (store_.follows_primary()) greeting.slots.reset();
+    greeting.lease_ms = std::min(greeting.lease_ms, gate->longest_lease_ns() / kMillisecond);
+  }
   protocol::write_greeting(client_.output(), greeting);
 }
 
@@ -109,7 +118,8 @@ void ProxyCommands::attach(resp::Args args) {
     return reply.error(fmt::format("ERR {}", error.what()));
   }
   session_ = &export_.sessions().attach(*this);
-  client_.multiplexed = true;
+  client_.multiplexed = client_.shard.is_session = true;
+  export_.topology().join(*this);
   capabilities_ =
       args.size() > 3 ? protocol::Capabilities::parse(args[3]) : protocol::Capabilities::baseline();
   reply.bulk(admission_->ticket());
@@ -119,7 +129,9 @@ void ProxyCommands::attach(resp::Args args) {
 void ProxyCommands::renew(resp::Args args) {
   if (session_ == nullptr) return client_.writer().error(kNoSession);
   export_.users().note_heartbeat(*this, engine_.host().now_ns());
-  protocol::write_renewal(client_.output(), export_.renew(*session_), capabilities_);
+  const ShardGate* gate = engine_.shard_gate();
+  const int64_t longest_ns = gate != nullptr ? gate->lease_ns() : export_.lease_ns();
+  protocol::write_renewal(client_.output(), export_.renew(*session_, longest_ns), capabilities_);
   if (engine_.in_script()) return;
   const Update update(store_, engine_.unix_ms());
   std::vector<Key> keys;
@@ -154,7 +166,7 @@ void ProxyCommands::fetch(resp::Args args) {
 
   using Kind = protocol::Fetched::Kind;
   client_.writer().array(keys.size());
-  if (engine_.in_script() || engine_.loading()) {
+  if (!may_fetch()) {
     for (size_t i = 0; i < keys.size(); ++i)
       protocol::write_fetched(client_.output(), Kind::kAskPlainly);
     return;
@@ -172,11 +184,18 @@ void ProxyCommands::fetch(resp::Args args) {
   engine_.count_gets(gets);
 }
 
+bool ProxyCommands::may_fetch() const {
+  const ShardGate* gate = engine_.shard_gate();
+  return !engine_.in_script() && !engine_.loading() && (gate == nullptr || gate->allows_changes());
+}
+
 protocol::Fetched::Kind ProxyCommands::fetch_key(int db, std::string_view key,
                                                  size_t& budget_bytes) {
   using Kind = protocol::Fetched::Kind;
   if (!engine_.owns(key)) return Kind::kAskPlainly;
   const Entry* entry = store_.find({db, key}, Lookup::kWrite);
+  // Renewals share the connection, so this reply cannot wait for the replicas.
+  if (!store_.is_committed({db, key})) return Kind::kAskPlainly;
   if (entry == nullptr) return Kind::kMissing;
   // A proxy takes whatever a descriptor describes for a string.
   if (entry->type() != Type::kString &&
@@ -204,7 +223,7 @@ void ProxyCommands::describe(resp::Args args) {
   const auto decline = [this] {
     protocol::write_fetched(client_.output(), protocol::Fetched::Kind::kAskPlainly);
   };
-  if (engine_.in_script() || engine_.loading()) return decline();
+  if (!may_fetch() || !engine_.owns(args[0])) return decline();
   const Update update(store_, engine_.unix_ms());
   const int db = client_.identity.db;
   const Entry* entry = store_.find({db, args[0]}, Lookup::kPeek);
@@ -227,7 +246,7 @@ void ProxyCommands::probe(resp::Args args) {
   const std::vector<uint64_t> ids = protocol::parse_client_ids(args[0]);
   protocol::ProbeReply reply{.holding_requests = engine_.in_script()};
   for (const Client* client : engine_.clients()) {
-    reply.holding_requests |= client->deferred();
+    reply.holding_requests |= client->deferred() || !client->shard.held.empty();
     if (client->blocked && std::binary_search(ids.begin(), ids.end(), client->identity.id)) {
       reply.blocked.push_back(client->identity.id);
     }
@@ -245,11 +264,18 @@ void ProxyCommands::obey(resp::Args args) {
 
 void ProxyCommands::ping(resp::Args /*args*/) {
   export_.users().note_heartbeat(*this, engine_.host().now_ns());
-  client_.writer().status("PONG");
+  const ShardGate* gate = engine_.shard_gate();
+  client_.writer().status(gate == nullptr || gate->allows_changes() ? "PONG" : protocol::kStandby);
 }
 
 void ProxyCommands::know(resp::Args args) {
   export_.users().acknowledge(*this, resp::parse_integer(args[0]).value_or(0));
+}
+
+void ProxyCommands::map(resp::Args /*args*/) {
+  if (engine_.shard_gate() == nullptr)
+    return client_.writer().error("ERR this server is in no cluster");
+  client_.writer().bulk(export_.topology().text());
 }
 
 void ProxyCommands::detach() {
@@ -281,6 +307,15 @@ void ProxyCommands::dismiss() {
                client_.identity.address);
   client_.close(Client::Close::kNow);
 }
+
+void ProxyCommands::announce_topology(std::string_view text) {
+  if (!follows_map_) return;
+  if (client_.output().size() > kMaxNoticeBacklogBytes) return client_.close(Client::Close::kNow);
+  protocol::write_topology_push(client_.output(), text);
+  client_.wake();
+}
+
+void ProxyCommands::end_session() { client_.close(Client::Close::kAfterReplies); }
 
 void ProxyCommands::ended() {
   log::warning("ended the session of {}: its lease ran out while slabs waited to be reused",

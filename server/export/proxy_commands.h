@@ -12,7 +12,11 @@
 
 namespace stele::server {
 
-class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link, UserFeed::Link {
+class ProxyCommands final : Sessions::Link,
+                            Followers::Link,
+                            Restrictions::Link,
+                            UserFeed::Link,
+                            TopologyFeed::Link {
  public:
   ProxyCommands(Engine& engine, Export& exported, Client& client);
   ProxyCommands(const ProxyCommands&) = delete;
@@ -35,9 +39,12 @@ class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link,
   void obey(resp::Args args);
   void ping(resp::Args args);
   void know(resp::Args args);
+  void map(resp::Args args);
 
   // The error if the connection may not use STELE at all; otherwise empty.
   std::string_view refusal() const;
+  // Whether keys can be looked at now, other than by a command.
+  bool may_fetch() const;
   // Writes the answer only if it is kString.
   protocol::Fetched::Kind fetch_key(int db, std::string_view key, size_t& budget_bytes);
   void detach();
@@ -46,6 +53,8 @@ class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link,
   void announce(const protocol::RestrictionNotice& notice) override;
   void announce_users(int64_t sequence, bool in_use, std::string_view changes) override;
   void dismiss() override;
+  void announce_topology(std::string_view text) override;
+  void end_session() override;
   void ended() override;
   void push(Key key, const protocol::Grant& grant) override;
 
@@ -57,6 +66,7 @@ class ProxyCommands final : Sessions::Link, Followers::Link, Restrictions::Link,
   std::unique_ptr<rdma::Admission> admission_;
   protocol::Capabilities capabilities_;  // those that the proxy has too
   bool follows_ = false;
+  bool follows_map_ = false;
   protocol::Grant grant_{};
 };
 

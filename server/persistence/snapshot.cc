@@ -14,6 +14,7 @@ constexpr int kValueStepsPerChunk = 512;
 
 Snapshot::Snapshot(Store& store, EvictionPolicy policy, rdb::Chunk preamble)
     : store_(store), policy_(policy) {
+  if (store.has_foreign_keys()) slots_ = *store.slots();
   const rdb::Encoder output(preamble);
   for (int db = 0; db < protocol::kDatabases; ++db) {
     const Database& database = store.database(db);
@@ -66,6 +67,7 @@ size_t Snapshot::backlog_bytes() const {
 bool Snapshot::needs(Key key) { return by_object_.contains(store_.capture_early(key)); }
 
 void Snapshot::keep(int db, const Entry& entry, bool early) {
+  if (slots_ && !slots_->test(protocol::slot_of(entry.key()))) return;
   if (Records::memory_bytes(entry) - entry.footprint() >= kBorrowedBytes) {
     return borrow(db, entry, early);
   }

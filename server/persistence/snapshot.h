@@ -66,6 +66,7 @@ class Snapshot final : Capture::Sink {
 
   Store& store_;
   EvictionPolicy policy_;
+  std::optional<protocol::SlotSet> slots_;  // if the store had keys of others at the instant
   size_t backlog_bytes_ = 0;
 
   // Whole keys. Each chunk names its database, so their order does not matter.

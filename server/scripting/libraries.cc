@@ -19,18 +19,21 @@ Libraries::~Libraries() = default;
 std::string Libraries::load(ScriptHost& host, std::string_view code, bool replace,
                             std::string& name) {
   std::string error = load_into(loaded_, host, code, replace, name);
+  ++version_;
   collect();
   return error;
 }
 
 bool Libraries::erase(std::string_view library) {
   const bool erased = loaded_.erase(library);
+  ++version_;
   collect();
   return erased;
 }
 
 void Libraries::flush() {
   loaded_ = {};
+  ++version_;
   lua_.reset();
 }
 
@@ -45,6 +48,7 @@ std::string Libraries::stage(ScriptHost& host, std::string_view code, LibrarySet
 std::string Libraries::commit(LibrarySet staged, Policy policy) {
   if (policy == Policy::kFlush) loaded_ = {};
   std::string error = loaded_.merge(std::move(staged), policy == Policy::kReplace);
+  ++version_;
   collect();
   return error;
 }

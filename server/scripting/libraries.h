@@ -18,6 +18,8 @@ class Libraries {
   ~Libraries();
 
   const LibrarySet& loaded() const { return loaded_; }
+  // It rises whenever those may have changed.
+  uint64_t version() const { return version_; }
 
   // Runs a library's code, which registers its functions, and gives its `name`. The code can call
   // no command, and has timed out once `host` says that it must stop.
@@ -43,6 +45,7 @@ class Libraries {
   LuaMemory& memory_;
   std::unique_ptr<LuaState> lua_;  // outlives every library
   LibrarySet loaded_;
+  uint64_t version_ = 0;
 };
 
 }  // namespace stele::server

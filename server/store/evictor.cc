@@ -67,7 +67,9 @@ bool Evictor::sample() {
       database.index.visit_bucket(at, note, expiring_only);
       ++sampled_buckets_;
     }
-    for (Entry* entry : sampled_) consider(db, *entry);
+    for (Entry* entry : sampled_) {
+      if (database.foreign_keys == 0 || store_.owns(entry->key())) consider(db, *entry);
+    }
   }
   return any;
 }
@@ -93,6 +95,7 @@ void Evictor::evict_best() {
     Entry* entry = store_.database(best.db).index.find(
         best.hash, [&](const Entry& other) { return other.hash() == best.hash; });
     if (entry == nullptr || (is_volatile(config_.policy) && !entry->expires())) continue;
+    if (!store_.owns(entry->key())) continue;
     // It was used after it was sampled.
     if (!is_random(config_.policy) && score(*entry) < best.score) continue;
     store_.evict(best.db, *entry);

@@ -58,7 +58,7 @@ class Evictor {
 
   bool can_evict() const;
   size_t eligible_keys(const Database& database) const {
-    return is_volatile(config_.policy) ? database.expiring : database.index.size();
+    return is_volatile(config_.policy) ? database.own_expiring() : database.own_keys();
   }
   Room evict_for(Demand demand, int64_t unix_ms);
   void evict_down_to(size_t bytes, size_t max_keys, int64_t unix_ms);

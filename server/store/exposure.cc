@@ -66,8 +66,9 @@ void Exposure::step() {
   });
 }
 
-bool Exposure::admits_grant(int db) {
+bool Exposure::admits_grant(int db, const Entry& entry) {
   if (withheld(db)) return false;
+  if (uncommitted_ != nullptr && !databases_[db]->index.is_committed(entry.hash())) return false;
   records_.arena().expose();
   note_described(db);
   return true;

@@ -2,6 +2,7 @@
 // takes everything back before a flush or a swap.
 //
 // - A bucket is sealed only between updates, so all that one did is in memory before any shows it.
+// - In a cluster, it is sealed only once the replicas have all that it shows.
 // - A database's buckets are sealed only once a proxy has asked where they are.
 // - Revoking opens every bucket and changes every stamp, in steps. Whatever is sealed or granted
 //   meanwhile makes it start over, unless the database is withheld, which stops both.
@@ -27,6 +28,11 @@ class Exposure {
 
   // At the end of each update.
   void commit() {
+    if (listed_.any() && (uncommitted_ == nullptr || !uncommitted_->any())) seal_opened();
+  }
+  void hold_back(const Uncommitted* uncommitted) { uncommitted_ = uncommitted; }
+  // Less is uncommitted than was. Not during an update.
+  void on_replicated() {
     if (listed_.any()) seal_opened();
   }
   // What commits leave: sealing whole databases, and moving their buckets in from the heap.
@@ -35,7 +41,7 @@ class Exposure {
   void step();
 
   // Whether a descriptor may be granted. If so, it is taken to be.
-  bool admits_grant(int db);
+  bool admits_grant(int db, const Entry& entry);
   // Whether a proxy may be able to read a key in any of them, or to tell that it is missing.
   bool described(DatabaseSet databases) const;
   // Revokes the next few thousand keys. That changes no value, so it needs no update.
@@ -47,13 +53,16 @@ class Exposure {
   void hide(bool hidden) { hidden_ = hidden; }
 
  private:
-  bool withheld(int db) const { return hidden_ || withheld_[db]; }
+  bool withheld(int db) const {
+    return hidden_ || withheld_[db] || (uncommitted_ != nullptr && uncommitted_->covers_all());
+  }
   void seal_opened();
   bool has_work(int db) const;
   void note_described(int db);
 
   const Databases& databases_;
   Records& records_;
+  const Uncommitted* uncommitted_ = nullptr;
   DatabaseSet listed_;
   DatabaseSet withheld_;
   bool hidden_ = false;

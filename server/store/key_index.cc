@@ -10,6 +10,8 @@ namespace {
 
 // An update that opens more leaves them to be sealed in the background.
 constexpr size_t kMaxOpenedBuckets = 4096;
+// Many updates' buckets wait together for the replicas.
+constexpr size_t kMaxUncommittedBuckets = 8 * kMaxOpenedBuckets;
 // A list's share of the table of lists, and of its own allocation.
 constexpr size_t kOverflowedKeyBytes = 24;
 
@@ -101,10 +103,12 @@ Entry& KeyIndex::random(Random& random) const {
 }
 
 void KeyIndex::seal_opened(int db) {
-  for (const size_t position : opened_) {
-    if (position < buckets_.size()) seal(position, db);
-  }
-  opened_.clear();
+  std::erase_if(opened_, [&](size_t position) {
+    if (position >= buckets_.size()) return true;
+    if (must_stay_open(position)) return false;
+    seal(position, db);
+    return true;
+  });
 }
 
 void KeyIndex::leave_open() {
@@ -115,7 +119,14 @@ void KeyIndex::leave_open() {
 void KeyIndex::seal_some(int db, size_t buckets) {
   if (!has_unsealed()) return;
   if (buckets_.size() == 0) buckets_.push_back();
-  for (; buckets > 0 && unsealed_from_ < buckets_.size(); --buckets) seal(unsealed_from_++, db);
+  for (; buckets > 0 && unsealed_from_ < buckets_.size(); --buckets) {
+    const size_t position = unsealed_from_++;
+    if (!must_stay_open(position)) {
+      seal(position, db);
+    } else if (buckets_[position].version == protocol::kOpenVersion) {
+      note_open(position);
+    }
+  }
   if (unsealed_from_ >= buckets_.size()) unsealed_from_ = kNone;
 }
 
@@ -156,6 +167,7 @@ KeyIndex::Slot KeyIndex::slot_for(uint64_t hash, const Entry* entry) const {
 }
 
 void KeyIndex::open(size_t position) {
+  if (uncommitted_ != nullptr) uncommitted_->note_bucket(position);
   Bucket& bucket = buckets_[position];
   if (bucket.version == protocol::kOpenVersion) return;
   if (enforced(Safeguard::kOpenFirst)) store_word(bucket.version, protocol::kOpenVersion);
@@ -165,7 +177,8 @@ void KeyIndex::open(size_t position) {
 }
 
 void KeyIndex::note_open(size_t position) {
-  if (opened_.size() == kMaxOpenedBuckets) leave_open();
+  const size_t bound = uncommitted_ != nullptr ? kMaxUncommittedBuckets : kMaxOpenedBuckets;
+  if (opened_.size() == bound) leave_open();
   if (position < unsealed_from_) opened_.push_back(position);
 }
 
@@ -247,6 +260,7 @@ size_t KeyIndex::capacity(size_t buckets) const {
 void KeyIndex::split() {
   const size_t added = buckets_.size();
   buckets_.push_back();
+  if (uncommitted_ != nullptr) uncommitted_->note_bucket(added);
   note_open(added);
   if (added == 0) return;
   const size_t parent = linear_hashing::parent_of(added);

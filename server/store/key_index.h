@@ -18,6 +18,7 @@
 #include "common/base/prefetch.h"
 #include "server/records/records.h"
 #include "server/store/bucket_array.h"
+#include "server/store/uncommitted.h"
 
 namespace stele::server {
 
@@ -124,6 +125,14 @@ class KeyIndex {
 
   // The rest is for Exposure, which says when buckets may be sealed.
 
+  // From now on it notes its changes there, and seals no bucket that is covered.
+  void hold_back(Uncommitted* uncommitted) { uncommitted_ = uncommitted; }
+  void note_change(uint64_t hash) { uncommitted_->note_bucket(position_of(hash)); }
+  bool is_committed(uint64_t hash) const {
+    return uncommitted_ == nullptr ||
+           !uncommitted_->covers(buckets_.size() == 0 ? 0 : position_of(hash));
+  }
+
   // An open bucket is either one of a few that were opened lately, or waits for seal_some().
   bool has_opened() const { return !opened_.empty(); }
   bool has_unsealed() const { return unsealed_from_ != kNone; }
@@ -189,6 +198,9 @@ class KeyIndex {
 
   void open(size_t position);
   void note_open(size_t position);
+  bool must_stay_open(size_t position) const {
+    return uncommitted_ != nullptr && uncommitted_->covers(position);
+  }
   void seal(size_t position, int db);
 
   void add_slot(size_t position, Slot slot);
@@ -216,6 +228,7 @@ class KeyIndex {
 
   std::vector<size_t> opened_;  // all below `unsealed_from_`; some may have been dropped since
   size_t unsealed_from_ = 0;
+  Uncommitted* uncommitted_ = nullptr;
 };
 
 }  // namespace stele::server

@@ -27,13 +27,35 @@ Store::Store(std::span<char> memory, size_t slab_bytes, const MemoryConfig& conf
       random_(unix_us),
       access_(config, random_),
       now_ms_(unix_us / 1000) {
-  for (auto& database : databases_) database = std::make_unique<Database>(records_, bucket_slots_);
+  for (auto& database : databases_) database = make_database();
 }
 
 Store::~Store() {
   for (const auto& database : databases_) {
     database->index.for_each([this](Entry& entry) { records_.destroy(entry); });
   }
+}
+
+void Store::join_cluster(Uncommitted& uncommitted) {
+  assert(used_bytes() == kEmptyBytes);
+  uncommitted_ = &uncommitted;
+  slots_ = std::make_unique<protocol::SlotSet>();
+  exposure_.hold_back(uncommitted_);
+  for (const auto& database : databases_) database->index.hold_back(uncommitted_);
+}
+
+void Store::set_slots(const protocol::SlotSet& slots) {
+  *slots_ = slots;
+  for (const auto& database : databases_) {
+    database->foreign_keys = 0;
+    for (size_t slot = 0; slot < database->keys_by_slot.size(); ++slot) {
+      if (!slots[slot]) database->foreign_keys += database->keys_by_slot[slot];
+    }
+  }
+}
+
+bool Store::has_foreign_keys() const {
+  return std::ranges::any_of(databases_, [](const auto& each) { return each->foreign_keys > 0; });
 }
 
 void Store::touch(std::span<const Key> keys) {
@@ -58,6 +80,7 @@ void Store::set(Key key, std::string_view value, int64_t expires_at_ms) {
   const bool in_place = old != nullptr && records_.overwrite(*old, value);
   Entry* entry = in_place ? old : records_.make(key.name, value, Claim::kWrite);
   install(key.db, hash, old, entry, expires_at_ms);
+  if (recorder_ != nullptr) recorder_->put(key.db, *entry);
   record_write(key.db, *entry);
 }
 
@@ -90,6 +113,7 @@ void Store::set_expiry(Key key, int64_t at_ms) {
   databases_[key.db]->index.open_for(hash);
   records_.restamp(*entry);
   install(key.db, hash, entry, entry, at_ms);
+  if (recorder_ != nullptr) recorder_->set_expiry(key, at_ms);
   record_write(key.db, *entry);
 }
 
@@ -104,6 +128,7 @@ void Store::rename(Key from, Key to) {
   const int64_t expires_at_ms = source.expires_at_ms();
   capture_.before_change(*databases_[from.db], source);
   unlink(from.db, source);
+  if (recorder_ != nullptr) recorder_->remove(from);
   record_removal(from, Effect::Kind::kDeleted);
   put_as_new(to, records_.move(source, to.name, Claim::kWrite), expires_at_ms);
 }
@@ -130,8 +155,9 @@ void Store::flush(int db) {
   journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
   exposure_.revoke_all(db);
   if (databases_[db]->index.empty()) return;
-  std::unique_ptr<Database> flushed =
-      std::exchange(databases_[db], std::make_unique<Database>(records_, bucket_slots_));
+  if (recorder_ != nullptr) recorder_->flush(db);
+  if (uncommitted_ != nullptr) uncommitted_->note_every_bucket();
+  std::unique_ptr<Database> flushed = std::exchange(databases_[db], make_database());
   stats_.changes += flushed->index.size();
   index_bytes_ -= flushed->index.memory_bytes() - KeyIndex::kEmptyBytes;
   if (flushed->captured_as) return disposer_.hold(std::move(flushed));
@@ -145,6 +171,8 @@ void Store::swap(int a, int b) {
     journal_.record({Effect::Kind::kDatabaseLeaving, {db}});
     exposure_.revoke_all(db);
   }
+  if (recorder_ != nullptr) recorder_->swap(a, b);
+  if (uncommitted_ != nullptr) uncommitted_->note_every_bucket();
   std::swap(databases_[a], databases_[b]);
   ++stats_.changes;
   for (const int db : {a, b}) journal_.record({Effect::Kind::kDatabaseArrived, {db}});
@@ -153,6 +181,7 @@ void Store::swap(int a, int b) {
 uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) {
   std::vector<Entry*> overdue;
   cursor = databases_[db]->index.scan(cursor, [&](Entry& entry) {
+    if (databases_[db]->foreign_keys > 0 && !owns(entry.key())) return;
     expired(entry) ? overdue.push_back(&entry) : found.push_back(&entry);
   });
   if (keeps_expired_ || follows_primary_) return cursor;
@@ -163,8 +192,9 @@ uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) 
 const Entry* Store::random_entry(int db) {
   // As in Redis, a replica that finds only expired keys gives one of those.
   constexpr int kTriesOfReplica = 100;
-  for (int tries = 1; !databases_[db]->index.empty(); ++tries) {
+  for (int tries = 1; databases_[db]->own_keys() > 0; ++tries) {
     Entry& entry = databases_[db]->index.random(random_);
+    if (!owns(entry.key())) continue;
     if (!expired(entry) || (follows_primary_ && tries == kTriesOfReplica)) return &entry;
     if (!follows_primary_) expire(db, entry);
   }
@@ -186,7 +216,7 @@ void Store::settle(Key key, Reading reading) {
 bool Store::publish(int db, const Entry*& entry, protocol::Grant& grant) {
   // Entries are const only towards commands.
   entry = settle(db, const_cast<Entry&>(*entry), Reading::kWhole);
-  if (!records_.describable(*entry) || !exposure_.admits_grant(db)) return false;
+  if (!records_.describable(*entry) || !exposure_.admits_grant(db, *entry)) return false;
   records_.describe(*entry, grant);
   grant.descriptor.ttl_ms = entry->expires() ? entry->expires_at_ms() - now_ms_ : protocol::kNoTtl;
   return true;
@@ -236,6 +266,19 @@ Database* Store::database_of(const Entry& entry) const {
   return nullptr;
 }
 
+std::unique_ptr<Database> Store::make_database() {
+  auto database = std::make_unique<Database>(records_, bucket_slots_);
+  database->index.hold_back(uncommitted_);
+  return database;
+}
+
+void Store::count_key(Database& database, std::string_view key, int change) const {
+  const uint16_t slot = protocol::slot_of(key);
+  database.keys_by_slot.resize(protocol::kSlotCount);
+  database.keys_by_slot[slot] += change;
+  if (!(*slots_)[slot]) database.foreign_keys += change;
+}
+
 Entry* Store::slot(Key key, uint64_t hash) const {
   return databases_[key.db]->index.find(
       hash, [&](const Entry& entry) { return entry.key() == key.name; });
@@ -276,6 +319,7 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
 
   if (old == nullptr) {
     access_.start(*entry, now_ms_);
+    if (slots_) count_key(database, entry->key(), 1);
     index_bytes_ -= database.index.memory_bytes();
     database.index.insert(hash, entry);
     index_bytes_ += database.index.memory_bytes();
@@ -294,6 +338,7 @@ void Store::install(int db, uint64_t hash, Entry* old, Entry* entry, int64_t exp
 void Store::put(Key key, Entry* entry, int64_t expires_at_ms) {
   const uint64_t hash = hash_bytes(key.name);
   install(key.db, hash, replaced(key, hash), entry, expires_at_ms);
+  if (recorder_ != nullptr) recorder_->put(key.db, *entry);
   record_write(key.db, *entry);
 }
 
@@ -318,6 +363,7 @@ Entry* Store::convert(int db, Entry& entry, Entry* converted) {
 void Store::unlink(int db, Entry& entry) {
   Database& database = *databases_[db];
   if (entry.expires()) --database.expiring;
+  if (slots_) count_key(database, entry.key(), -1);
   database.entry_bytes -= Records::memory_bytes(entry);
   index_bytes_ -= database.index.memory_bytes();
   database.index.erase(entry.hash(), &entry);
@@ -333,6 +379,8 @@ void Store::destroy(Entry& entry) {
 void Store::remove(int db, Entry& entry, Effect::Kind why) {
   capture_.before_change(*databases_[db], entry);
   unlink(db, entry);
+  if (recorder_ != nullptr && (why != Effect::Kind::kExpired || enforced(Safeguard::kExpiryLogged)))
+    recorder_->remove({db, entry.key()});
   record_removal({db, entry.key()}, why);
   destroy(entry);
 }
@@ -364,18 +412,24 @@ Entry& Store::open(Key key, Type type, Unpack unpack) {
     entry = convert(key.db, *entry, records_.make(key.name, Type::kString, std::move(text)));
   } else {
     capture_.before_edit(*entry->object());
+    // Its bucket stays as it is, but a proxy must not learn from a fetch what the edit did.
+    if (uncommitted_ != nullptr && type == Type::kString)
+      databases_[key.db]->index.note_change(entry->hash());
   }
   assert(entry->type() == type);
   if (Editable* value = entry->editable()) value->reads_since_edit = 0;
   return *entry;
 }
 
-void Store::close(int db, Entry& entry, size_t bytes_before, size_t supplied_bytes, bool changed) {
+void Store::close(int db, Entry& entry, const EditNotes& notes) {
+  const auto [bytes_before, supplied_bytes, changed, described] = notes;
+  const bool records_result = recorder_ != nullptr && changed && !described;
   const size_t bytes_after = entry.object()->memory_bytes();
   records_.account_edit(bytes_before, bytes_after);
   databases_[db]->entry_bytes += bytes_after - bytes_before;
   if (entry.object()->empty()) {
     unlink(db, entry);
+    if (records_result) recorder_->remove({db, entry.key()});
     if (changed) record_removal({db, entry.key()}, Effect::Kind::kDeleted);
     return destroy(entry);
   }
@@ -389,6 +443,7 @@ void Store::close(int db, Entry& entry, size_t bytes_before, size_t supplied_byt
       result = convert(db, entry, records_.make_packed(entry.key(), hash, Claim::kWrite));
     }
   }
+  if (records_result) recorder_->put(db, *result);
   if (changed) record_write(db, *result);
 }
 

@@ -14,6 +14,7 @@
 #include <string_view>
 
 #include "common/protocol/databases.h"
+#include "common/protocol/slots.h"
 #include "server/records/records.h"
 #include "server/records/string_value.h"
 #include "server/store/access_clock.h"
@@ -22,6 +23,7 @@
 #include "server/store/disposer.h"
 #include "server/store/exposure.h"
 #include "server/store/journal.h"
+#include "server/store/recorder.h"
 
 namespace stele::server {
 
@@ -76,6 +78,20 @@ class Store {
   Journal& journal() { return journal_; }
   // It may be null.
   void set_observer(Observer* observer) { observer_ = observer; }
+  void set_recorder(Recorder* recorder) { recorder_ = recorder; }
+  // Makes an empty store that of a cluster's server, which owns no slot at first. A key in a slot
+  // that it does not own is on its way in or out: it neither expires nor is evicted, and no scan
+  // finds it. `uncommitted` must outlive the store's last update.
+  void join_cluster(Uncommitted& uncommitted);
+  void set_slots(const protocol::SlotSet& slots);
+  // Null outside a cluster.
+  const protocol::SlotSet* slots() const { return slots_.get(); }
+  bool owns(std::string_view key) const { return !slots_ || (*slots_)[protocol::slot_of(key)]; }
+  bool has_foreign_keys() const;
+  // Whether the replicas know all that this store does of the key, be it there or not.
+  bool is_committed(Key key) const {
+    return uncommitted_ == nullptr || databases_[key.db]->index.is_committed(hash_bytes(key.name));
+  }
   // While it is set, reads pass over an expired key and leave it there.
   void keep_expired(bool keep) { keeps_expired_ = keep; }
   // While it is set, nothing but the primary's commands removes a key, even an expired one.
@@ -107,14 +123,19 @@ class Store {
   void set(Key key, Type type, std::unique_ptr<Object> value, int64_t expires_at_ms = kNoExpiry);
 
   // Opens a value for change, making an empty one if the key is missing. The caller has checked
-  // that the key is not of another type. Any string can be edited as Text.
+  // that the key is not of another type. Any string can be edited as Text. `command` is as
+  // Edit::describe() takes it.
   template <typename T>
-  Edit<T> edit(Key key) {
+  Edit<T> edit(Key key, resp::Args command = {}) {
     const Unpack unpack = [](std::string_view packed) -> std::unique_ptr<Object> {
       if constexpr (T::kType == Type::kHash) return std::make_unique<T>(packed);
       return std::make_unique<T>();
     };
-    return Edit<T>(*this, key.db, open(key, T::kType, unpack));
+    return Edit<T>(*this, key.db, open(key, T::kType, unpack), command);
+  }
+  template <typename T>
+  Edit<T> edit(Key key, std::initializer_list<std::string_view> command) {
+    return edit<T>(key, resp::Args(command));
   }
 
   bool erase(Key key);
@@ -143,7 +164,7 @@ class Store {
 
   // For expiry, eviction and compaction, which choose entries by walking.
   bool expired(const Entry& entry) const {
-    return entry.expires() && entry.expires_at_ms() < now_ms_ && !replaying_;
+    return entry.expires() && entry.expires_at_ms() < now_ms_ && !replaying_ && owns(entry.key());
   }
   void expire(int db, Entry& entry);
   void evict(int db, Entry& entry);
@@ -175,9 +196,18 @@ class Store {
   friend class Edit;
   friend class Update;
 
+  struct EditNotes {
+    size_t bytes_before;
+    size_t supplied_bytes = 0;
+    bool changed = true;
+    bool described = false;
+  };
+
   // Makes an object from a packed record's payload, or an empty one from no bytes.
   using Unpack = std::unique_ptr<Object> (*)(std::string_view packed);
 
+  std::unique_ptr<Database> make_database();
+  void count_key(Database& database, std::string_view key, int change) const;
   Entry* slot(Key key, uint64_t hash) const;
   // What a write is about to replace.
   Entry* replaced(Key key, uint64_t hash);
@@ -195,7 +225,7 @@ class Store {
   void record_write(int db, const Entry& entry);
   void record_removal(Key key, Effect::Kind why);
   Entry& open(Key key, Type type, Unpack unpack);
-  void close(int db, Entry& entry, size_t bytes_before, size_t supplied_bytes, bool changed);
+  void close(int db, Entry& entry, const EditNotes& notes);
   Entry* settle(int db, Entry& entry, Reading reading);
   Entry* move_in(int db, Entry& entry, Reading reading);
 
@@ -210,6 +240,9 @@ class Store {
   size_t index_bytes_ = kEmptyBytes;
   Journal journal_;
   Observer* observer_ = nullptr;
+  Recorder* recorder_ = nullptr;
+  Uncommitted* uncommitted_ = nullptr;
+  std::unique_ptr<protocol::SlotSet> slots_;
   bool keeps_expired_ = false;
   bool follows_primary_ = false;
   bool replaying_ = false;
@@ -232,6 +265,9 @@ class Update {
     store_.journal_.commit();
   }
 
+  // For changes that were made elsewhere, each at a time of its own.
+  void set_time(int64_t unix_ms) const { store_.now_ms_ = unix_ms; }
+
  private:
   Store& store_;
 };
@@ -244,28 +280,38 @@ class Edit {
  public:
   Edit(const Edit&) = delete;
   Edit& operator=(const Edit&) = delete;
-  ~Edit() { store_.close(db_, entry_, bytes_before_, supplied_bytes_, changed_); }
+  ~Edit() { store_.close(db_, entry_, notes_); }
 
   T& operator*() const { return static_cast<T&>(*entry_.object()); }
   T* operator->() const { return &**this; }
 
   // Says that nothing was changed after all, so that no WATCH fails.
-  void unchanged() { changed_ = false; }
+  void unchanged() { notes_.changed = false; }
   // Says how much of the value the command has brought, and so has paid to have copied.
-  void supplied(size_t bytes) { supplied_bytes_ += bytes; }
+  void supplied(size_t bytes) { notes_.supplied_bytes += bytes; }
+  // Gives commands that make the same change, as Recorder::edit() defines them. Without any, a
+  // replica is sent the whole value, unless it is unchanged().
+  void describe(resp::Args command) {
+    if (!recorded()) return;
+    notes_.described = true;
+    store_.recorder_->edit({db_, entry_.key()}, command);
+  }
+  void describe(std::initializer_list<std::string_view> command) { describe(resp::Args(command)); }
+  // If not, describing it is wasted.
+  bool recorded() const { return store_.recorder_ != nullptr; }
 
  private:
   friend class Store;
 
-  Edit(Store& store, int db, Entry& entry)
-      : store_(store), db_(db), entry_(entry), bytes_before_(entry.object()->memory_bytes()) {}
+  Edit(Store& store, int db, Entry& entry, resp::Args command)
+      : store_(store), db_(db), entry_(entry), notes_{entry.object()->memory_bytes()} {
+    if (!command.empty()) describe(command);
+  }
 
   Store& store_;
   int db_;
   Entry& entry_;
-  size_t bytes_before_;
-  size_t supplied_bytes_ = 0;
-  bool changed_ = true;
+  Store::EditNotes notes_;
 };
 
 }  // namespace stele::server

@@ -59,13 +59,17 @@ bool may_stay(Engine& engine, Client& client) {
 
 }  // namespace
 
-void apply_user_changes(Call& call) {
-  Engine& engine = call.engine;
+void close_revoked_clients(Engine& engine, const Client& caller) {
   for (Client* client : engine.clients()) {
     if (client->killed || client->identity.user == nullptr) continue;
     client->identity.authenticated |= engine.access().users().default_user()->open();
-    if (!may_stay(engine, *client)) engine.kill(*client, call.client);
+    if (!may_stay(engine, *client)) engine.kill(*client, caller);
   }
+}
+
+void apply_user_changes(Call& call) {
+  Engine& engine = call.engine;
+  close_revoked_clients(engine, call.client);
   // A proxy that has shut itself out would drop the reply long before that.
   if (!call.client.killed || !call.client.is_proxy()) engine.pause().await_proxies(call.client);
 }

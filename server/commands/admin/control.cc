@@ -60,7 +60,8 @@ void wait_command(Call& call) {
   int64_t replicas = 0;
   int64_t timeout_ms = 0;
   if (!read_integer(call, 1, replicas) || !read_whole_timeout_ms(call, 2, timeout_ms)) return;
-  if (replicas <= 0 || call.nested) return call.reply.integer(0);
+  const int64_t present = call.engine.replicas();
+  if (replicas <= present || call.nested) return call.reply.integer(present);
   call.engine.block(call, call.args.first(0), Type::kString, timeout_ms);
 }
 

@@ -167,10 +167,10 @@ void errorstats_section(Engine& engine, InfoFields out) {
 void keyspace_section(Engine& engine, InfoFields out) {
   for (int db = 0; db < protocol::kDatabases; ++db) {
     const Store::Database& database = engine.store().database(db);
-    if (database.index.empty()) continue;
+    if (database.own_keys() == 0) continue;
     out.add(fmt::format("db{}", db),
-            fmt::format("keys={},expires={},avg_ttl={}", database.index.size(), database.expiring,
-                        engine.expirer().average_ttl_ms(db)));
+            fmt::format("keys={},expires={},avg_ttl={}", database.own_keys(),
+                        database.own_expiring(), engine.expirer().average_ttl_ms(db)));
   }
 }
 

@@ -21,7 +21,7 @@ std::optional<size_t> store_hash_fields(Call& call) {
   if (!find_to_write<Hash>(call)) return std::nullopt;
   size_t added = 0;
   {
-    auto hash = call.store.edit<Hash>(call.key(1));
+    auto hash = call.store.edit<Hash>(call.key(1), call.args);
     for (size_t i = 2; i < call.args.size(); i += 2) {
       added += hash->set(call.args[i], call.args[i + 1]) ? 1 : 0;
       hash.supplied(call.args[i].size() + call.args[i + 1].size());
@@ -43,7 +43,7 @@ void hsetnx_command(Call& call) {
   const auto hash = find_to_write<Hash>(call);
   if (!hash) return;
   if (hash->find(call.args[2])) return call.reply.integer(0);
-  call.store.edit<Hash>(call.key(1))->set(call.args[2], call.args[3]);
+  call.store.edit<Hash>(call.key(1), call.args)->set(call.args[2], call.args[3]);
   call.notify(Event::kHash, "hset", call.key(1));
   call.reply.integer(1);
 }
@@ -56,7 +56,7 @@ void hdel_command(Call& call) {
   if (std::ranges::none_of(names, is_held)) return call.reply.integer(0);
   size_t erased = 0;
   {
-    const auto hash = call.store.edit<Hash>(call.key(1));
+    const auto hash = call.store.edit<Hash>(call.key(1), call.args);
     for (const std::string_view name : names) erased += hash->erase(name) ? 1 : 0;
   }
   call.notify_taken(Event::kHash, "hdel", call.key(1));
@@ -72,7 +72,7 @@ void hincrby_command(Call& call) {
   if (!value) return call.reply.error("ERR hash value is not an integer");
   const auto sum = checked_sum(*value, increment);
   if (!sum) return call.reply.error(errors::kOverflow);
-  call.store.edit<Hash>(call.key(1))->set(call.args[2], Digits(*sum).view());
+  call.store.edit<Hash>(call.key(1), call.args)->set(call.args[2], Digits(*sum).view());
   call.notify(Event::kHash, "hincrby", call.key(1));
   call.reply.integer(*sum);
 }
@@ -87,7 +87,9 @@ void hincrbyfloat_command(Call& call) {
   if (!value) return call.reply.error("ERR hash value is not a float");
   if (!std::isfinite(*value + *increment)) return call.reply.error(errors::kNotFinite);
   const std::string sum = format_long_real(*value + *increment);
-  call.store.edit<Hash>(call.key(1))->set(call.args[2], sum);
+  // Processors differ in their long doubles.
+  call.store.edit<Hash>(call.key(1), {"HSET", call.args[1], call.args[2], sum})
+      ->set(call.args[2], sum);
   call.notify(Event::kHash, "hincrbyfloat", call.key(1));
   call.reply.bulk(sum);
 }

@@ -6,18 +6,22 @@
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
+#include "server/types/digits.h"
 #include "server/types/list.h"
 
 namespace stele::server {
 namespace {
 
+std::string_view pop_from(List::End end) { return end == List::End::kHead ? "lpop" : "rpop"; }
+std::string_view push_to(List::End end) { return end == List::End::kHead ? "lpush" : "rpush"; }
+
 void notify_list_pop(Call& call, Key key, List::End end) {
-  call.notify_taken(Event::kList, end == List::End::kHead ? "lpop" : "rpop", key);
+  call.notify_taken(Event::kList, pop_from(end), key);
 }
 
 void pop_element(Call& call, Key key, List::End end) {
   {
-    const auto list = call.store.edit<List>(key);
+    const auto list = call.store.edit<List>(key, {pop_from(end), key.name});
     call.reply.bulk(list->at(end, 0));
     list->drop(end, 1);
   }
@@ -27,8 +31,9 @@ void pop_element(Call& call, Key key, List::End end) {
 // `limit` is not zero.
 void pop_elements(Call& call, Key key, List::End end, size_t limit) {
   {
-    const auto list = call.store.edit<List>(key);
+    auto list = call.store.edit<List>(key);
     const size_t count = std::min(limit, list->size());
+    list.describe({pop_from(end), key.name, Digits(static_cast<int64_t>(count)).view()});
     call.reply.array(count);
     list->walk(end, 0, [&, left = count](std::string_view element) mutable {
       call.reply.bulk(element);
@@ -92,9 +97,9 @@ void move_element(Call& call, List::End from, List::End to) {
 
   const std::string element(source->at(from, 0));
   // Pushing first keeps a list that turns on itself alive, and so keeps its expiry.
-  call.store.edit<List>(call.key(2))->push(to, element);
-  call.notify(Event::kList, to == List::End::kHead ? "lpush" : "rpush", call.key(2));
-  call.store.edit<List>(call.key(1))->drop(from, 1);
+  call.store.edit<List>(call.key(2), {push_to(to), call.args[2], element})->push(to, element);
+  call.notify(Event::kList, push_to(to), call.key(2));
+  call.store.edit<List>(call.key(1), {pop_from(from), call.args[1]})->drop(from, 1);
   notify_list_pop(call, call.key(1), from);
   call.reply.bulk(element);
 }

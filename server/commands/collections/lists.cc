@@ -26,7 +26,7 @@ void push_command(Call& call) {
   if (held == nullptr) return;
   if (kOnlyExisting && held->empty()) return call.reply.integer(0);
   {
-    const auto list = call.store.edit<List>(call.key(1));
+    const auto list = call.store.edit<List>(call.key(1), call.args);
     for (const std::string_view element : call.args.subspan(2)) list->push(kEnd, element);
     write_count(call, list->size());
   }
@@ -59,7 +59,7 @@ void lset_command(Call& call) {
   size_t index = 0;
   if (!read_list_index(call, *list, index)) return;
   if (index >= list->size()) return call.reply.error("ERR index out of range");
-  call.store.edit<List>(call.key(1))->replace(index, call.args[3]);
+  call.store.edit<List>(call.key(1), call.args)->replace(index, call.args[3]);
   call.notify(Event::kList, "lset", call.key(1));
   call.reply.ok();
 }
@@ -87,7 +87,7 @@ void ltrim_command(Call& call) {
   if (held == nullptr) return;
   if (held->empty()) return call.reply.ok();
   {
-    const auto list = call.store.edit<List>(call.key(1));
+    const auto list = call.store.edit<List>(call.key(1), call.args);
     const Ranks kept = Ranks::of_elements(start, stop, list->size());
     list->drop(List::End::kTail, list->size() - kept.end());
     list->drop(List::End::kHead, kept.first);
@@ -110,7 +110,7 @@ void linsert_command(Call& call) {
   });
   if (pivot == held->size()) return call.reply.integer(-1);
   write_count(call, held->size() + 1);
-  call.store.edit<List>(call.key(1))->insert(after ? pivot + 1 : pivot, call.args[4]);
+  call.store.edit<List>(call.key(1), call.args)->insert(after ? pivot + 1 : pivot, call.args[4]);
   call.notify(Event::kList, "linsert", call.key(1));
 }
 
@@ -122,7 +122,7 @@ void lrem_command(Call& call) {
   if (held->empty()) return call.reply.integer(0);
   size_t removed = 0;
   {
-    auto list = call.store.edit<List>(call.key(1));
+    auto list = call.store.edit<List>(call.key(1), call.args);
     const size_t limit = count == 0 ? list->size() : list_distance(count);
     removed = list->remove(list_end_by_sign(count), call.args[3], limit);
     if (removed == 0) list.unchanged();

@@ -25,7 +25,7 @@ void change_set_members(Call& call) {
   if (held->empty() && kChange == &Set::erase) return call.reply.integer(0);
   size_t changed = 0;
   {
-    auto set = call.store.edit<Set>(call.key(1));
+    auto set = call.store.edit<Set>(call.key(1), call.args);
     for (const std::string_view member : call.args.subspan(2)) {
       if (((*set).*kChange)(member)) ++changed;
     }
@@ -46,10 +46,10 @@ void smove_command(Call& call) {
   if (target == nullptr) return;
   if (!source->contains(member)) return call.reply.integer(0);
   if (source != target) {
-    call.store.edit<Set>(call.key(1))->erase(member);
+    call.store.edit<Set>(call.key(1), {"SREM", call.args[1], member})->erase(member);
     call.notify_taken(Event::kSet, "srem", call.key(1));
     if (!target->contains(member)) {
-      call.store.edit<Set>(call.key(2))->insert(member);
+      call.store.edit<Set>(call.key(2), {"SADD", call.args[2], member})->insert(member);
       call.notify(Event::kSet, "sadd", call.key(2));
     }
   }
@@ -70,10 +70,11 @@ void spop_command(Call& call) {
     call.store.erase(call.key(1));
   } else {
     if (counted) call.reply.set(count);
-    const auto set = call.store.edit<Set>(call.key(1));
+    auto set = call.store.edit<Set>(call.key(1));
     for (int64_t i = 0; i < count; ++i) {
       const std::string member = set->random(call.store.random());
       set->erase(member);
+      set.describe({"SREM", call.args[1], member});
       call.reply.bulk(member);
     }
     // Redis makes a new set of what is left, when that is so little.

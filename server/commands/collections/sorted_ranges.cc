@@ -161,7 +161,7 @@ void zremrange_command(Call& call) {
   if (set == nullptr) return;
   const Ranks ranks = range.ranks_in(*set);
   if (ranks.count > 0) {
-    call.store.edit<SortedSet>(call.key(1))->erase(ranks);
+    call.store.edit<SortedSet>(call.key(1), call.args)->erase(ranks);
     call.notify_taken(Event::kSortedSet, call.command.name, call.key(1));
   }
   write_count(call, ranks.count);

@@ -9,6 +9,7 @@
 #include "server/commands/data.h"
 #include "server/commands/numbers.h"
 #include "server/commands/registry.h"
+#include "server/types/digits.h"
 #include "server/types/sorted_set.h"
 
 namespace stele::server {
@@ -43,7 +44,7 @@ void increment_score(Call& call, const SortedSet& held, const ZaddOptions& optio
     return call.reply.error("ERR resulting score is not a number (NaN)");
   if (!options.allow(old, member.score)) return call.reply.null();
   if (old != member.score) {
-    call.store.edit<SortedSet>(call.key(1))->set(member);
+    call.store.edit<SortedSet>(call.key(1), call.args)->set(member);
     call.notify(Event::kSortedSet, "zincr", call.key(1));
   }
   call.reply.real(member.score);
@@ -62,7 +63,7 @@ void zrem_command(Call& call) {
   if (held->empty()) return call.reply.integer(0);
   size_t erased = 0;
   {
-    auto set = call.store.edit<SortedSet>(call.key(1));
+    auto set = call.store.edit<SortedSet>(call.key(1), call.args);
     for (const std::string_view name : call.args.subspan(2)) erased += set->erase(name) ? 1 : 0;
     if (erased == 0) set.unchanged();
   }
@@ -105,8 +106,10 @@ enum class PoppedLayout : uint8_t { kFlat, kPairs, kBare };
 
 void pop_sorted_members(Call& call, Key key, bool highest, size_t limit, PoppedLayout layout) {
   {
-    const auto set = call.store.edit<SortedSet>(key);
+    auto set = call.store.edit<SortedSet>(key);
     const size_t count = std::min(limit, set->size());
+    set.describe(
+        {highest ? "ZPOPMAX" : "ZPOPMIN", key.name, Digits(static_cast<int64_t>(count)).view()});
     const Ranks ranks{highest ? set->size() - count : 0, count};
     if (layout == PoppedLayout::kFlat) call.reply.array(2 * count);
     if (layout == PoppedLayout::kPairs) call.reply.array(count);
@@ -168,7 +171,7 @@ void add_scored_members(Call& call, const ZaddOptions& options, std::span<const 
 
   size_t changed = 0;
   {
-    auto set = call.store.edit<SortedSet>(call.key(1));
+    auto set = call.store.edit<SortedSet>(call.key(1), call.args);
     const size_t before = set->size();
     for (const Scored member : members) {
       const auto old = set->score(member.name);

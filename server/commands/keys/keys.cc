@@ -120,7 +120,7 @@ void randomkey_command(Call& call) {
   entry != nullptr ? call.reply.bulk(entry->key()) : call.reply.null();
 }
 
-void dbsize_command(Call& call) { write_count(call, call.store.database(call.db()).index.size()); }
+void dbsize_command(Call& call) { write_count(call, call.store.database(call.db()).own_keys()); }
 
 void swapdb_command(Call& call) {
   const auto a = resp::parse_integer(call.args[1]);
@@ -142,7 +142,11 @@ void flush_databases(Call& call, DatabaseSet databases) {
   for (int db = 0; db < protocol::kDatabases; ++db) {
     if (databases[db]) call.store.flush(db);
   }
-  if (sync) call.store.disposer().finish();
+  constexpr size_t kBlocksAtOnce = 65536;
+  for (Disposer& disposer = call.store.disposer(); sync && disposer.has_work();) {
+    disposer.step(kBlocksAtOnce);
+    call.engine.host().keep_alive();
+  }
   if (databases.all()) call.engine.host().on_flushed_all();
   call.reply.ok();
 }

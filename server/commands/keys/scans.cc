@@ -9,6 +9,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
+#include "server/engine/engine.h"
 #include "server/types/hash.h"
 #include "server/types/set.h"
 #include "server/types/sorted_set.h"
@@ -60,7 +61,8 @@ void write_scan_reply(Call& call, uint64_t cursor, BufferedElements& found) {
 void keys_command(Call& call) {
   BufferedElements found;
   call.store.database(call.db()).index.for_each([&](const Entry& entry) {
-    if (!call.store.expired(entry) && fits_scan_pattern(call.args[1], entry.key())) {
+    if (!call.store.expired(entry) && fits_scan_pattern(call.args[1], entry.key()) &&
+        call.store.owns(entry.key())) {
       found.add(entry.key());
     }
   });
@@ -118,6 +120,27 @@ void gather_scanned(const SortedSet& set, Scored member, std::string_view patter
        std::to_chars(text, std::end(text), member.score, std::chars_format::general, 17).ptr});
 }
 
+// Each server orders members by a seed of its own, and in a cluster a key may change servers in the
+// middle of a scan. So a cursor's high bits say whose it is, and another's starts over. They stay
+// within the 53 that a double holds.
+class CursorMark {
+ public:
+  explicit CursorMark(const Call& call)
+      : mark_(call.engine.shard_gate() != nullptr ? hash_bytes("cursor") % kMarks + 1 : 0) {}
+
+  uint64_t own(uint64_t given) const {
+    if (mark_ == 0) return given;
+    return given >> kShift == mark_ ? given - (mark_ << kShift) : 0;
+  }
+  uint64_t marked(uint64_t cursor) const { return cursor == 0 ? 0 : cursor | mark_ << kShift; }
+
+ private:
+  static constexpr int kShift = 33;
+  static constexpr uint64_t kMarks = (1 << 20) - 1;
+
+  uint64_t mark_;
+};
+
 template <typename T>
 void scan_members(Call& call) {
   uint64_t cursor = 0;
@@ -128,6 +151,8 @@ void scan_members(Call& call) {
   if (collection->empty()) return write_scan_reply(call, 0, found);
   ScanOptions options;
   if (!read_scan_options(call, false, options)) return;
+  const CursorMark mark(call);
+  cursor = mark.own(cursor);
   int64_t seen = 0;
   const auto gather = [&](auto member) {
     gather_scanned(*collection, member, options.pattern, found);
@@ -140,7 +165,7 @@ void scan_members(Call& call) {
       cursor = collection->scan(cursor, gather);
     }
   } while (cursor != 0 && seen < options.count);
-  write_scan_reply(call, cursor, found);
+  write_scan_reply(call, mark.marked(cursor), found);
 }
 
 }  // namespace

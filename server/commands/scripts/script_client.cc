@@ -57,7 +57,10 @@ std::string ScriptClient::refusal(commands::Resolution resolved, resp::Args requ
   if (read_only_ && command.has(commands::kWrite | commands::kMayReplicate)) {
     return "ERR Write commands are not allowed from read-only scripts.";
   }
-  if (command.has(commands::kWrite) && engine_.read_only()) return std::string(kReadOnlyError);
+  if (const std::string_view error = engine_.write_error();
+      !error.empty() && command.has(commands::kWrite)) {
+    return std::string(error);
+  }
   // Once it has written it goes on, or it would be left half done.
   if (engine_.out_of_memory() && command.has(commands::kDenyOom) && !engine_.gate().has_written() &&
       !allow_oom_) {

@@ -40,10 +40,13 @@ bool fail_no_key_or_group(Call& call, std::string_view key, std::string_view gro
 bool fail_no_group(Call& call, std::string_view key, std::string_view group);
 
 // An Edit of what surrounds an existing stream's entries. In Redis 7.0 that breaks no WATCH and
-// invalidates no client's cache, so the journal does not hear of it.
+// invalidates no client's cache, so the journal does not hear of it. A replica runs `command`, or
+// else the call's own.
 class QuietStreamEdit {
  public:
-  QuietStreamEdit(Call& call, Key key) : edit_(call.store.edit<Stream>(key)) {
+  QuietStreamEdit(Call& call, Key key) : QuietStreamEdit(call, key, call.args) {}
+  QuietStreamEdit(Call& call, Key key, resp::Args command)
+      : edit_(call.store.edit<Stream>(key, command)) {
     edit_.unchanged();
     ++call.store.stats().changes;
   }

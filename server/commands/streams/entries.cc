@@ -1,6 +1,9 @@
 // Commands that add a stream's entries, remove them, and read them by id.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "server/commands/data.h"
 #include "server/commands/registry.h"
@@ -8,6 +11,7 @@
 #include "server/commands/streams/families.h"
 #include "server/commands/streams/replies.h"
 #include "server/engine/engine.h"
+#include "server/types/digits.h"
 
 namespace stele::server {
 namespace {
@@ -55,7 +59,12 @@ class TrimOptions {
     return true;
   }
 
-  size_t apply(Stream& stream) const { return trim_ ? stream.trim(*trim_) : 0; }
+  // A replica's blocks may begin elsewhere, so it is told how many entries are left.
+  size_t apply(Edit<Stream>& stream, std::string_view key) const {
+    const size_t removed = trim_ ? stream->trim(*trim_) : 0;
+    if (removed > 0) stream.describe({"XTRIM", key, "MAXLEN", Digits(std::ssize(*stream)).view()});
+    return removed;
+  }
 
  private:
   static Read outcome(bool taken) { return taken ? Read::kTaken : Read::kFailed; }
@@ -149,6 +158,14 @@ bool choose_entry_id(Call& call, const StreamAddition& addition, StreamId last, 
          fail(call, "ERR Elements are too large to be stored");
 }
 
+void describe_addition(Edit<Stream>& stream, std::string_view key, StreamId id,
+                       StreamFields fields) {
+  const std::string id_text = fmt::format("{}-{}", id.ms, id.sequence);
+  std::vector<std::string_view> command = {"XADD", key, id_text};
+  command.insert(command.end(), fields.begin(), fields.end());
+  stream.describe(command);
+}
+
 void xadd_command(Call& call) {
   StreamAddition addition;
   const Key key = call.key(1);
@@ -163,23 +180,24 @@ void xadd_command(Call& call) {
   size_t trimmed = 0;
   {
     const Config& config = call.engine.config();
-    const auto stream = call.store.edit<Stream>(key);
+    auto stream = call.store.edit<Stream>(key);
+    if (stream.recorded()) describe_addition(stream, key.name, id, addition.fields);
     stream->append(id, addition.fields,
                    {config.stream_node_max_bytes, config.stream_node_max_entries});
-    trimmed = addition.trim.apply(*stream);
+    trimmed = addition.trim.apply(stream, key.name);
   }
   write_stream_id(call.reply, id);
   call.notify(Event::kStream, "xadd", key);
   if (trimmed > 0) call.notify(Event::kStream, "xtrim", key);
 }
 
-// `remove(Stream&)` returns how many entries it removed, which is the reply.
+// `remove(Edit<Stream>&)` returns how many entries it removed, which is the reply.
 template <typename Remove>
 void remove_stream_entries(Call& call, std::string_view event, Remove remove) {
   size_t removed = 0;
   {
     auto stream = call.store.edit<Stream>(call.key(1));
-    removed = remove(*stream);
+    removed = remove(stream);
     if (removed == 0) stream.unchanged();
   }
   if (removed > 0) call.notify(Event::kStream, event, call.key(1));
@@ -199,7 +217,8 @@ void xtrim_command(Call& call) {
     return;
   }
   if (found == nullptr) return write_count(call, 0);
-  remove_stream_entries(call, "xtrim", [&](Stream& stream) { return trim.apply(stream); });
+  remove_stream_entries(call, "xtrim",
+                        [&](Edit<Stream>& stream) { return trim.apply(stream, call.args[1]); });
 }
 
 void xdel_command(Call& call) {
@@ -207,10 +226,11 @@ void xdel_command(Call& call) {
   if (!find_stream(call, call.key(1), Lookup::kWrite, found)) return;
   if (found == nullptr) return write_count(call, 0);
   if (!check_stream_ids(call, 2)) return;
-  remove_stream_entries(call, "xdel", [&](Stream& stream) {
+  remove_stream_entries(call, "xdel", [&](Edit<Stream>& stream) {
+    stream.describe(call.args);
     size_t removed = 0;
     for (const std::string_view id : call.args.subspan(2)) {
-      if (stream.erase(*parse_stream_id(id))) ++removed;
+      if (stream->erase(*parse_stream_id(id))) ++removed;
     }
     return removed;
   });

@@ -10,12 +10,14 @@
 #include "server/commands/streams/families.h"
 #include "server/commands/streams/replies.h"
 #include "server/engine/engine.h"
+#include "server/types/digits.h"
 
 namespace stele::server {
 namespace {
 
 // For a reader that has waited and gave no COUNT.
 constexpr size_t kEntriesAfterWait = 1000;
+constexpr std::string_view kLastButOneId = "18446744073709551615-18446744073709551614";
 
 // Its views are of the request's arguments.
 struct StreamRead {
@@ -125,6 +127,18 @@ void begin_stream_reply(resp::Writer reply, Key key, bool alone) {
   reply.bulk(key.name);
 }
 
+// The edit that reading one of the streams from `id` on makes, which is all that a replica repeats.
+QuietStreamEdit edit_for_reader(Call& call, const StreamRead& read, Key key, std::string_view id) {
+  const Digits count(static_cast<int64_t>(read.count.value_or(0)));
+  const std::string_view plain[] = {"XREADGROUP",  "GROUP",  read.group,
+                                    read.consumer, "COUNT",  count.view(),
+                                    "STREAMS",     key.name, id};
+  const std::string_view acknowledged[] = {
+      "XREADGROUP", "GROUP", read.group, read.consumer, "COUNT",
+      count.view(), "NOACK", "STREAMS",  key.name,      id};
+  return {call, key, read.acknowledged ? resp::Args(acknowledged) : resp::Args(plain)};
+}
+
 void write_new_entries(Call& call, const StreamRead& read, Key key, Stream::Cursor first,
                        resp::Writer reply, bool alone) {
   const StreamRange range(first, read.count.value_or(SIZE_MAX));
@@ -132,7 +146,8 @@ void write_new_entries(Call& call, const StreamRead& read, Key key, Stream::Curs
     begin_stream_reply(reply, key, alone);
     return range.write(reply);
   }
-  const QuietStreamEdit stream(call, key);
+  // A reader that has waited is met even if there is nothing, as one is that reads its history.
+  const QuietStreamEdit stream = edit_for_reader(call, read, key, first ? ">" : kLastButOneId);
   StreamGroup& group = *stream->find_group(read.group);
   StreamConsumer& consumer = meet_consumer(call, key, group, read.consumer);
   begin_stream_reply(reply, key, alone);
@@ -142,9 +157,10 @@ void write_new_entries(Call& call, const StreamRead& read, Key key, Stream::Curs
   });
 }
 
-void write_pending_again(Call& call, const StreamRead& read, Key key, StreamId first,
+void write_pending_again(Call& call, const StreamRead& read, Key key, std::string_view id,
                          resp::Writer reply, bool alone) {
-  const QuietStreamEdit stream(call, key);
+  const StreamId first = *parse_stream_id(id)->next();
+  const QuietStreamEdit stream = edit_for_reader(call, read, key, id);
   StreamGroup& group = *stream->find_group(read.group);
   StreamConsumer& consumer = meet_consumer(call, key, group, read.consumer);
   begin_stream_reply(reply, key, alone);
@@ -172,7 +188,7 @@ bool write_read_source(Call& call, const StreamRead& read, size_t index, resp::W
   const Stream& stream = entry->as<Stream>();
   StreamId after = resolve_read_id(read.ids[index], &stream);
   if (read.in_group && after != StreamId::max()) {
-    write_pending_again(call, read, key, *after.next(), reply, alone);
+    write_pending_again(call, read, key, read.ids[index], reply, alone);
     return true;
   }
   if (read.in_group) after = stream.find_group(read.group)->last_delivered_id;

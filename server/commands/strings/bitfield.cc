@@ -158,7 +158,7 @@ size_t run_unchanging_steps(Call& call, const Entry* entry, std::span<const BitF
 
 // Whether any step that writes has succeeded.
 bool run_editing_steps(Call& call, size_t written_bytes, std::span<const BitFieldStep> steps) {
-  const auto text = call.store.edit<Text>(call.key(1));
+  const auto text = call.store.edit<Text>(call.key(1), call.args);
   extend_text(*text, written_bytes);
   bool written = false;
   for (const BitFieldStep& step : steps) {

@@ -103,7 +103,7 @@ void setbit_command(Call& call) {
   call.reply.integer(was ? 1 : 0);
   if (within && was == wanted) return;
   {
-    const auto text = call.store.edit<Text>(call.key(1));
+    const auto text = call.store.edit<Text>(call.key(1), call.args);
     extend_text(*text, bit / 8 + 1);
     if (was != wanted) text->bytes[bit / 8] ^= static_cast<char>(bit_mask_at(bit));
   }

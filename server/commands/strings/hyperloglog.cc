@@ -61,6 +61,7 @@ void pfadd_command(Call& call) {
       probe = probe_elements(text->bytes, elements);
     }
     if (!changed) text.unchanged();
+    if (!probe) text.describe(call.args);
   }
   // As in Redis, what was added before the damage was met stays.
   if (probe) return call.reply.error(kCorruptSketchError);
@@ -99,7 +100,7 @@ void pfcount_command(Call& call) {
   if (const auto cached = hll::cached_estimate(sketch)) return write_count(call, *cached);
   const auto estimate = hll::estimate(sketch);
   if (!estimate) return call.reply.error(kCorruptSketchError);
-  hll::cache_estimate(call.store.edit<Text>(call.key(1))->bytes, *estimate);
+  hll::cache_estimate(call.store.edit<Text>(call.key(1), call.args)->bytes, *estimate);
   write_count(call, *estimate);
 }
 

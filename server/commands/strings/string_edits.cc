@@ -16,7 +16,7 @@ void write_into_text(Call& call, size_t offset, std::string_view bytes) {
     return call.reply.error("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
   }
   {
-    const auto text = call.store.edit<Text>(call.key(1));
+    const auto text = call.store.edit<Text>(call.key(1), call.args);
     extend_text(*text, offset + bytes.size());
     bytes.copy(text->bytes.data() + offset, bytes.size());
     write_count(call, text->bytes.size());
@@ -56,7 +56,7 @@ void add_to_string(Call& call, int64_t increment) {
   if (!value) return call.reply.error(errors::kNotInteger);
   const auto sum = checked_sum(*value, increment);
   if (!sum) return call.reply.error(errors::kOverflow);
-  call.store.edit<Text>(call.key(1))->bytes = Digits(*sum).view();
+  call.store.edit<Text>(call.key(1), call.args)->bytes = Digits(*sum).view();
   call.notify(Event::kString, "incrby", call.key(1));
   call.reply.integer(*sum);
 }

@@ -92,6 +92,7 @@ class BoundedStepsTest : public testing::Test, Host {
 
   int64_t now_ns() override { return now_ns_ += ns_per_reading_; }
   int64_t unix_us() override { return now_ns_ / kMicrosecond; }
+  void keep_alive() override {}
   void serve_others() override { ++pauses_; }
   void tick_by(int64_t /*at_ns*/) override {}
   void after_commands() override {}

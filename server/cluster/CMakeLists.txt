@@ -1,0 +1,1 @@
+stele_library(stele_server_cluster stele_server_log stele_server_export)

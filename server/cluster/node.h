@@ -1,0 +1,121 @@
+// A server's part in a cluster: its id, and the role that the records give to that.
+//
+// An id names one unbroken copy. The node takes a new one when it starts and before it throws its
+// data away, and does that only when no record lists the old one, or can come to.
+//
+// It belongs to the server's one thread. It changes roles only between updates.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "server/cluster/command_gate.h"
+#include "server/cluster/primary.h"
+#include "server/cluster/report.h"
+#include "server/cluster/standby.h"
+
+namespace stele::server {
+
+class Node {
+ public:
+  class Owner {
+   public:
+    // The server is the first member of a shard that has slots, and may have a snapshot of them.
+    virtual void on_founding() = 0;
+    // Whether the store is a whole copy of a shard, and so worth saving.
+    virtual void on_copy_changed(bool whole) = 0;
+    // The server must stop.
+    virtual void on_expelled(const std::string& why) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  // All must outlive it. The store is empty.
+  Node(net::Loop& loop, Engine& engine, Export& exported, cluster::Coordinator& coordinator,
+       Owner& owner);
+  ~Node();
+
+  // It joins nothing before this.
+  void start();
+  // Hands over and leaves its shard, as far as that can be done in time. Then calls `done`.
+  void leave(std::function<void()> done);
+  bool has_left() const { return leaving_ && !on_left_; }
+
+  // After commands or background work.
+  void after_updates();
+  // From inside long work.
+  void keep_alive();
+  bool withholds_leases() const { return primary_ && primary_->withholds_leases(); }
+
+  bool is_secret(std::string_view given);
+  // Takes over the connection of a server that has given that.
+  void accept(net::Channel& channel);
+  NodeReport report() const;
+
+ private:
+  struct Caller {
+    std::unique_ptr<PeerLink> link;
+    int64_t since_ns;
+  };
+  enum class Answer : uint8_t { kLater, kGiven };
+
+  const ClusterConfig& config() const { return engine_.config().cluster; }
+  const cluster::State& state() const { return view_.state(); }
+  bool is_spare() const { return id_ != 0 && !shard_ && !emptying_ && !leaving_ && !expelled_; }
+
+  void advance_by(int64_t at_ns);
+  void advance();
+  void take_frames();
+  void excuse_pause(int64_t now_ns);
+
+  void check_registration();
+  void register_anew(std::optional<size_t> unlisted_in);
+  void publish_topology();
+  void take_role(int64_t now_ns);
+  void promote(size_t shard, int64_t now_ns);
+  void step_down();
+  void set_slots(const protocol::SlotSet& slots);
+  void note_members(size_t members);
+  void found_shard(int64_t now_ns);
+  void empty_store(int64_t now_ns);
+  Answer answer(Caller& caller);
+  void finish_leaving(int64_t now_ns);
+
+  net::Loop& loop_;
+  Engine& engine_;
+  Export& export_;
+  Owner& owner_;
+  const std::string process_;
+  ClusterView view_;
+  Log log_;
+  Uncommitted uncommitted_;
+  Replayer replayer_;
+  const NodeContext context_;
+  CommandGate gate_;
+  std::unique_ptr<net::Timer> timer_;
+  int64_t timer_ns_ = 0;  // when it is due; zero until start()
+  int64_t advanced_ns_ = 0;
+  int64_t kept_alive_ns_ = 0;
+
+  int64_t id_ = 0;               // zero until it has registered
+  std::optional<size_t> shard_;  // of which the store has, or is getting, a copy
+  size_t members_ = 0;           // of that shard
+  bool broken_ = false;          // that copy is of no use, listed or not
+  bool emptying_ = false;        // the store still has the last one
+  bool expelled_ = false;
+  // At most one of the two.
+  std::unique_ptr<Primary> primary_;
+  std::unique_ptr<Standby> standby_;
+  std::list<Caller> callers_;
+  int64_t vacancy_since_ns_ = 0;  // since when some shard has wanted founding; zero if none does
+  int64_t map_version_ = -1;
+
+  bool leaving_ = false;
+  int64_t leave_by_ns_ = 0;
+  std::function<void()> on_left_;
+};
+
+}  // namespace stele::server
