@@ -99,7 +99,9 @@ class Request : public net::Operation, HttpConnection::Handler {
 
   void refused(const Refusal& refusal) {
     if (refusal.kind == Refusal::Kind::kLoginIsOff && logging_in_) return use_token("");
-    if (refusal.kind != Refusal::Kind::kNeedsLogin) {
+    const bool needs_login = refusal.kind == Refusal::Kind::kNeedsLogin ||
+                             (refusal.kind == Refusal::Kind::kDenied && token_.empty());
+    if (!needs_login || logging_in_) {
       return fail(refusal.message, refusal.kind == Refusal::Kind::kOfMember);
     }
     if (etcd_.settings.user.empty()) return fail("it asks for etcd-user and etcd-password", false);

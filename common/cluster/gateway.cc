@@ -69,7 +69,9 @@ Refusal refusal_for(std::string_view message, Refusal::Kind otherwise) {
     refusal.kind = Refusal::Kind::kNeedsLogin;
   } else if (says("authentication is not enabled")) {
     refusal.kind = Refusal::Kind::kLoginIsOff;
-  } else if (says("permission denied") || says("authentication failed")) {
+  } else if (says("permission denied")) {
+    refusal.kind = Refusal::Kind::kDenied;
+  } else if (says("authentication failed")) {
     refusal.kind = Refusal::Kind::kOfRequest;
   }
   return refusal;

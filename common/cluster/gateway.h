@@ -21,6 +21,7 @@ std::string watch_request(const std::string& prefix);
 struct Refusal {
   enum class Kind : uint8_t {
     kNeedsLogin,  // nothing was done, and with a new token it may be
+    kDenied,      // likewise, but only if it had no token
     kLoginIsOff,
     kOfRequest,  // any member would say the same
     kOfMember,
