@@ -4,6 +4,7 @@ import binascii
 import itertools
 import json
 import subprocess
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from .lab import Flag, Lab, program
 from .network import Host
 from .nodes import Proxy, Server
 from .pace import PATIENCE_SECONDS, eventually, seconds
+from .process import Process
 
 
 def slot_of(key: str) -> int:
@@ -76,9 +78,13 @@ class Cluster:
                               password=self.password, host=self._new_host(), **options)
 
     def command(self, *words: Flag) -> list[Flag]:
-        """The command line of stele-cluster, for Lab.spawn()."""
+        """The command line of stele-cluster."""
         return [program("stele-cluster"), *self.etcd_flags,
                 "--stall-seconds", round(seconds(PATIENCE_SECONDS)), *words]
+
+    def spawn(self, *words: Flag) -> Process:
+        """Starts stele-cluster. The test must wait() for it, or kill() it."""
+        return self.lab.spawn(*self.command(*words), host=self._operator)
 
     def attempt(self, *words: Flag) -> subprocess.CompletedProcess[str]:
         """Runs stele-cluster to its end."""
@@ -149,7 +155,13 @@ class Cluster:
 
     def wait_healthy(self) -> None:
         """Until every shard serves, with all its copies."""
-        eventually(lambda: self.attempt("status").returncode == 0, "the cluster is healthy")
+        def healthy() -> bool:
+            if self.attempt("status").returncode == 0:
+                return True
+            time.sleep(0.1)
+            return False
+
+        eventually(healthy, "the cluster is healthy")
 
     def _shards(self) -> dict[int, Any]:
         return {int(key.removeprefix("shards/")): record

@@ -14,7 +14,7 @@ from .fabrics import FABRICS, LOCAL, NONE, Fabric
 from .network import Host, Network
 from .nodes import Node, Proxy, Server
 from .pace import seconds
-from .ports import claim_port
+from .ports import claim_ports
 from .process import Process, command_line, inherited_environment, sanitizer_report
 
 SOURCE_DIR = Path(__file__).resolve().parents[3]
@@ -63,9 +63,9 @@ class Lab:
         self._network = self._network or Network()
         return self._network
 
-    def free_port(self) -> int:
-        port, claim = claim_port()
-        self._claims.append(claim)
+    def free_port(self, in_a_row: int = 1) -> int:
+        port, claims = claim_ports(in_a_row)
+        self._claims += claims
         return port
 
     def environment(self, fabric: Fabric = NONE, extra: Env = None) -> dict[str, str]:

@@ -5,13 +5,16 @@ import os
 import shutil
 import socket
 import subprocess
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from .pace import eventually
 
 _CLONE_NEWNET = 0x40000000
+_NOBODY = "02:00:00:00:00:00"
 
 
 class Host:
@@ -79,6 +82,19 @@ class Network:
 
     def heal(self, host: Host) -> None:
         self._switch.ip(f"link set port{host.pid} master switch")
+
+    @contextmanager
+    def split(self, side: Sequence[Host], other_side: Sequence[Host]) -> Iterator[None]:
+        """No packet passes between the two, again with no hint. Other hosts reach both."""
+        directions = [(host, far) for near, far in ((side, other_side), (other_side, side))
+                      for host in near]
+        for host, far in directions:
+            host.ip(*(f"neighbour replace {it.address} dev eth0 lladdr {_NOBODY}" for it in far))
+        try:
+            yield
+        finally:
+            for host, far in directions:
+                host.ip(*(f"neighbour delete {it.address} dev eth0" for it in far))
 
     def close(self) -> None:
         for host in [*self._hosts, self._switch]:

@@ -7,15 +7,18 @@ import socket
 _CANDIDATES = range(20_000, 32_000)
 
 
-def claim_port() -> tuple[int, socket.socket]:
-    """A free port, and the claim on it: an abstract socket name, which lapses when it is closed."""
-    for port in random.SystemRandom().sample(_CANDIDATES, 200):
-        claim = socket.socket(socket.AF_UNIX)
+def claim_ports(count: int) -> tuple[int, list[socket.socket]]:
+    """The first of so many free ports in a row, and the claims on them: abstract socket names,
+    which lapse when they are closed."""
+    for first in random.SystemRandom().sample(_CANDIDATES, 200):
+        claims = [socket.socket(socket.AF_UNIX) for _ in range(count)]
         try:
-            claim.bind(f"\0stele-test-port-{port}")
-            with socket.socket() as probe:
-                probe.bind(("", port))
-            return port, claim
+            for port, claim in enumerate(claims, first):
+                claim.bind(f"\0stele-test-port-{port}")
+                with socket.socket() as probe:
+                    probe.bind(("", port))
+            return first, claims
         except OSError:
-            claim.close()
+            for claim in claims:
+                claim.close()
     raise OSError("no free port")
