@@ -80,7 +80,8 @@ void Access::copy(std::vector<acl::User> users, bool as_started) {
     next_serial_ = std::max(next_serial_, user.serial + 1);
     users_.update(std::move(user));
   }
-  version_ = as_started ? 0 : version_ + 1;
+  ++version_;
+  as_started_ = as_started;
 }
 
 std::string Access::take_changes() {
@@ -100,6 +101,7 @@ void Access::note_change(std::string_view name) {
   changed_.emplace(name);
   all_.clear();
   ++version_;
+  as_started_ = false;
   restricts_ = true;
 }
 

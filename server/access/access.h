@@ -31,8 +31,10 @@ class Access {
   // As ACL LOAD does: the default user is changed in place, and every other is a new one.
   void replace_all(std::vector<acl::User> users);
 
-  // It rises with each change, and is zero while the users are as the server started with them.
+  // It rises with each change.
   uint64_t version() const { return version_; }
+  // Whether they are those of the server's settings, and have never been changed.
+  bool as_started() const { return as_started_; }
   // Makes them those of another server, serials and all, so that no proxy notices a failover. If
   // those are as that server started with them, it keeps its own and takes only the serials: a
   // rolling restart can then change them.
@@ -51,6 +53,7 @@ class Access {
   std::vector<acl::User> at_start_;
   int64_t next_serial_;
   uint64_t version_ = 0;
+  bool as_started_ = true;
   bool restricts_ = false;
   std::set<std::string> changed_;
   std::string all_;  // empty if it is out of date

@@ -86,6 +86,7 @@ void CommandGate::dismiss_residents() {
       const SavedRequest& request = engine_.blocking().request_of(*client);
       dismiss_blocked(*client, reach_of(*client, request.command(), request.args()));
     }
+    engine_.watches().break_all(*client);
     if (client->shard.redirected || !client->modes().listening()) continue;
     if (client->shard.map_version) {
       redirect(*client);

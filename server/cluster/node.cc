@@ -23,8 +23,8 @@ Node::Node(net::Loop& loop, Engine& engine, Export& exported, cluster::Coordinat
       engine_(engine),
       export_(exported),
       owner_(owner),
-      process_(fmt::format("{:016x}", loop.random())),
       view_(loop, coordinator, [this] { advance(); }),
+      enrollment_(config(), view_, fmt::format("{:016x}", loop.random())),
       replayer_(engine),
       context_{loop,
                engine,
@@ -90,7 +90,7 @@ void Node::accept(net::Channel& channel) {
 }
 
 NodeReport Node::report() const {
-  return {config(), view_,          engine_.store(), log_,          id_,
+  return {config(), view_,          engine_.store(), log_,          id(),
           shard_,   primary_.get(), standby_.get(),  loop_.now_ns()};
 }
 
@@ -110,7 +110,7 @@ void Node::advance() {
 
   if (!engine_.in_script()) {
     engine_.begin_batch();
-    check_registration();
+    check_enrollment();
     publish_topology();
     take_role(now_ns);
   }
@@ -150,40 +150,17 @@ void Node::excuse_pause(int64_t now_ns) {
   if (standby_) standby_->excuse(pause_ns, now_ns);
 }
 
-void Node::check_registration() {
-  if (view_.fresh_as_of_ns() == 0 || expelled_) return;
-  const cluster::Stored<cluster::Registration>* entry = state().server(config().name);
-  if (id_ == 0 && entry != nullptr && !enforced(Safeguard::kFreshId)) id_ = entry->revision;
-  if (entry != nullptr && entry->revision == id_) return;
-  if (entry != nullptr && entry->process == process_) {
+void Node::check_enrollment() {
+  if (expelled()) return;
+  if (enrollment_.update()) {
     assert(!primary_);
-    log::info("registered in etcd as {}, with id {}", config().name, entry->revision);
-    id_ = entry->revision;
     standby_.reset();
     emptying_ = shard_.has_value();
     shard_.reset();
     broken_ = false;
     owner_.on_copy_changed(false);
-  } else if (id_ == 0) {
-    register_anew(std::nullopt);
-  } else {
-    expelled_ = true;
-    owner_.on_expelled(entry == nullptr ? "the cluster has forgotten " + config().name
-                                        : "another process has taken the name " + config().name);
   }
-}
-
-void Node::register_anew(std::optional<size_t> unlisted_in) {
-  if (view_.proposing() || leaving_) return;
-  const std::string key = cluster::server_key(config().name);
-  const cluster::Stored<cluster::Registration>* entry = state().server(config().name);
-  cluster::Transaction swap{.conditions = {{key, entry != nullptr ? entry->revision : 0}},
-                            .puts = {{key, cluster::encode(cluster::Registration{
-                                               config().host_id, config().address, process_})}}};
-  if (unlisted_in)
-    swap.conditions.push_back(
-        {cluster::shard_key(*unlisted_in), state().shards[*unlisted_in].revision});
-  view_.propose(std::move(swap), ClusterView::Binding::kUntilDecided);
+  if (expelled()) owner_.on_expelled(enrollment_.expulsion());
 }
 
 void Node::publish_topology() {
@@ -201,29 +178,27 @@ void Node::take_role(int64_t now_ns) {
   if (standby_ && !standby_->failure().empty()) {
     log::error("giving up this copy of shard {}: {}", *shard_, standby_->failure());
     broken_ = true;
+    owner_.on_copy_changed(false);
   }
-  if (primary_ && (expelled_ || !primary_->in_office())) step_down();
-  if (broken_ || expelled_) {
+  if (primary_ && (expelled() || !primary_->in_office())) step_down();
+  if (id() == 0 || broken_ || expelled()) {
     standby_.reset();
-    if (broken_) owner_.on_copy_changed(false);
-    if (!expelled_) register_anew(std::nullopt);
-    return;
+    return enrollment_.renew();
   }
-  if (const std::optional<size_t> listed = state().shard_of(id_)) {
+  if (const std::optional<size_t> listed = state().shard_of(id())) {
     const cluster::ShardRecord& record = state().shards[*listed];
-    const bool leads = record.members.front().id == id_;
+    const bool leads = record.members.front().id == id();
     set_slots(record.slots);
     owner_.on_copy_changed(true);
     if (leads && !primary_) promote(*listed, now_ns);
     if (!leads && !standby_)
-      standby_ = std::make_unique<Standby>(context_, *listed, id_, /*has_log=*/true);
+      standby_ = std::make_unique<Standby>(context_, *listed, id(), /*has_log=*/true);
     shard_ = listed;
   } else if (shard_) {
     if (standby_) standby_->advance(now_ns);
-    if (!standby_ || !standby_->linked()) register_anew(shard_);
-  } else if (is_spare()) {
-    found_shard(now_ns);
+    if (!leaving_ && (!standby_ || !standby_->linked())) enrollment_.renew(shard_);
   }
+  is_spare() ? volunteer_.advance(enrollment_.as_member(), now_ns) : volunteer_.withdraw();
 }
 
 void Node::promote(size_t shard, int64_t now_ns) {
@@ -254,7 +229,6 @@ void Node::step_down() {
   primary_.reset();
   engine_.store().follow_primary(true);
   gate_.dismiss_residents();
-  engine_.set_slots({});
   export_.topology().end_sessions();
 }
 
@@ -272,29 +246,6 @@ void Node::set_slots(const protocol::SlotSet& slots) {
 void Node::note_members(size_t members) {
   if (std::exchange(members_, members) > members && members <= config().min_replicas_to_write)
     gate_.drop_held_replies();
-}
-
-void Node::found_shard(int64_t now_ns) {
-  if (view_.proposing() || state().drains(config().name)) return;
-  std::optional<std::pair<size_t, size_t>> best;  // the rank, and the shard
-  for (size_t shard = 0; shard < state().shards.size(); ++shard) {
-    if (!may_found(state(), shard)) continue;
-    const std::pair claim(founding_rank(state(), shard, config().name), shard);
-    best = std::min(best.value_or(claim), claim);
-  }
-  if (!best || vacancy_since_ns_ == 0) vacancy_since_ns_ = best ? now_ns : 0;
-  if (!best) return;
-  const auto [rank, shard] = *best;
-  if (now_ns - vacancy_since_ns_ < static_cast<int64_t>(rank) * view_.parameters().promise_ns())
-    return;
-  vacancy_since_ns_ = 0;
-  const cluster::ShardRecord& old = state().shards[shard];
-  const cluster::ShardRecord founded{
-      .epoch = old.epoch + 1,
-      .members = {{config().name, id_, config().host_id, config().address}},
-      .slots = old.slots,
-      .handed_over = old.members.empty() || old.slots.none()};
-  view_.propose(view_.swap_of(shard, founded), ClusterView::Binding::kUntilDecided);
 }
 
 // Revoking comes first and in steps, so that no flush has to, this one or a later primary's.
@@ -329,9 +280,9 @@ Node::Answer Node::answer(Caller& caller) {
   const std::optional<peer::Hello> hello = frame->take<peer::Hello>();
   if (!hello || hello->version != peer::kVersion)
     return decline("it speaks another version of the protocol");
-  if (hello->callee_id > id_ || hello->shard >= state().shards.size()) return Answer::kLater;
+  if (hello->callee_id > id() || hello->shard >= state().shards.size()) return Answer::kLater;
   const cluster::ShardRecord& record = state().shards[hello->shard];
-  if (hello->callee_id < id_) return decline("it is no longer that copy");
+  if (hello->callee_id < id()) return decline("it is no longer that copy");
   if (hello->epoch > record.epoch || engine_.in_script()) return Answer::kLater;
   if (hello->epoch < record.epoch &&
       (hello->purpose != Purpose::kFollow || enforced(Safeguard::kOldEpochRefused)))
@@ -345,13 +296,13 @@ Node::Answer Node::answer(Caller& caller) {
     return Answer::kGiven;
   }
   // The proposal may change its id, or make it another shard's founder.
-  if (record.find(id_) == nullptr && (view_.proposing() || emptying_)) return Answer::kLater;
+  if (record.find(id()) == nullptr && (view_.proposing() || emptying_)) return Answer::kLater;
   if (hello->purpose == Purpose::kJoin) {
     if (!is_spare()) return decline("it is no spare");
     log::info("taking a copy of shard {}", hello->shard);
     shard_ = hello->shard;
     set_slots(record.slots);
-    standby_ = std::make_unique<Standby>(context_, hello->shard, id_, /*has_log=*/false);
+    standby_ = std::make_unique<Standby>(context_, hello->shard, id(), /*has_log=*/false);
   } else if (!standby_ || shard_ != hello->shard || !standby_->has_log()) {
     return decline("it has no copy of the shard");
   }
@@ -361,7 +312,7 @@ Node::Answer Node::answer(Caller& caller) {
 }
 
 void Node::finish_leaving(int64_t now_ns) {
-  const bool listed = !expelled_ && !broken_ && state().shard_of(id_);
+  const bool listed = !expelled() && !broken_ && state().shard_of(id());
   const bool can_leave =
       primary_ ? primary_->in_office() && primary_->has_successor() : standby_ != nullptr;
   if (listed && can_leave && now_ns < leave_by_ns_) return;

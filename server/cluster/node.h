@@ -1,7 +1,8 @@
-// A server's part in a cluster: its id, and the role that the records give to that.
+// A server's part in a cluster: it plays the role that the records give to its id, and answers the
+// primaries that call it.
 //
-// An id names one unbroken copy. The node takes a new one when it starts and before it throws its
-// data away, and does that only when no record lists the old one, or can come to.
+// It throws its data away only once it has a new id, and asks for that only when no record lists
+// the old one, or the data is of no use.
 //
 // It belongs to the server's one thread. It changes roles only between updates.
 #pragma once
@@ -12,9 +13,11 @@
 #include <string>
 
 #include "server/cluster/command_gate.h"
+#include "server/cluster/enrollment.h"
 #include "server/cluster/primary.h"
 #include "server/cluster/report.h"
 #include "server/cluster/standby.h"
+#include "server/cluster/volunteer.h"
 
 namespace stele::server {
 
@@ -64,22 +67,22 @@ class Node {
 
   const ClusterConfig& config() const { return engine_.config().cluster; }
   const cluster::State& state() const { return view_.state(); }
-  bool is_spare() const { return id_ != 0 && !shard_ && !emptying_ && !leaving_ && !expelled_; }
+  int64_t id() const { return enrollment_.id(); }
+  bool expelled() const { return !enrollment_.expulsion().empty(); }
+  bool is_spare() const { return id() != 0 && !shard_ && !emptying_ && !leaving_; }
 
   void advance_by(int64_t at_ns);
   void advance();
   void take_frames();
   void excuse_pause(int64_t now_ns);
 
-  void check_registration();
-  void register_anew(std::optional<size_t> unlisted_in);
+  void check_enrollment();
   void publish_topology();
   void take_role(int64_t now_ns);
   void promote(size_t shard, int64_t now_ns);
   void step_down();
   void set_slots(const protocol::SlotSet& slots);
   void note_members(size_t members);
-  void found_shard(int64_t now_ns);
   void empty_store(int64_t now_ns);
   Answer answer(Caller& caller);
   void finish_leaving(int64_t now_ns);
@@ -88,8 +91,9 @@ class Node {
   Engine& engine_;
   Export& export_;
   Owner& owner_;
-  const std::string process_;
   ClusterView view_;
+  Enrollment enrollment_;
+  Volunteer volunteer_{view_};
   Log log_;
   Uncommitted uncommitted_;
   Replayer replayer_;
@@ -100,17 +104,14 @@ class Node {
   int64_t advanced_ns_ = 0;
   int64_t kept_alive_ns_ = 0;
 
-  int64_t id_ = 0;               // zero until it has registered
   std::optional<size_t> shard_;  // of which the store has, or is getting, a copy
   size_t members_ = 0;           // of that shard
   bool broken_ = false;          // that copy is of no use, listed or not
   bool emptying_ = false;        // the store still has the last one
-  bool expelled_ = false;
   // At most one of the two.
   std::unique_ptr<Primary> primary_;
   std::unique_ptr<Standby> standby_;
   std::list<Caller> callers_;
-  int64_t vacancy_since_ns_ = 0;  // since when some shard has wanted founding; zero if none does
   int64_t map_version_ = -1;
 
   bool leaving_ = false;

@@ -30,6 +30,12 @@ bool Watches::intact(Client& client) {
   return client.watch != Client::Watch::kBroken;
 }
 
+void Watches::break_all(Client& client) {
+  if (client.watch != Client::Watch::kIntact) return;
+  client.watch = Client::Watch::kBroken;
+  forget(client);
+}
+
 void Watches::break_foreign() {
   for (int db = 0; db < protocol::kDatabases; ++db) {
     std::vector<std::string> foreign;
@@ -57,9 +63,7 @@ void Watches::on_commit() {
 void Watches::break_watches(Key key) {
   // A broken watch leaves the index, so a hot key's later writes do not pay for it again.
   while (const ClientIndex::Members* watchers = watchers_[key.db].members(key.name)) {
-    Client& client = *watchers->front();
-    client.watch = Client::Watch::kBroken;
-    forget(client);
+    break_all(*watchers->front());
   }
 }
 

@@ -18,6 +18,8 @@ class Watches final : Journal::Listener {
   void unwatch_all(Client& client);
   // Whether none of the client's keys has changed or reached its expiry.
   bool intact(Client& client);
+  // For a client whose keys may come to change unseen.
+  void break_all(Client& client);
   // Of keys that the store no longer owns, and so would not see change.
   void break_foreign();
 

@@ -65,7 +65,7 @@ void ChangeWriter::functions(const LibrarySet& libraries) {
 
 void ChangeWriter::users(const Access& access) {
   const size_t body = begin(Change::Kind::kUsers, {});
-  output_.byte(access.version() == 0 ? 1 : 0);
+  output_.byte(access.as_started() ? 1 : 0);
   for (const acl::UserRef& user : access.users().all()) {
     output_.little_endian(user->serial);
     text(user->describe(acl::Wording::kExact));

@@ -1,8 +1,11 @@
 """When a cluster's servers answer, wait and refuse. Clients talk to the servers."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import Closed, Cluster, Error, Lab, Push, eventually, pipeline
+from harness.etcd import base64_of
 
 
 def test_info_role_and_wait_tell_the_truth(lab: Lab) -> None:
@@ -150,3 +153,14 @@ def test_a_second_process_with_the_name_ends_the_first(lab: Lab) -> None:
     assert f"another process has taken the name {name}" in old.log()
     assert cluster.wait_serving(0).ask("GET", "k") == b"v"
     assert cluster.primary_of(0) is new
+
+
+def test_a_server_that_is_forgotten_saves_its_keys_before_it_stops(lab: Lab, tmp_path: Path) -> None:
+    cluster = Cluster(lab, copies=1, server_flags=["--dir", tmp_path, "--save", "3600 1"])
+    server = cluster.primary_of(0)
+    assert server.ask("SET", "k", "v") == "OK"
+    cluster.etcd.call("kv/deleterange", key=base64_of("/stele/servers/s0"))
+    assert server.wait() == 1
+    assert "the cluster has forgotten s0" in server.log()
+    server.start()
+    eventually(lambda: server.ask("GET", "k") == b"v", "it founds the shard again")
