@@ -15,6 +15,7 @@ namespace {
 
 // About a hundred microseconds of freeing.
 constexpr size_t kDisposalStepBlocks = 2048;
+constexpr int64_t kSignOfLifeNs = int64_t{1} << 20;
 
 bool is_one_of(const commands::Command& command, std::initializer_list<std::string_view> names) {
   return std::find(names.begin(), names.end(), command.name) != names.end();
@@ -499,6 +500,10 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   }
   if (command.routing.route == commands::Route::kRead) settle_keys(call);
   const int64_t duration_ns = read_clock() - start_ns;
+
+  // A long pipeline or transaction does not let the loop run.
+  if (shard_gate_ != nullptr && now_ns_ / kSignOfLifeNs != start_ns / kSignOfLifeNs)
+    host_.keep_alive();
 
   CommandStats& counted = stats_.commands[command.id];
   ++counted.calls;

@@ -13,7 +13,8 @@ namespace stele::server {
 namespace {
 
 constexpr int kChangesAhead = 6;
-constexpr uint32_t kElementsPerSignOfLife = 16384;
+constexpr uint32_t kElementsPerSignOfLife = 1024;
+constexpr size_t kLongChangeBytes = 4096;
 // Each library took under half a second to load where it came from.
 constexpr int64_t kLibraryLoadNs = 10 * kSecond;
 
@@ -60,8 +61,9 @@ std::string Replayer::apply(std::string_view changes) {
     for (int i = 0; i < kChangesAhead; ++i) look_ahead();
     while (!input.done()) {
       look_ahead();
-      apply(Change::read(input), update);
-      on_growth_();
+      const Change change = Change::read(input);
+      apply(change, update);
+      change.body.size() < kLongChangeBytes ? on_growth_() : engine_.host().keep_alive();
     }
   } catch (const std::exception& failure) {
     error = failure.what();

@@ -59,8 +59,11 @@ void write_scan_reply(Call& call, uint64_t cursor, BufferedElements& found) {
 }
 
 void keys_command(Call& call) {
+  constexpr size_t kKeysPerSignOfLife = 65536;
   BufferedElements found;
+  size_t seen = 0;
   call.store.database(call.db()).index.for_each([&](const Entry& entry) {
+    if (++seen % kKeysPerSignOfLife == 0) call.engine.host().keep_alive();
     if (!call.store.expired(entry) && fits_scan_pattern(call.args[1], entry.key()) &&
         call.store.owns(entry.key())) {
       found.add(entry.key());

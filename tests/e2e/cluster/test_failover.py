@@ -155,7 +155,7 @@ def test_a_second_process_with_the_name_ends_the_first(lab: Lab) -> None:
     assert cluster.primary_of(0) is new
 
 
-def test_a_server_that_is_forgotten_saves_its_keys_before_it_stops(lab: Lab, tmp_path: Path) -> None:
+def test_a_forgotten_server_saves_its_keys_before_it_stops(lab: Lab, tmp_path: Path) -> None:
     cluster = Cluster(lab, copies=1, server_flags=["--dir", tmp_path, "--save", "3600 1"])
     server = cluster.primary_of(0)
     assert server.ask("SET", "k", "v") == "OK"
@@ -164,3 +164,15 @@ def test_a_server_that_is_forgotten_saves_its_keys_before_it_stops(lab: Lab, tmp
     assert "the cluster has forgotten s0" in server.log()
     server.start()
     eventually(lambda: server.ask("GET", "k") == b"v", "it founds the shard again")
+
+
+def test_a_long_transaction_causes_no_failover(lab: Lab) -> None:
+    cluster = Cluster(lab)
+    before = cluster.record(0)
+    with cluster.primary_of(0).connect() as client:
+        assert client("MSET", "a", "ab" * 500, "b", "ba" * 500) == "OK"
+        assert client("LCS", "a", "b", "LEN") == 999
+        each = float(client.info("commandstats").fields("cmdstat_lcs")["usec"]) / 1e6
+        repeats = round(2 * cluster.failover_seconds / each)
+        assert client.batch(["MULTI", *["LCS a b LEN"] * repeats, "EXEC"])[-1] == [999] * repeats
+    assert cluster.record(0) == before

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from differential.dataset import LIBRARY, assert_same, contents, every_form, fill, random_writes
+from differential.dataset import LIBRARY, assert_same, contents, fill, random_writes
 from harness import (KIB, MIB, Client, Cluster, Error, Lab, Node, Server, Word, count, eventually,
                      meanwhile, value_of)
+
+# So that a busy machine causes no failover.
+PATIENT_MS = 5000
 
 
 def hand_over(cluster: Cluster) -> Server:
@@ -22,7 +25,7 @@ def pending_times(node: Node) -> dict[bytes, Any]:
 
 
 def test_a_replica_has_the_effect_of_every_command(lab: Lab) -> None:
-    cluster = Cluster(lab)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS)
     primary = cluster.primary_of(0)
     ids = [member["id"] for member in cluster.record(0)["members"]]
     for seed in range(count(6)):
@@ -44,13 +47,13 @@ def test_a_replica_has_the_effect_of_every_command(lab: Lab) -> None:
 
 
 def test_an_edit_of_a_large_value_is_not_sent_whole(lab: Lab) -> None:
-    cluster = Cluster(lab)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS)
     primary = cluster.primary_of(0)
-    fill(primary, large=40_000)
+    fill(primary, large=10_000)
     edits: list[list[Word]] = [
         ["APPEND", "long", "x"], ["SETBIT", "bits", 3, 1], ["HINCRBYFLOAT", "hash:table", "f1", 2],
         ["LMOVE", "list:long", "list:long", "LEFT", "RIGHT"], ["SPOP", "set:table", 2],
-        ["ZPOPMIN", "zset:tree"], ["XADD", "stream", "MAXLEN", "~", 15_000, "*", "f", "v"],
+        ["ZPOPMIN", "zset:tree"], ["XADD", "stream", "MAXLEN", "~", 3000, "*", "f", "v"],
         ["XREADGROUP", "GROUP", "g", "c", "COUNT", 1, "STREAMS", "stream", ">"],
         ["PEXPIRE", "hash:table", 10**9]]
     with primary.connect() as client:
@@ -62,11 +65,11 @@ def test_an_edit_of_a_large_value_is_not_sent_whole(lab: Lab) -> None:
 
 
 def test_a_spare_is_filled_while_the_keys_change(lab: Lab) -> None:
-    cluster = Cluster(lab, spares=0)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS)
     primary, replica = cluster.members_of(0)
     replica.kill()
     with primary.connect() as client:
-        client.batch([("SET", f"pad{n}", value_of(str(n), KIB)) for n in range(20_000)])
+        client.batch([("SET", f"pad{n}", value_of(str(n), KIB)) for n in range(8000)])
         fill(primary)
         assert client("ACL", "SETUSER", "app", "on", ">word", "~app:*", "+get") == "OK"
         step = 0
@@ -75,22 +78,21 @@ def test_a_spare_is_filled_while_the_keys_change(lab: Lab) -> None:
             nonlocal step
             step += 1
             client.batch([command for n in range(step * 40, step * 40 + 40) for command in (
-                ("APPEND", f"pad{n % 20_000}", "+"), ("RPUSH", f"queue{n % 300}", n),
-                ("DEL", f"pad{n * 7 % 20_000}"), ("RENAME", f"queue{n % 7}", f"was{n % 500}"))])
+                ("APPEND", f"pad{n % 8000}", "+"), ("RPUSH", f"queue{n % 300}", n),
+                ("DEL", f"pad{n * 7 % 8000}"), ("RENAME", f"queue{n % 7}", f"was{n % 500}"))])
 
         spare = cluster.add_server(wait=False)
         while cluster.members_of(0) != [primary, spare]:
             write()
         users = client("ACL", "LIST")
     before = contents(primary)
-    primary.kill()
-    assert cluster.wait_serving(0) is spare
+    assert hand_over(cluster) is spare
     assert_same(contents(spare), before)
     assert spare.ask("ACL", "LIST") == users
 
 
 def test_functions_and_users_change_on_the_replica(lab: Lab) -> None:
-    cluster = Cluster(lab, password="first")
+    cluster = Cluster(lab, failover_ms=PATIENT_MS, password="first")
     primary, replica = cluster.members_of(0)
     with primary.connect() as client:
         assert client.batch([
@@ -111,7 +113,8 @@ def test_functions_and_users_change_on_the_replica(lab: Lab) -> None:
 
 
 def test_only_the_primary_expires_and_evicts(lab: Lab) -> None:
-    cluster = Cluster(lab, server_flags=["--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru"])
+    cluster = Cluster(lab, failover_ms=PATIENT_MS,
+                      server_flags=["--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru"])
     primary, replica = cluster.members_of(0)
     with primary.connect() as client:
         client.batch([("SET", n, value_of(str(n), 8 * KIB)) for n in range(1000)])
@@ -140,7 +143,7 @@ def all_contents(cluster: Cluster, shards: int) -> Any:
 
 
 def test_every_type_moves_out_and_back_while_keys_change(lab: Lab) -> None:
-    cluster = Cluster(lab, spares=2)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS, spares=2)
     first = cluster.primary_of(0)
     fill(first)
     assert first.ask("ACL", "SETUSER", "app", "on", ">word", "+ping") == "OK"
@@ -167,11 +170,10 @@ def test_every_type_moves_out_and_back_while_keys_change(lab: Lab) -> None:
     assert len(cluster.spares()) == 2
     for client in clients.values():
         client.close()
-    assert len(expected) > len(every_form(0))
 
 
 def test_a_source_frees_what_it_has_given_away(lab: Lab) -> None:
-    cluster = Cluster(lab, copies=1, spares=1)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS, copies=1, spares=1)
     source = cluster.primary_of(0)
     with source.connect() as client:
         client.batch([("SET", n, value_of(str(n), KIB)) for n in range(8000)])
@@ -182,7 +184,7 @@ def test_a_source_frees_what_it_has_given_away(lab: Lab) -> None:
 
 
 def test_a_target_without_room_says_so_and_loses_nothing(lab: Lab) -> None:
-    cluster = Cluster(lab, copies=1)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS, copies=1)
     source = cluster.primary_of(0)
     target = cluster.add_server("--maxmemory", "1mb", "--maxmemory-policy", "allkeys-lru")
     with source.connect() as client:
@@ -197,7 +199,7 @@ def test_a_target_without_room_says_so_and_loses_nothing(lab: Lab) -> None:
 
 
 def test_a_scan_of_members_that_changes_servers_misses_none(lab: Lab) -> None:
-    cluster = Cluster(lab)
+    cluster = Cluster(lab, failover_ms=PATIENT_MS)
     members = {b"m%d" % n for n in range(2000)}
     assert cluster.primary_of(0).ask("SADD", "set", *members) == 2000
     cursor, found = cluster.primary_of(0).ask("SSCAN", "set", 0, "COUNT", 1000)

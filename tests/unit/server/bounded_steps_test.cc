@@ -7,39 +7,14 @@
 
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
+#include "tests/unit/server/stepped_client.h"
 
 namespace stele::server {
 namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr std::string_view kWaits = "(deferred)";
 constexpr std::string_view kOk = "+OK\r\n";
-
-class SteppedClient final : public Client {
- public:
-  explicit SteppedClient(Engine& engine) : engine_(engine) { engine_.connect(*this); }
-  ~SteppedClient() { engine_.disconnect(*this); }
-
-  std::string operator()(const Words& words) {
-    const std::vector<std::string_view> args(words.begin(), words.end());
-    woken = false;
-    engine_.begin_batch();
-    if (engine_.execute(*this, args) == Engine::Execution::kDeferred) return std::string(kWaits);
-    return output_.take_string();
-  }
-
-  bool woken = false;
-
- private:
-  resp::Output& output() override { return output_; }
-  void wake() override { woken = true; }
-  void close(Close /*when*/) override {}
-  size_t input_bytes() const override { return 0; }
-
-  Engine& engine_;
-  resp::Output output_;
-};
 
 class BoundedStepsTest : public testing::Test, Host {
  protected:
