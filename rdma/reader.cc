@@ -37,7 +37,13 @@ Reader::Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison, size_t s
   operations_.resize(limits_.queue_depth);
   for (uint32_t tag = limits_.queue_depth; tag-- > 0;) free_tags_.push_back(tag);
   tag_quota_ = Quota(limits_.queue_depth, servers);
+  set_servers(servers);
+}
 
+void Reader::set_servers(size_t servers) {
+  if (limits_.synchronous) return;
+  page_quota_.set_holders(servers);
+  tag_quota_.set_holders(servers);
   lanes_.resize(servers);
   for (Lane& lane : lanes_) lane.unposted.reserve(tag_quota_.ceiling());
 }

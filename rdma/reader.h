@@ -69,6 +69,9 @@ class Reader {
   // read that leaves it there has failed. Zero turns that off. Servers are numbered from 0.
   Reader(Endpoint& endpoint, int64_t timeout_ns, uint64_t poison, size_t servers);
 
+  // No fewer than before.
+  void set_servers(size_t servers);
+
   bool synchronous() const { return limits_.synchronous; }
   // Only if synchronous().
   void read_now(std::span<const Read> reads);

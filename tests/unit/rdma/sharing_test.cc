@@ -36,6 +36,18 @@ TEST(Quota, EachHolderKeepsItsPartAndBorrowsHalfOfWhatIsLeft) {
   EXPECT_EQ(take_all(quota, 3), 128 + 256);
 }
 
+TEST(Quota, ANewHolderHasItsPartOnceThatIsGivenBack) {
+  Quota quota(1024, 1);
+  take_all(quota, 0);
+  quota.set_holders(2);
+  EXPECT_EQ(take_all(quota, 1), 0);
+  while (quota.held(0) > 900) quota.give_back(0);
+  EXPECT_FALSE(quota.allows(0));
+  EXPECT_EQ(take_all(quota, 1), 124);
+  while (quota.held(0) > 0) quota.give_back(0);
+  EXPECT_EQ(take_all(quota, 1), 256 + 256);
+}
+
 TEST(Quota, NeverHandsOutMoreThanThereIs) {
   for (size_t total = 1; total <= 40; ++total) {
     for (size_t holders = 1; holders <= 50; ++holders) {
