@@ -33,7 +33,7 @@ struct Report {
   std::vector<Finding> devices;
   std::vector<Finding> fabrics;
   std::vector<Finding> host;
-  std::vector<Finding> server;  // the connection, then each fabric that it offers
+  std::vector<Finding> server;  // the connection, each fabric that it offers, and any cluster
 
   bool ok() const;
 };

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "common/settings/parse.h"
 #include "rdma/fabrics.h"
+#include "tools/doctor/cluster.h"
 #include "tools/doctor/prober.h"
 #include "tools/doctor/session.h"
 
@@ -114,6 +116,8 @@ std::vector<Finding> examine_server(const Options& options) {
                         "no fabric is common to both sides, so a proxy here would send every GET "
                         "over RESP; check the server's --fabric, and run stele-doctor there too"});
   }
+  if (session->topology())
+    std::ranges::move(examine_cluster(*session, options), std::back_inserter(findings));
   return findings;
 }
 

@@ -50,7 +50,7 @@ void Session::on_replies() {
   if (status == resp::ReplyScanner::Status::kComplete) {
     reply_ = input.data().substr(0, bytes);
     input.consume(bytes);
-    // A change to the users is of no concern here.
+    // A change to the users or the map is of no concern here.
     return reply_.starts_with('>') ? on_replies() : loop_->stop();
   }
   link_.receive();
@@ -97,8 +97,8 @@ void Session::authenticate(const std::string& user, const std::string& password)
 }
 
 void Session::greet() {
-  const std::string reply = ask(
-      {protocol::kCommand, "HELLO", protocol::Capabilities{protocol::Capability::kUsers}.format()});
+  const protocol::Capabilities own{protocol::Capability::kUsers, protocol::Capability::kCluster};
+  const std::string reply = ask({protocol::kCommand, "HELLO", own.format()});
   const std::string_view error = error_in(reply);
   if (error.starts_with("NOAUTH")) {
     throw std::runtime_error("the server wants a password; give it with --server-password-file");
@@ -119,6 +119,7 @@ void Session::greet() {
     throw std::runtime_error("the server's greeting is malformed; check that it is stele-server");
   }
   greeting_ = std::move(*greeting);
+  topology_ = protocol::parse_topology(greeting_.topology);
 }
 
 std::string Session::attach(std::string_view fabric, std::string_view address) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@
 #include "common/net/asio_loop.h"
 #include "common/net/link.h"
 #include "common/protocol/messages.h"
+#include "common/protocol/topology.h"
 #include "common/resp/reply_parser.h"
 #include "tools/doctor/options.h"
 
@@ -25,6 +27,9 @@ class Session final : net::Link::Owner {
 
   uint64_t arena_bytes() const { return greeting_.arena_bytes; }
   const std::vector<std::string>& fabrics() const { return greeting_.fabrics; }
+  // Of a server in a cluster: its map, and the slots that it has as a primary.
+  const std::optional<protocol::Topology>& topology() const { return topology_; }
+  const protocol::SlotSet& slots() const { return greeting_.slots; }
   const std::string& server_ip() const { return server_ip_; }
 
   // Returns the ticket. It ends the admission from any earlier call.
@@ -49,6 +54,7 @@ class Session final : net::Link::Owner {
   std::string reply_;
   std::string failure_;
   protocol::Greeting greeting_;
+  std::optional<protocol::Topology> topology_;
 };
 
 }  // namespace stele::doctor
