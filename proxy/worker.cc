@@ -24,9 +24,8 @@ Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, Bypass
       config_(group.config),
       errors_(group.refusals),
       reader_(loop, config_, index_, std::move(best_first), group.abort),
-      shards_(loop, reader_.sessions(), config_.server_timeout_ns()),
-      upstreams_(shards_.size(), errors_),
-      tunnels_(shards_.size()),
+      shards_(loop, config_, reader_.sessions()),
+      upstreams_(errors_),
       uploader_(config_, shards_, tunnels_) {
   group.workers.push_back(this);
   maintenance_timer_->start(kSecond);
@@ -175,6 +174,7 @@ void Worker::evict(std::span<const uint64_t> ids) {
 void Worker::run_maintenance() {
   maintenance_timer_->start(kSecond);
   Block::trim_pool();
+  upstreams_.trim();
   tunnels_.trim();
   reader_.trim();
   client_memory_.look_again();

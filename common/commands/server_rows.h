@@ -461,7 +461,7 @@ inline constexpr CommandRow kServerRows[] = {
      "Send a snapshot, for redis-cli --rdb",
      {.flags = kDownloads}},
     {"time", 1, kLoading | kStale | kFast, {}, "Read the clock", {.flags = kChangesNothing}},
-    {"wait", 3, kNoScript, {}, "Wait for replicas", {.flags = kMayWait}},
+    {"wait", 3, kNoScript, {}, "Wait for replicas", {.flags = kMayWait | kChangesNothing}},
 };
 
 }  // namespace stele::commands

@@ -229,6 +229,7 @@ Push kind_of_push(std::string_view push) {
   if (name == "retire") return Push::kRetire;
   if (name == "restrict") return Push::kRestrict;
   if (name == "users") return Push::kUsers;
+  if (name == "map") return Push::kMap;
   return name == "changed" ? Push::kChanged : Push::kUnknown;
 }
 

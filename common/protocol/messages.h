@@ -100,7 +100,7 @@ bool parse_grant(std::string_view bytes, size_t key_bytes, const Greeting& serve
 // descriptor only the value's checksum and length.
 bool parse_extent_list(std::string_view payload, const Greeting& server, Grant& grant);
 
-enum class Push { kRetire, kChanged, kRestrict, kUsers, kUnknown };
+enum class Push { kRetire, kChanged, kRestrict, kUsers, kMap, kUnknown };
 Push kind_of_push(std::string_view push);
 
 // Pushed by the server, and answered with STELE ACK and the last one's sequence.

@@ -9,6 +9,17 @@ SlotMap::SlotMap(size_t servers) : claims_(servers), owners_(kSlotCount, kNobody
 bool SlotMap::claim(size_t server, const SlotSet& slots) {
   if (claims_[server] == slots) return false;
   claims_[server] = slots;
+  find_owners();
+  return true;
+}
+
+void SlotMap::assign(const Topology& topology) {
+  claims_.clear();
+  for (const Topology::Shard& shard : topology.shards) claims_.emplace_back(shard.slots);
+  find_owners();
+}
+
+void SlotMap::find_owners() {
   std::fill(owners_.begin(), owners_.end(), kNobody);
   for (size_t i = 0; i < claims_.size(); ++i) {
     const SlotSet claimed = claims_[i].value_or(SlotSet());
@@ -18,7 +29,6 @@ bool SlotMap::claim(size_t server, const SlotSet& slots) {
           static_cast<int16_t>(owners_[slot] == kNobody ? static_cast<int>(i) : kContested);
     }
   }
-  return true;
 }
 
 std::optional<size_t> SlotMap::unheard() const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/protocol/slots.h"
+#include "common/protocol/topology.h"
 
 namespace stele::protocol {
 
@@ -20,6 +21,8 @@ class SlotMap {
 
   // Returns whether that changed anything.
   bool claim(size_t server, const SlotSet& slots);
+  // Replaces all claims by those of a cluster's shards, which are then the servers.
+  void assign(const Topology& topology);
 
   // A lone server is given every key, and refuses those that it does not own.
   int owner(uint16_t slot) const { return claims_.size() == 1 ? 0 : owners_[slot]; }
@@ -30,6 +33,8 @@ class SlotMap {
   SlotSet slots_of(int owner) const;
 
  private:
+  void find_owners();
+
   std::vector<std::optional<SlotSet>> claims_;
   std::vector<int16_t> owners_;
 };

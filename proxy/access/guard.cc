@@ -67,7 +67,11 @@ Dispatch Guard::await_users(const Request& request) {
     deadline_ns_ = now_ns + config_.server_timeout_ns();
   }
   Destination any = router_.reach(Placement{});
-  if (any.status == Destination::Status::kWait) return Dispatch::kWait;
+  if (any.status == Destination::Status::kWait) {
+    // A failover has a deadline of its own.
+    if (router_.shards().in_cluster()) waiting_.reset();
+    return Dispatch::kWait;
+  }
   if (any.shard != nullptr) {
     if (now_ns < deadline_ns_) {
       waiter_.wake(deadline_ns_ - now_ns);

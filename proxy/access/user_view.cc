@@ -41,13 +41,13 @@ void limit_to(acl::User& user, const acl::Rights& rights) {
 
 }  // namespace
 
-UserView::UserView(const Config& config, const SessionSet& sessions, Owner& owner)
+UserView::UserView(const Config& config, SessionSet& sessions, Owner& owner)
     : config_(config),
+      map_(sessions.map()),
       owner_(owner),
-      servers_(sessions.size()),
       users_(first_default_user(config)),
       in_use_(has_named_user(config)) {
-  for (size_t shard = 0; shard < sessions.size(); ++shard) sessions[shard].observe(*this);
+  sessions.observe(*this);
 }
 
 bool UserView::must_verify(const acl::User& user, std::string_view hash) const {
@@ -64,27 +64,59 @@ void UserView::accept_hash(const acl::User& user, std::string hash) {
   users_.update(std::move(changed));
 }
 
+void UserView::on_session_added(Session& session) {
+  servers_.emplace_back();
+  session.observe(*this);
+}
+
 void UserView::on_users(Session& session, const acl::Notice& notice, bool complete) {
   Server& server = servers_[session.shard()];
   std::map<std::string, bool> changed;  // whether each has been replaced
+  // A cluster's further shard has been given the users that the others have.
+  const bool joins = map_.followed() && heard_;
   for (const acl::User& user : notice.users) {
     const auto old = server.users.find(user.name);
     changed[user.name] = old != server.users.end() ? old->second.serial != user.serial
-                                                   : user.name == acl::kDefaultUser;
+                                                   : user.name == acl::kDefaultUser && !joins;
   }
   for (const std::string& name : notice.removed) {
     server.users.erase(name);
     changed.try_emplace(name);
-  }
-  // The proxy's own user limits all the others.
-  if (complete || notice.changes(notice.own_user)) {
-    for (const acl::UserRef& user : users_.all()) changed.try_emplace(user->name);
   }
   if (complete) server.users.clear();
   for (const acl::User& user : notice.users) server.users.insert_or_assign(user.name, user);
   server.own_user = notice.own_user;
   server.in_use = notice.in_use;
   heard_ = true;
+  // The proxy's own user limits all the others.
+  publish(std::move(changed), forget_idle_shards() || complete || notice.changes(notice.own_user));
+}
+
+void UserView::on_map_changed() {
+  if (forget_idle_shards()) publish({}, /*all=*/true);
+}
+
+bool UserView::forget_idle_shards() {
+  const auto is_heard = [this](size_t shard) { return !servers_[shard].users.empty(); };
+  if (std::ranges::none_of(map_.shards_with_slots(), is_heard)) return false;
+  bool any = false;
+  for (size_t shard = 0; shard < servers_.size(); ++shard) {
+    if (map_.has_slots(shard) || !is_heard(shard)) continue;
+    servers_[shard] = {};
+    any = true;
+  }
+  return any;
+}
+
+void UserView::publish(std::map<std::string, bool> changed, bool all) {
+  if (all) {
+    for (const acl::UserRef& user : users_.all()) changed.try_emplace(user->name);
+    for (const Server& server : servers_) {
+      for (const auto& [name, user] : server.users) {
+        if (map_.followed()) changed.try_emplace(name);
+      }
+    }
+  }
   const bool in_use = std::ranges::any_of(servers_, &Server::in_use);
   if (std::exchange(in_use_, in_use) != in_use) changed.try_emplace(std::string(acl::kDefaultUser));
 

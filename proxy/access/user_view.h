@@ -2,7 +2,8 @@
 //
 // Servers do not talk to each other, so they may disagree. A user then exists only if all that have
 // been heard from have it, and may do only what all of them allow, to it and to the proxy's own
-// user. What a server that has gone silent last said still counts.
+// user. What a server that has gone silent last said still counts. In a cluster each shard has one
+// voice, that of its latest primary, for as long as it has slots.
 //
 // Servers give out no hashes. A user here has those that the servers have accepted since it last
 // changed, and its `serial` tells that version from any other.
@@ -20,7 +21,7 @@
 
 namespace stele::proxy {
 
-class UserView final : Session::Observer {
+class UserView final : Session::Observer, SessionSet::Observer {
  public:
   class Owner {
    public:
@@ -32,7 +33,7 @@ class UserView final : Session::Observer {
   };
 
   // All three must outlive it.
-  UserView(const Config& config, const SessionSet& sessions, Owner& owner);
+  UserView(const Config& config, SessionSet& sessions, Owner& owner);
 
   const acl::Users& users() const { return users_; }
   // Whether any server has been heard from.
@@ -56,16 +57,23 @@ class UserView final : Session::Observer {
     std::map<std::string, acl::User, std::less<>> users;  // empty until it is heard from
   };
 
+  void on_session_added(Session& session) override;
+  void on_map_changed() override;
   void on_users(Session& session, const acl::Notice& notice, bool complete) override;
   void on_users_confirmed(int64_t until_ns) override;
   void on_unreachable() override { wake_waiters(); }
 
+  // Returns whether there were any. They are kept until some other has been heard.
+  bool forget_idle_shards();
+  // `changed` says of each user whether it has been replaced.
+  void publish(std::map<std::string, bool> changed, bool all);
   std::optional<acl::User> merged(std::string_view name) const;
   // `replaced`: its clients logged in as an earlier user of that name.
   void refresh(std::string_view name, bool replaced);
   void wake_waiters();
 
   const Config& config_;
+  const ClusterMap& map_;
   Owner& owner_;
   std::vector<Server> servers_;
   acl::Users users_;

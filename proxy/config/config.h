@@ -10,10 +10,16 @@
 #include "common/connection/config.h"
 #include "common/net/address.h"
 #include "common/protocol/capabilities.h"
+#include "common/protocol/topology.h"
 
 namespace stele::proxy {
 
 struct ServerConfig {
+  // Another server of this one's cluster, reached in the same way. Its port may be zero.
+  ServerConfig peer(const protocol::ServerAddress& other) const {
+    return {{other.host, address.tls ? other.tls_port : other.port, address.tls}, password, user};
+  }
+
   net::Address address;
   std::optional<std::string> password;  // this and the next from a redis:// URL
   std::optional<std::string> user;
@@ -54,6 +60,8 @@ struct Config {
   int64_t server_timeout_ns() const {
     return static_cast<int64_t>(server_timeout_ms) * kMillisecond;
   }
+  // For how long a cluster's shard may be without a primary before its commands fail.
+  int64_t shard_timeout_ns() const { return 2 * server_timeout_ns(); }
   // TLS does not cover one-sided reads, so only a fabric that was named may leave the host.
   bool reads_on_host_only(const ServerConfig& server) const {
     return server.address.tls && fabric == "auto";

@@ -58,7 +58,7 @@ settings::Table settings_of(Config& config) {
       config.connections, config.loglevel,
       {
           {"server", server_list_value(config.servers), kAtStart,
-           "A server, or its redis:// or rediss:// URL; repeat for each shard"},
+           "A server, or its redis:// or rediss:// URL; repeat for each shard or seed"},
           {"server-user", settings::text(config.server_user, "NAME"), kAtStart,
            "The ACL user that it logs in to them as, if not default"},
           {"server-password", settings::password(store_password), kAtStart,

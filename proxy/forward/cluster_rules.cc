@@ -33,6 +33,13 @@ std::string_view cluster_refusal(const commands::Command& command, resp::Args ar
   return std::ranges::all_of(positions, in_slot) ? std::string_view() : kCrossSlotError;
 }
 
+std::string_view splitting_error(const Request& request) {
+  if (request.command->routing.merge == commands::Merge::kNone) return kCrossSlotError;
+  // Any one server would complain of the others' keys first.
+  const bool lacks_value = request.command->keys.step == 2 && request.args.size() % 2 == 0;
+  return lacks_value ? "ERR wrong number of arguments for 'mset' command" : "";
+}
+
 std::string refusal_of(const Request& request) {
   if (!commands::resolve(request.args).runnable) return commands::resolution_error(request.args);
   return std::string(cluster_refusal(*request.command, request.args));

@@ -14,6 +14,9 @@ inline constexpr std::string_view kCrossSlotError =
 // The error for a request with a right number of arguments; empty if a cluster would run it.
 std::string_view cluster_refusal(const commands::Command& command, resp::Args args);
 
+// The error for a runnable request whose keys are on several shards; empty if it can be split.
+std::string_view splitting_error(const Request& request);
+
 // The error for a request that is not runnable, which under cluster-emulation may be one of those.
 std::string refusal_of(const Request& request);
 

@@ -2,7 +2,8 @@
 // several servers. Their replies, and the errors of those that cannot go, come through the queue.
 //
 // A client's unanswered commands for one server are all on one upstream, so that none can overtake
-// another. Requests are runnable, and no method returns Dispatch::kClose.
+// another. In a cluster they were also all sent by one map, and are kept for the Resender. Requests
+// are runnable, and no method returns Dispatch::kClose.
 #pragma once
 
 #include <optional>
@@ -12,6 +13,7 @@
 #include "proxy/forward/descriptor_refresh.h"
 #include "proxy/forward/monitor_count.h"
 #include "proxy/forward/reply_queue.h"
+#include "proxy/forward/resender.h"
 #include "proxy/forward/router.h"
 #include "proxy/forward/upstream.h"
 
@@ -20,12 +22,14 @@ namespace stele::proxy {
 class Forwarder {
  public:
   Forwarder(const connection::Identity& identity, Router& router, UpstreamPool& upstreams,
-            ReplyQueue& replies, const MonitorCount& monitors)
+            ReplyQueue& replies, Errors& errors, const MonitorCount& monitors, Waiter& waiter)
       : identity_(identity),
         router_(router),
         upstreams_(upstreams),
         replies_(replies),
-        monitors_(monitors) {}
+        errors_(errors),
+        monitors_(monitors),
+        waiter_(waiter) {}
 
   Dispatch forward(const Request& request);
   Dispatch broadcast(const Request& request, Merger merger);
@@ -48,6 +52,10 @@ class Forwarder {
   // After any of those, and before the loop runs again.
   void end_batch() { refresh_.flush(); }
 
+  // As Resender::advance().
+  void resend(bool killed) { resender().advance(killed); }
+  size_t buffered_bytes() const { return resender_ ? resender_->buffered_bytes() : 0; }
+
  private:
   struct Target {
     size_t shard;
@@ -63,13 +71,22 @@ class Forwarder {
   // The one whose ACL LOG gets the proxy's refusals, so that repeats are counted together. May be
   // null.
   Shard* log_keeper() const;
-  // Expects a reply from the target, and returns where the request goes.
-  resp::Output& send(Target target, const Request& request);
-  // The same for a request of the proxy's own, whose reply is thrown away.
-  resp::Output& send_unanswered(Target target, const Request& request);
+  // For a request that cannot wait, and is not worth waiting for. Its upstream may still be null.
+  Target any_target_for(Shard& shard, const Request& request);
+  // Expects a reply from the target. One of the next three must then write the request.
+  void begin(Target target, const Request& request);
+  void write(Target target, const Request& request);
+  void write(Target target, resp::Args words);
+  void write(Target target, resp::Output& request);
+  // As begin(), for a request of the proxy's own whose reply is thrown away.
+  void begin_unanswered(Target target, const Request& request);
   // The same for one whose reply counts, and which changes nothing.
-  resp::Output& send_harmless(Target target, const Request& request);
-  resp::Output& expect_reply(Target target, const Request& request);
+  void begin_harmless(Target target, const Request& request);
+  void expect_reply(Target target, const Request& request);
+  // In a cluster. Nothing comes before or after it that it could change places with.
+  Dispatch run_alone(const Request& request, std::unique_ptr<Job> job);
+  Resender& resender();
+  bool in_cluster() const { return router_.shards().in_cluster(); }
   Dispatch forward_to(Shard& shard, const Request& request);
   Dispatch split(const Request& request);
   Dispatch wait_or_fail(const Request& request, const Destination& destination);
@@ -79,9 +96,13 @@ class Forwarder {
   Router& router_;
   UpstreamPool& upstreams_;
   ReplyQueue& replies_;
+  Errors& errors_;
   const MonitorCount& monitors_;
+  Waiter& waiter_;
   DescriptorRefresh refresh_;
-  std::vector<Latest> latest_;  // for each shard, once one has been used
+  std::vector<Latest> latest_;          // for each shard, once one has been used
+  uint64_t map_changes_ = 0;            // when the unanswered commands were sent
+  std::unique_ptr<Resender> resender_;  // once it has been needed
 };
 
 }  // namespace stele::proxy

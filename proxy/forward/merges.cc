@@ -262,15 +262,14 @@ Merger merger_of_text(std::function<void(Parts parts, resp::Output& output)> mer
   };
 }
 
-void rewrite_scan_cursor(const std::string& reply, size_t shard, size_t shards,
-                         resp::Output& output) {
+void rewrite_scan_cursor(const std::string& reply,
+                         const std::function<uint64_t(uint64_t)>& to_client, resp::Output& output) {
   resp::ReplyReader reader(reply);
   const auto cursor =
       reader.array() ? resp::parse_integer(reader.bulk().value_or("")) : std::nullopt;
   if (!cursor) return output.append(reply);
   merged(output).array(2);
-  merged(output).bulk(
-      std::to_string(*cursor != 0 ? *cursor * shards + shard : (shard + 1) % shards));
+  merged(output).bulk(std::to_string(to_client(*cursor)));
   output.append(reader.rest());
 }
 

@@ -26,8 +26,8 @@ Merger merger_in_key_order(std::vector<uint16_t> sources);
 using Parts = std::span<const std::string>;
 Merger merger_of_text(std::function<void(Parts parts, resp::Output& output)> merge);
 
-// A client's SCAN cursor is the server's own cursor times the number of servers, plus its position.
-void rewrite_scan_cursor(const std::string& reply, size_t shard, size_t shards,
-                         resp::Output& output);
+// Passes on a reply to SCAN, with the cursor that `to_client` makes of the server's.
+void rewrite_scan_cursor(const std::string& reply,
+                         const std::function<uint64_t(uint64_t)>& to_client, resp::Output& output);
 
 }  // namespace stele::proxy

@@ -74,6 +74,25 @@ void ReplyQueue::expect(const Request& request) {
   cost_ += cost;
 }
 
+void ReplyQueue::keep(KeptRequest request) {
+  kept_bytes_ += request.bytes.size();
+  exchanges_.back()->requests.push_back(std::move(request));
+}
+
+bool ReplyQueue::any_in_flight() const {
+  return std::any_of(exchanges_.rbegin(), exchanges_.rend(),
+                     [](const Ref<Exchange>& exchange) { return exchange->in_flight(); });
+}
+
+std::vector<Ref<Exchange>> ReplyQueue::take_returned() {
+  any_returned_ = false;
+  std::vector<Ref<Exchange>> returned;
+  for (const Ref<Exchange>& exchange : exchanges_) {
+    if (exchange->returned()) returned.push_back(exchange);
+  }
+  return returned;
+}
+
 void ReplyQueue::begin_merge(uint32_t parts, Merger merger) {
   assert(parts > 0 && parts_to_come_ == 0);
   if (muted_) return;
@@ -112,6 +131,7 @@ void ReplyQueue::clear() {
 
 void ReplyQueue::on_lost(const Exchange& exchange) {
   broken_ |= exchange.broken;
+  if (exchange.returned()) resending_ = any_returned_ = true;
   waiter_.wake(0);
 }
 
@@ -127,6 +147,8 @@ void ReplyQueue::pop() {
   front.sink = nullptr;
   front.buffer.clear();
   cost_ -= front.cost;
+  for (const KeptRequest& request : front.requests) kept_bytes_ -= request.bytes.size();
+  front.requests.clear();
   if (!front.local) {
     likely_reply_bytes_ = std::max(front.largest_reply_bytes, likely_reply_bytes_ / 4);
     seen_replies_ = true;

@@ -8,7 +8,9 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
+#include "common/protocol/safeguards.h"
 #include "proxy/forward/errors.h"
 #include "proxy/forward/exchange.h"
 #include "proxy/forward/request.h"
@@ -31,7 +33,11 @@ class ReplyQueue final : Exchange::Owner {
 
   bool empty() const { return exchanges_.empty(); }
   // Never once an exchange has broken, since the replies to further commands could not be given.
-  bool has_room() const { return cost_ < kWindow && !broken_; }
+  // Nor while commands are to be sent again, which further ones could overtake.
+  bool has_room() const {
+    return cost_ < kWindow && !broken_ &&
+           (!resending_ || !protocol::enforced(protocol::Safeguard::kResendsComeFirst));
+  }
   // Of replies that wait for earlier ones, or for the other parts of their merge.
   size_t buffered_bytes() const;
   // Zero until replies have been seen.
@@ -47,11 +53,23 @@ class ReplyQueue final : Exchange::Owner {
   Exchange& begin_exchange();
   // Expects one more reply in the last exchange.
   void expect(const Request& request);
+  // In a cluster, after each expect(). The window bounds these too.
+  void keep(KeptRequest request);
+  size_t kept_bytes() const { return kept_bytes_; }
   // The next `parts` exchanges, of one command each, answer one command together.
   void begin_merge(uint32_t parts, Merger merger);
   // While it is set, replies to further commands are thrown away.
   bool muted() const { return muted_; }
   void set_muted(bool muted) { muted_ = muted; }
+
+  // From when an exchange is returned, or is left to the Resender, until that has done with all.
+  bool resending() const { return resending_; }
+  void set_resending(bool resending) { resending_ = resending; }
+  bool any_returned() const { return any_returned_; }
+  bool any_in_flight() const;
+  // In order. The caller must give each another carrier.
+  std::vector<Ref<Exchange>> take_returned();
+  bool broken() const { return broken_; }
 
   // Moves what is complete to the output.
   [[nodiscard]] Drain drain();
@@ -77,6 +95,9 @@ class ReplyQueue final : Exchange::Owner {
   size_t likely_reply_bytes_ = size_t{255} << 10;
   bool seen_replies_ = false;
   bool broken_ = false;
+  bool resending_ = false;
+  bool any_returned_ = false;
+  size_t kept_bytes_ = 0;
   Merger next_merger_;
   uint32_t parts_to_come_ = 0;
   bool muted_ = false;

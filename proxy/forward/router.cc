@@ -2,41 +2,29 @@
 
 #include <fmt/core.h>
 
-#include <cassert>
-
-#include "common/commands/table.h"
+#include <algorithm>
 
 namespace stele::proxy {
+namespace {
+
+// Enough for a handover or a move.
+constexpr int64_t kSoonNs = 250 * kMillisecond;
+// More than this suggests that the command itself ends its connection.
+constexpr int kMaxLosses = 3;
+
+}  // namespace
+
+protocol::Pause pause_that_holds(const commands::Command& command) {
+  const bool writes = command.has(commands::kWrite | commands::kMayReplicate) &&
+                      !command.routing.has(commands::kRunsScript);
+  return writes ? protocol::Pause::kWrites : protocol::Pause::kAll;
+}
 
 Router::Wait::Wait(Shard& awaited, Waiter& waiter)
     : shard(awaited),
       registration(shard.waiters(), waiter),
       since_ns(shard.loop().now_ns()),
       failed_attempts(shard.session().failed_attempts()) {}
-
-Placement Router::place(const Request& request) {
-  using Kind = Placement::Kind;
-  assert(request.runnable);
-  if (shards_.size() == 1) return {Kind::kOneShard};
-  Placement placement;
-  const auto include = [&](uint16_t slot) {
-    const int owner = shards_.slots().owner(slot);
-    if (owner < 0) {
-      placement = {Kind::kUnserved, 0, slot};
-    } else if (placement.kind == Kind::kAnywhere) {
-      placement = {Kind::kOneShard, static_cast<size_t>(owner)};
-    } else if (placement.kind == Kind::kOneShard && placement.shard != static_cast<size_t>(owner)) {
-      placement.kind = Kind::kSeveralShards;
-    }
-  };
-  if (request.command->routing.has(commands::kToSubscribers)) include(0);
-  if (request.is("spublish")) include(protocol::slot_of(request.args[1]));
-  // With a malformed key count it goes anywhere, for the error.
-  if (commands::find_keys(*request.command, request.args, key_positions_)) {
-    for (const size_t position : key_positions_) include(protocol::slot_of(request.args[position]));
-  }
-  return placement;
-}
 
 Destination Router::reach(const Placement& placement) {
   switch (placement.kind) {
@@ -48,7 +36,7 @@ Destination Router::reach(const Placement& placement) {
       for (size_t index = 0; index < shards_.size(); ++index) {
         if (shards_[index].ready()) return reach(shards_[index]);
       }
-      return reach(shards_[0]);
+      return reach(shards_[shards_.in_cluster() ? shards_.map().shards_with_slots().front() : 0]);
     case Placement::Kind::kUnserved:
       break;
   }
@@ -62,6 +50,7 @@ Destination Router::reach(const Placement& placement) {
 }
 
 Destination Router::reach(Shard& shard) {
+  if (shards_.in_cluster()) return await_primary(shard, shards_.timeout_ns());
   if (shard.ready()) {
     if (wait_ && &wait_->shard == &shard) wait_.reset();
     return {Destination::Status::kReady, &shard};
@@ -76,15 +65,39 @@ Destination Router::reach(Shard& shard) {
           .error = shard.unreachable_error(shard.session().connection().failure())};
 }
 
+Destination Router::reach_soon(Shard& shard) {
+  return await_primary(shard, std::min(kSoonNs, shards_.timeout_ns()));
+}
+
+// The time counts from when the shard was last served, so one that stays down fails at once.
+Destination Router::await_primary(Shard& shard, int64_t timeout_ns) {
+  wait_.reset();
+  if (shard.ready()) return {Destination::Status::kReady, &shard};
+  const int64_t left_ns = timeout_ns - shard.session().unready_ns();
+  if (left_ns <= 0)
+    return {.status = Destination::Status::kFailed, .error = shard.unreachable_error()};
+  wait_.emplace(shard, waiter_);
+  waiter_.wake(left_ns);
+  return {Destination::Status::kWait};
+}
+
+bool Router::bear_setback(bool connection_lost) {
+  const int64_t now_ns = shards_[0].loop().now_ns();
+  const uint64_t map_changes = shards_.map().changes();
+  if (!setbacks_ || setbacks_->map_changes != map_changes) setbacks_ = {map_changes, now_ns, 0};
+  setbacks_->losses += connection_lost ? 1 : 0;
+  if (setbacks_->losses <= kMaxLosses && now_ns - setbacks_->since_ns < shards_.timeout_ns())
+    return true;
+  setbacks_.reset();
+  return false;
+}
+
 void Router::hold() {
   if (!held_) held_.emplace(shards_.pauses().held, waiter_);
 }
 
 bool Router::judge_pause(const Request& request) {
-  const commands::Command& command = *request.command;
-  const bool writes = command.has(commands::kWrite | commands::kMayReplicate) &&
-                      !command.routing.has(commands::kRunsScript);
-  const protocol::Pause enough = writes ? protocol::Pause::kWrites : protocol::Pause::kAll;
+  const protocol::Pause enough = pause_that_holds(*request.command);
   const Placement placement = place(request);
   for (size_t index = 0; index < shards_.size(); ++index) {
     const bool concerned = placement.kind != Placement::Kind::kOneShard || placement.shard == index;

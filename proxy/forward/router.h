@@ -7,18 +7,10 @@
 #include <vector>
 
 #include "proxy/forward/cluster_rules.h"
-#include "proxy/forward/request.h"
+#include "proxy/forward/placement.h"
 #include "proxy/forward/shard.h"
 
 namespace stele::proxy {
-
-// Where a command's keys are.
-struct Placement {
-  enum class Kind { kAnywhere, kOneShard, kSeveralShards, kUnserved };
-  Kind kind = Kind::kAnywhere;
-  size_t shard = 0;
-  uint16_t slot = 0;  // for kUnserved
-};
 
 struct Destination {
   enum class Status {
@@ -31,6 +23,9 @@ struct Destination {
   std::string error;       // for kFailed: the reply
 };
 
+// The least pause that holds a command. A script is not counted as a write.
+protocol::Pause pause_that_holds(const commands::Command& command);
+
 class Router {
  public:
   Router(const Shards& shards, Waiter& waiter) : shards_(shards), waiter_(waiter) {}
@@ -38,7 +33,10 @@ class Router {
   const Shards& shards() const { return shards_; }
 
   // The request is runnable.
-  Placement place(const Request& request);
+  Placement place(const Request& request) {
+    if (shards_.size() == 1) return Placement::at(0);
+    return Placement::of(request, shards_.slots(), key_positions_);
+  }
   // Among the arguments of the request that was last placed on kSeveralShards.
   std::span<const size_t> key_positions() const { return key_positions_; }
 
@@ -49,11 +47,19 @@ class Router {
   // The one server for a command.
   Destination reach(const Placement& placement);
   Destination reach(Shard& shard);
+  // For a command that can do without that shard of a cluster, and so does not sit out a failover.
+  Destination reach_soon(Shard& shard);
+
+  // Commands have come back from a cluster's server. Returns whether they are worth sending again:
+  // under one map, that is so only for a time, and only after a few lost connections.
+  bool bear_setback(bool connection_lost);
+  void forget_setbacks() { setbacks_.reset(); }
 
   // Whether a runnable request must wait for a pause to end. If so the waiter is woken when it may
   // have. Under a pause of writes a script is not held, since only its server knows if it writes.
   bool holds(const Request& request) { return (any_paused() || held_) && judge_pause(request); }
   void hold();
+  void release() { held_.reset(); }
   bool held() const { return held_.has_value(); }
   bool any_paused() const { return shards_.pauses().shards > 0; }
 
@@ -70,6 +76,13 @@ class Router {
     uint64_t failed_attempts;
   };
 
+  struct Setbacks {
+    uint64_t map_changes;
+    int64_t since_ns;
+    int losses;
+  };
+
+  Destination await_primary(Shard& shard, int64_t timeout_ns);
   bool judge_pause(const Request& request);
   // How much longer to wait; zero or less to give up.
   int64_t wait_left_ns(Shard& shard);
@@ -79,6 +92,7 @@ class Router {
   std::vector<size_t> key_positions_;
   std::optional<Wait> wait_;
   std::optional<Registry<Waiter>::Entry> held_;
+  std::optional<Setbacks> setbacks_;
   bool wait_failed_ = false;
 };
 

@@ -13,6 +13,11 @@ Shard::Shard(net::Loop& loop, Session& session, int64_t timeout_ns, Pauses& paus
 }
 
 std::string Shard::unreachable_error(std::string_view why) const {
+  if (in_cluster()) {
+    const net::Address& primary = session_.address();
+    return fmt::format("CLUSTERDOWN shard {} is not served: {}{}", index(),
+                       primary.host.empty() ? "" : "server " + primary.text() + ": ", why);
+  }
   return fmt::format("ERR server {} is unreachable: {}", session_.address().text(), why);
 }
 
@@ -36,9 +41,23 @@ void Shard::act_as(std::string_view user, resp::Output& requests) const {
     resp::write_request(requests, {protocol::kCommand, "AS", user});
 }
 
+void Shard::write_expectation(int64_t& told, resp::Output& requests) const {
+  told = session_.map().version();
+  resp::write_request(requests, {protocol::kCommand, "EXPECT", std::to_string(told)});
+}
+
+void Shard::take_redirection(std::string_view reply, int64_t told) {
+  if (const auto topology = protocol::parse_redirection(reply)) session_.show_map(*topology);
+  if (told == session_.map().version()) session_.doubt("it turns commands away");
+}
+
 void Shard::on_greeted(Session& session) {
   const std::string endpoint = session.connection().endpoint().text();
   if (std::exchange(last_endpoint_, endpoint) != endpoint) fail_connections("its address changed");
+}
+
+void Shard::on_primary_changed(const protocol::ServerAddress& former) {
+  watchdog_.supersede(former);
 }
 
 void Shard::on_unreachable() {
@@ -57,18 +76,34 @@ void Shard::on_pause_changed(const std::shared_ptr<void>& unfinished) {
 }
 
 void Shard::fail_connections(std::string_view why) {
-  for (Connection* connection : connections_) connection->fail(why);
+  for (Connection* connection : connections_) {
+    if (!connection->superseded()) connection->fail(why);
+  }
 }
 
 void Shard::wake_waiters() {
   for (Waiter* waiter : waiters_) waiter->wake(0);
 }
 
-Shards::Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns)
-    : slots_(sessions.slots()) {
-  for (size_t index = 0; index < sessions.size(); ++index) {
-    shards_.push_back(std::make_unique<Shard>(loop, sessions[index], timeout_ns, pauses_));
-  }
+Shards::Shards(net::Loop& loop, const Config& config, SessionSet& sessions)
+    : loop_(loop), config_(config), slots_(sessions.slots()), map_(sessions.map()) {
+  sessions.observe(*this);
+}
+
+void Shards::on_session_added(Session& session) {
+  shards_.push_back(std::make_unique<Shard>(loop_, session, config_.server_timeout_ns(), pauses_));
+  session.observe(*this);
+}
+
+void Shards::on_map_changed() {
+  for (const auto& shard : shards_) shard->wake_waiters();
+  for (Waiter* waiter : pauses_.held) waiter->wake(0);
+}
+
+// A command that may go anywhere waits at only one.
+void Shards::on_ready() {
+  if (!in_cluster()) return;
+  for (const auto& shard : shards_) shard->wake_waiters();
 }
 
 bool Shards::all_have_users() const { return std::ranges::all_of(shards_, &Shard::has_users); }

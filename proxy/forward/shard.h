@@ -1,7 +1,9 @@
 // One server, as one thread's commands see it: whether they can go there, and how to connect.
 //
 // Its session judges that. When the server is unreachable or has moved, the shard fails every
-// connection to it, so commands never go on to one server while reads go to another.
+// connection to it, so commands never go on to one server while reads go to another. In a
+// cluster it is whichever server is the shard's primary, and each server refuses what is not its
+// own.
 #pragma once
 
 #include <memory>
@@ -31,15 +33,21 @@ class Shard final : Session::Observer {
   net::Loop& loop() { return loop_; }
   Session& session() { return session_; }
   bool ready() const { return session_.ready(); }
+  bool in_cluster() const { return session_.map().followed(); }
+  // Whether it is a cluster's shard that has no slots, and so is never ready().
+  bool idle() const { return in_cluster() && !session_.map().has_slots(index()); }
   bool is_stele() const { return session_.connection().greeting().version != 0; }
   // Whether a client can listen here as well as at other shards.
   bool mirrors() const { return session_.offers(protocol::Capability::kListen); }
   bool has_users() const { return session_.offers(protocol::Capability::kUsers); }
   protocol::Pause pause() const { return session_.pause(); }
   std::string unreachable_error(std::string_view why) const;
+  std::string unreachable_error() const { return unreachable_error(session_.why_unready()); }
 
-  // They are woken when the shard becomes ready or an attempt to reach it fails.
+  // They are woken when the shard becomes ready or an attempt to reach it fails. In a cluster,
+  // also when any other becomes ready, or the map changes.
   Registry<Waiter>& waiters() { return waiters_; }
+  void wake_waiters();
   Registry<Connection>& connections() { return connections_; }
   Watchdog& watchdog() { return watchdog_; }
 
@@ -51,13 +59,21 @@ class Shard final : Session::Observer {
   // The user that they run as otherwise.
   std::string_view own_user() const { return session_.connection().user(); }
 
+  // These two are for a connection in a cluster, which keeps `told`: the version of the map that it
+  // last named, or at first a negative one. The first comes before each command.
+  void name_map(int64_t& told, resp::Output& requests) const {
+    if (told != session_.map().version()) write_expectation(told, requests);
+  }
+  void take_redirection(std::string_view reply, int64_t told);
+
  private:
   void on_greeted(Session& session) override;
+  void on_primary_changed(const protocol::ServerAddress& former) override;
   void on_ready() override { wake_waiters(); }
   void on_unreachable() override;
   void on_pause_changed(const std::shared_ptr<void>& unfinished) override;
   void fail_connections(std::string_view why);
-  void wake_waiters();
+  void write_expectation(int64_t& told, resp::Output& requests) const;
 
   net::Loop& loop_;
   Session& session_;
@@ -71,13 +87,20 @@ class Shard final : Session::Observer {
 };
 
 // One shard for each of a thread's sessions.
-class Shards {
+class Shards final : SessionSet::Observer, Session::Observer {
  public:
-  Shards(net::Loop& loop, const SessionSet& sessions, int64_t timeout_ns);
+  // All three must outlive it.
+  Shards(net::Loop& loop, const Config& config, SessionSet& sessions);
 
+  // It grows as a cluster does.
   size_t size() const { return shards_.size(); }
   Shard& operator[](size_t index) const { return *shards_[index]; }
   const protocol::SlotMap& slots() const { return slots_; }
+  const ClusterMap& map() const { return map_; }
+  bool in_cluster() const { return map_.followed(); }
+  // Whether the keys are spread over more than one.
+  bool several() const { return (in_cluster() ? map_.shards_with_slots().size() : size()) > 1; }
+  int64_t timeout_ns() const { return config_.shard_timeout_ns(); }
   Pauses& pauses() const { return pauses_; }
   // Of those that are up.
   bool all_mirror() const;
@@ -85,7 +108,14 @@ class Shards {
   bool all_have_users() const;
 
  private:
+  void on_session_added(Session& session) override;
+  void on_map_changed() override;
+  void on_ready() override;
+
+  net::Loop& loop_;
+  const Config& config_;
   const protocol::SlotMap& slots_;
+  const ClusterMap& map_;
   mutable Pauses pauses_;
   std::vector<std::unique_ptr<Shard>> shards_;
 };

@@ -2,6 +2,8 @@
 
 #include <cassert>
 
+#include "common/protocol/safeguards.h"
+
 namespace stele::proxy {
 
 using ScanStatus = resp::ReplyScanner::Status;
@@ -21,18 +23,23 @@ bool Upstream::suits(const Upstream& wanted) const {
 }
 
 void Upstream::add(Ref<Exchange> exchange) {
-  assert(!exchange->local);
+  assert(!exchange->local && !superseded());
   if (!link_.in_use()) connect();
   exchanges_.push_back(std::move(exchange));
 }
 
 void Upstream::drain(const std::shared_ptr<void>& unfinished) {
-  if (exchanges_.empty() || lane_ == Lane::kPause) return;
+  if (exchanges_.empty() || lane_ == Lane::kPause || superseded()) return;
   const Ref<Exchange> last(new Exchange);
   last->unanswered = last->harmless_tail = 1;
   last->on_reply = [unfinished](std::string_view /*reply*/) {};
   add(last);
   resp::write_request(requests(), {protocol::kCommand, "PING"});
+}
+
+void Upstream::on_superseded() {
+  if (exchanges_.empty() || greeting_replies_ > 0)
+    end("it is no longer the primary", Exchange::Carrier::kNoneSinceRedirection);
 }
 
 void Upstream::connect() {
@@ -59,6 +66,7 @@ void Upstream::on_replies() {
     if (exchange->owner != nullptr) exchange->owner->on_replies();
   }
   answered_.clear();
+  if (superseded() && exchanges_.empty()) link_.close();
   link_.receive();
 }
 
@@ -76,6 +84,7 @@ Upstream::Step Upstream::take_greeting_reply() {
 }
 
 Upstream::Step Upstream::deliver() {
+  if (is_redirection(link_.input().data())) return take_redirection();
   if (exchanges_.empty()) {
     fail("it sent a reply that nobody asked for");
     return Step::kFailed;
@@ -85,7 +94,8 @@ Upstream::Step Upstream::deliver() {
   resp::Input& input = link_.input();
   size_t taken = 0;
   ScanStatus status = ScanStatus::kComplete;
-  while (exchange->unanswered > 0 && status == ScanStatus::kComplete) {
+  while (exchange->unanswered > 0 && status == ScanStatus::kComplete &&
+         !is_redirection(input.data().substr(taken))) {
     const resp::ReplyScanner::Progress progress = scanner_.scan(input.data().substr(taken));
     status = progress.status;
     taken += progress.bytes;
@@ -111,18 +121,33 @@ Upstream::Step Upstream::deliver() {
   return status == ScanStatus::kComplete ? Step::kTookReply : Step::kNeedsInput;
 }
 
-void Upstream::fail(std::string_view why) {
-  const bool sent = greeting_replies_ == 0;
+Upstream::Step Upstream::take_redirection() {
+  const std::optional<std::string_view> reply = resp::ReplyReader(link_.input().data()).raw_value();
+  if (!reply) return Step::kNeedsInput;
+  shard_.take_redirection(std::string(*reply), told_version_);
+  end("it turns commands away", Exchange::Carrier::kNoneSinceRedirection);
+  return Step::kFailed;
+}
+
+void Upstream::end(std::string_view why, Exchange::Carrier returned_as) {
+  const bool lost = returned_as == Exchange::Carrier::kNoneSinceLoss;
+  const bool may_have_run = lost && greeting_replies_ == 0;
   const std::string error = shard_.unreachable_error(why);
+  if (lost && shard_.in_cluster() && !superseded() && !exchanges_.empty())
+    shard_.session().doubt(why);
   if (reply_bytes_ > 0) exchanges_.front()->broken = true;
   link_.close();
   early_.clear();
   scanner_ = {};
   greeting_replies_ = reply_bytes_ = 0;
+  told_version_ = -1;
 
   for (const Ref<Exchange>& exchange : std::exchange(exchanges_, {})) {
-    exchange->broken |= sent && exchange->unanswered > exchange->harmless_tail;
-    for (; exchange->unanswered > 0; --exchange->unanswered) {
+    exchange->broken |=
+        may_have_run && exchange->unanswered > exchange->harmless_tail &&
+        (!exchange->way || protocol::enforced(protocol::Safeguard::kLostWritesNeverResent));
+    if (exchange->way && !exchange->broken) exchange->carrier = returned_as;
+    for (; exchange->in_flight(); --exchange->unanswered) {
       if (exchange->broken || exchange->sink == nullptr) continue;
       resp::Writer(*exchange->sink, protocol_).error(error);
       if (exchange->owner != nullptr) errors_.count(error);
@@ -134,9 +159,22 @@ void Upstream::fail(std::string_view why) {
 Upstream& UpstreamPool::get(Shard& shard, int db, resp::Protocol protocol, Lane lane) {
   assert(db >= 0 && db < protocol::kDatabases);
   const size_t kind = static_cast<size_t>(lane) * 2 + (protocol == resp::Protocol::kResp3 ? 1 : 0);
-  auto& upstream = upstreams_[shard.index() * kPerShard + kind * protocol::kDatabases + db];
+  const size_t position = shard.index() * kPerShard + kind * protocol::kDatabases + db;
+  if (position >= upstreams_.size()) upstreams_.resize((shard.index() + 1) * kPerShard);
+  auto& upstream = upstreams_[position];
+  if (upstream && upstream->superseded()) superseded_.push_back(std::move(upstream));
   if (!upstream) upstream = std::make_unique<Upstream>(shard, db, protocol, lane, errors_);
   return *upstream;
+}
+
+void UpstreamPool::trim() {
+  const auto is_spent = [](const std::unique_ptr<Upstream>& upstream) {
+    return upstream && upstream->superseded() && upstream->idle();
+  };
+  std::erase_if(superseded_, is_spent);
+  for (auto& upstream : upstreams_) {
+    if (is_spent(upstream)) upstream.reset();
+  }
 }
 
 }  // namespace stele::proxy

@@ -1,5 +1,6 @@
 // A connection that carries the plain commands of many clients with the same database and RESP
-// version. It connects when it is first needed, and never sends a command twice.
+// version. It connects when it is first needed, and never sends a command twice. In a cluster it
+// returns the exchanges whose commands can safely be sent again, rather than failing them.
 #pragma once
 
 #include <deque>
@@ -15,10 +16,6 @@
 
 namespace stele::proxy {
 
-// Long transfers, and scripts and flushes, have upstreams of their own, so that short commands do
-// not queue behind them, and so that SCRIPT KILL has a way in. A pause waits for the others to
-// drain, and a change to the users for other proxies, so they have one too.
-enum class Lane : uint8_t { kShort, kBulk, kSlow, kPause };
 inline constexpr size_t kBulkLaneBytes = size_t{128} << 10;
 
 class Upstream final : net::Link::Owner, Connection {
@@ -32,6 +29,11 @@ class Upstream final : net::Link::Owner, Connection {
     return !exchanges_.empty() && exchanges_.back().get() == &exchange;
   }
   void add(Ref<Exchange> exchange);
+  using Connection::superseded;
+  bool idle() const { return exchanges_.empty() && answered_.empty(); }
+  Lane lane() const { return lane_; }
+  // In a cluster, after add() and before each request.
+  void name_map() { shard_.name_map(told_version_, requests()); }
   // After add(): the requests that follow run with this user's rights.
   void act_for(const acl::User& user) {
     if (user.name != user_) switch_user(user.name);
@@ -46,7 +48,8 @@ class Upstream final : net::Link::Owner, Connection {
     return {link_.progress(), link_.connected() && !exchanges_.empty()};
   }
   void drain(const std::shared_ptr<void>& unfinished) override;
-  void fail(std::string_view why) override;
+  void fail(std::string_view why) override { end(why, Exchange::Carrier::kNoneSinceLoss); }
+  void on_superseded() override;
   void on_replies() override;
   void on_lost(std::string_view why) override { fail(why); }
 
@@ -54,6 +57,12 @@ class Upstream final : net::Link::Owner, Connection {
   void switch_user(const std::string& name);
   Step take_greeting_reply();
   Step deliver();
+  bool is_redirection(std::string_view input) const {
+    return told_version_ >= 0 && input.starts_with(protocol::kRedirectionType) &&
+           scanner_.between_replies();
+  }
+  Step take_redirection();
+  void end(std::string_view why, Exchange::Carrier returned_as);
 
   Shard& shard_;
   Registry<Connection>::Entry registration_{shard_.connections(), *this};
@@ -63,6 +72,7 @@ class Upstream final : net::Link::Owner, Connection {
   Errors& errors_;
   net::Link link_;
   std::string user_;
+  int64_t told_version_ = -1;
   // Commands are held back until the connection is known to be in the right database.
   size_t greeting_replies_ = 0;
   resp::Output early_;
@@ -75,15 +85,19 @@ class Upstream final : net::Link::Owner, Connection {
 // One thread's upstreams: one for each server, database, RESP version and lane that has been used.
 class UpstreamPool {
  public:
-  UpstreamPool(size_t shards, Errors& errors) : errors_(errors), upstreams_(shards * kPerShard) {}
+  explicit UpstreamPool(Errors& errors) : errors_(errors) {}
 
+  // It is not superseded. It lives at least as long as it has an exchange.
   Upstream& get(Shard& shard, int db, resp::Protocol protocol, Lane lane);
+  // Frees those that are superseded and idle.
+  void trim();
 
  private:
   static constexpr size_t kPerShard = size_t{protocol::kDatabases} * 2 * 4;
 
   Errors& errors_;
   std::vector<std::unique_ptr<Upstream>> upstreams_;
+  std::vector<std::unique_ptr<Upstream>> superseded_;
 };
 
 }  // namespace stele::proxy

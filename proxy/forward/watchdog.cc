@@ -16,6 +16,9 @@ constexpr int kTicksBeforeFailure = kTicksPerTimeout - 1;
 // One answer may just have overtaken the connection's own reply.
 constexpr int kAnswersBeforeFailure = 2;
 
+constexpr int64_t kSupersededTickNs = 40 * kMillisecond;
+constexpr int64_t kMaxSilenceOfDroppedNs = 3 * kSupersededTickNs;
+
 }  // namespace
 
 Watchdog::Watchdog(net::Loop& loop, Session& session, Registry<Connection>& connections,
@@ -23,8 +26,35 @@ Watchdog::Watchdog(net::Loop& loop, Session& session, Registry<Connection>& conn
     : session_(session),
       connections_(connections),
       timeout_ns_(timeout_ns),
-      timer_(loop.timer([this] { tick(); })) {
+      timer_(loop.timer([this] { tick(); })),
+      superseded_timer_(loop.timer([this] { watch_superseded(); })) {
   timer_->start(timeout_ns_ / kTicksPerTimeout);
+}
+
+void Watchdog::supersede(const protocol::ServerAddress& former_primary) {
+  for (Connection* connection : connections_) {
+    if (connection->superseded()) continue;
+    connection->former_primary_ = former_primary;
+    connection->silence_ = {.progress = connection->activity().progress};
+    connection->on_superseded();
+  }
+  superseded_timer_->start(kSupersededTickNs);
+}
+
+void Watchdog::watch_superseded() {
+  for (Connection* connection : connections_) {
+    if (!connection->superseded()) continue;
+    superseded_timer_->start(kSupersededTickNs);
+    const Connection::Activity activity = connection->activity();
+    Connection::Silence& silence = connection->silence_;
+    const bool listed = session_.map().lists(*connection->former_primary_);
+    if (!activity.expects_bytes || activity.progress != silence.progress) {
+      silence = {.progress = activity.progress};
+    } else if (++silence.ticks * kSupersededTickNs >=
+               (listed ? timeout_ns_ : kMaxSilenceOfDroppedNs)) {
+      connection->fail("it is no longer the primary");
+    }
+  }
 }
 
 void Watchdog::tick() {
@@ -34,6 +64,7 @@ void Watchdog::tick() {
   bool any_probed = false;
   std::vector<uint64_t> blocking_clients;
   for (Connection* connection : connections_) {
+    if (connection->superseded()) continue;
     const Connection::Activity activity = connection->activity();
     Connection::Silence& silence = connection->silence_;
     if (!activity.expects_bytes || activity.progress != silence.progress) {

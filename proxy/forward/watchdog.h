@@ -4,6 +4,10 @@
 // for ever. So the watchdog asks the server, over the session, whether either is the reason. A
 // connection fails once it has been silent for most of the server timeout, and two answers have
 // given no reason. A server that cannot be asked leaves its connections to TCP's keepalive.
+//
+// A connection to a shard's former primary is *superseded*. It takes no further command, but what
+// it has been given may still be answered or redirected. After a handover that comes soon, and is
+// waited for. A server that the map has dropped has most likely failed, and gets only a moment.
 #pragma once
 
 #include <memory>
@@ -31,8 +35,16 @@ class Connection {
   // It closes, and tells its users from the loop.
   virtual void fail(std::string_view why) = 0;
 
+  // It should close if no command is at stake.
+  virtual void on_superseded() {}
+
+  bool superseded() const { return former_primary_.has_value(); }
+
  protected:
   ~Connection() = default;
+
+  // For one that connects again, to whichever server is the primary now.
+  void start_afresh() { former_primary_.reset(); }
 
  private:
   friend class Watchdog;
@@ -45,6 +57,7 @@ class Connection {
   };
 
   Silence silence_;
+  std::optional<protocol::ServerAddress> former_primary_;
 };
 
 class Watchdog final : Session::Asker {
@@ -52,17 +65,21 @@ class Watchdog final : Session::Asker {
   Watchdog(net::Loop& loop, Session& session, Registry<Connection>& connections,
            int64_t timeout_ns);
 
+  // All the connections that there are now.
+  void supersede(const protocol::ServerAddress& former_primary);
   uint64_t failures() const { return failures_; }
   void reset_failures() { failures_ = 0; }
 
  private:
   void tick();
+  void watch_superseded();
   void on_reply(std::string_view reply, int64_t requested_ns) override;
 
   Session& session_;
   Registry<Connection>& connections_;
   int64_t timeout_ns_;
   std::unique_ptr<net::Timer> timer_;
+  std::unique_ptr<net::Timer> superseded_timer_;
   uint64_t ticks_ = 0;
   bool probe_out_ = false;
   uint64_t failures_ = 0;

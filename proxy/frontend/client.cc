@@ -35,7 +35,7 @@ Client::Client(const Dependencies& shared, std::unique_ptr<net::Stream> stream, 
       timer_(loop_.timer([this] { serve(); })),
       requests_(channel_.input, shared.config.cluster_emulation),
       router_(shared.shards, *this),
-      forwarder_(identity_, router_, shared.upstreams, replies_, shared.monitors),
+      forwarder_(identity_, router_, shared.upstreams, replies_, errors_, shared.monitors, *this),
       local_commands_(shared.config, identity_, shared.thread, shared.users, forwarder_, replies_,
                       stats_, errors_, *this),
       pinning_(identity_, router_, shared.tunnels, replies_, local_commands_, errors_, stats_.reads,
@@ -63,7 +63,7 @@ void Client::kill_and_drain(int64_t timeout_ns) {
 }
 
 void Client::kill_if_idle(int64_t now_ns) {
-  if (pinning_.blocking() || router_.held() || pinning_.modes().listening() || !replies_.empty())
+  if (pinning_.blocking() || blocked_here() || pinning_.modes().listening() || !replies_.empty())
     return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
   if (idle_seconds > config_.timeout_seconds) kill();
@@ -79,8 +79,8 @@ void Client::on_users_changed() {
 connection::ClientReport Client::report() const {
   return {.identity = identity_,
           .modes = pinning_.modes(),
-          .blocked = pinning_.blocking() || router_.held(),
-          .input_bytes = requests_.bytes(),
+          .blocked = pinning_.blocking() || blocked_here(),
+          .input_bytes = input_bytes(),
           .output_bytes = output_bytes(),
           .bypassed = channel_.is_open() && channel_.stream().bypassed()};
 }
@@ -106,7 +106,7 @@ void Client::serve() {
   if (channel_.input_ended()) {
     pinning_.on_input_end(stall == Stall::kInput);
     // As in Redis, a command that a pause holds is dropped with its client.
-    if ((stall == Stall::kInput && !pinning_.active()) || router_.held()) enter(State::kClosing);
+    if ((stall == Stall::kInput && !pinning_.active()) || blocked_here()) enter(State::kClosing);
   }
 
   const size_t queued_bytes = channel_.output.size();
@@ -124,7 +124,7 @@ void Client::serve() {
     if (!run_.active()) requests_.clear();
   }
 
-  report_memory(requests_.bytes() + unsent_bytes);
+  report_memory(input_bytes() + unsent_bytes);
   if (in_burst_) return;
 
   const bool was_full = queued_bytes >= kProxyPauseBytes;
@@ -137,6 +137,9 @@ void Client::serve() {
 }
 
 void Client::collect_replies() {
+  if (replies_.resending()) [[unlikely]] {
+    forwarder_.resend(state_ == State::kKilled);
+  }
   if (replies_.drain() == ReplyQueue::Drain::kBroken) {
     replies_.clear();
     enter(State::kClosing);
@@ -146,7 +149,9 @@ void Client::collect_replies() {
   if (run_.active() || upload_) return;
   // A subscriber that falls behind is closed by its limit, as in Redis, rather than waited for.
   if (output_full() && !pinning_.modes().subscribed()) return;
-  if (pinning_.deliver(channel_.output) == Pinning::Delivery::kStateLost) enter(State::kClosing);
+  const Pinning::Delivery delivery = pinning_.deliver(channel_.output);
+  if (delivery == Pinning::Delivery::kRewound) requests_.put_back(pinning_.take_rewound());
+  if (delivery == Pinning::Delivery::kStateLost) enter(State::kClosing);
 }
 
 Client::Stall Client::take_requests() {
@@ -211,7 +216,8 @@ Dispatch Client::dispatch(Request& request) {
     enter(State::kKilled);
     return Dispatch::kTaken;
   }
-  if (guard_.active() && !pinning_.mid_request() && !local_commands_.mid_request()) {
+  if (guard_.active() && !pinning_.mid_request() && !local_commands_.mid_request() &&
+      !replica_wait_.mid_request()) {
     if (const std::optional<Dispatch> outcome = guard_.admit(request)) return *outcome;
   }
   if (request.runnable && identity_.authenticated) {
@@ -242,7 +248,7 @@ Dispatch Client::prepare(Request& request) {
   Dispatch outcome = Dispatch::kTaken;
   if (request.is("client|tracking")) {
     outcome = local_commands_.prepare_redirect(request);
-  } else if (request.command->routing.has(commands::kSendsScript) && router_.shards().size() > 1) {
+  } else if (request.command->routing.has(commands::kSendsScript) && router_.shards().several()) {
     outcome = forwarder_.share_script(request);
   }
   request.prepared = outcome == Dispatch::kTaken;
@@ -260,6 +266,8 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kRead:
       return read(request);
     case commands::Route::kPinned:
+      if (counts_replicas(request, router_.shards()))
+        return replica_wait_.run(request, identity_.active_ns);
       if (routing.has(commands::kMayWait) && !may_block(request)) break;
       return request.is("multi") && !pinning_.active() ? begin_transaction()
                                                        : pinning_.begin(request);
@@ -268,7 +276,7 @@ Dispatch Client::route(const Request& request) {
     case commands::Route::kLocal:
       return local_commands_.run(request, std::nullopt);
     case commands::Route::kAllShards:
-      if (router_.shards().size() == 1) break;
+      if (router_.shards().size() == 1 && !router_.shards().in_cluster()) break;
       return forwarder_.broadcast(request, merger_for(routing.merge, request.args));
     case commands::Route::kByKey:
       if (routing.has(commands::kRunsScript) && router_.any_paused())
@@ -316,8 +324,8 @@ Dispatch Client::download(const Request& request) {
   // A server says why a replica gets none.
   if (!snapshot_wish_.snapshot_only) return forward(request, Fallback::kCommand);
   if (!replies_.empty()) return Dispatch::kWait;
-  download_ = std::make_unique<Download>(router_.shards(), identity_, snapshot_wish_.part,
-                                         channel_.output, static_cast<Waiter&>(*this));
+  download_ = std::make_unique<Download>(router_, identity_, snapshot_wish_.part, channel_.output,
+                                         static_cast<Waiter&>(*this));
   return Dispatch::kClose;
 }
 
@@ -374,7 +382,7 @@ bool Client::joins_burst(Stall stall) {
 void Client::send_replies() {
   if (!in_burst_) return;
   flush();
-  report_memory(requests_.bytes() + output_bytes());
+  report_memory(input_bytes() + output_bytes());
   if (state_ != State::kOpen) wake(0);
 }
 
@@ -402,12 +410,13 @@ bool Client::delays_output(Stall stall) {
 bool Client::output_full() const { return channel_.output.size() >= kProxyPauseBytes; }
 
 size_t Client::output_bytes() const {
-  return channel_.output.size() + replies_.buffered_bytes() + pinning_.buffered_bytes();
+  return channel_.output.size() + replies_.buffered_bytes() + forwarder_.buffered_bytes() +
+         pinning_.buffered_bytes();
 }
 
 void Client::check_limits(size_t unsent_bytes) {
-  if (state_ == State::kOpen &&
-      requests_.bytes() > connection::input_limit(config_, identity_.authenticated)) {
+  if (state_ == State::kOpen && requests_.bytes() + pinning_.kept_bytes() >
+                                    connection::input_limit(config_, identity_.authenticated)) {
     log::warning("closing {}: it passed client-query-buffer-limit", identity_.address);
     if (!run_.active() && pinning_.quiet()) reply().error(connection::kQueryBufferError);
     enter(State::kClosing);

@@ -15,6 +15,7 @@
 #include "common/net/channel.h"
 #include "proxy/frontend/local_commands.h"
 #include "proxy/frontend/read_run.h"
+#include "proxy/frontend/replica_wait.h"
 #include "proxy/frontend/reply_burst.h"
 #include "proxy/tunnel/download.h"
 #include "proxy/tunnel/pinning.h"
@@ -115,7 +116,13 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   bool joins_burst(Stall stall);
   bool delays_output(Stall stall);
   bool output_full() const;
+  // Kept requests count too.
+  size_t input_bytes() const {
+    return requests_.bytes() + replies_.kept_bytes() + pinning_.kept_bytes();
+  }
   size_t output_bytes() const;
+  // By the proxy rather than at a server.
+  bool blocked_here() const { return router_.held() || replica_wait_.blocked(); }
   void check_limits(size_t unsent_bytes);
   void report_memory(size_t bytes);
   void close();
@@ -140,6 +147,7 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
   Router router_;
   Forwarder forwarder_;
   LocalCommands local_commands_;
+  ReplicaWait replica_wait_{forwarder_, replies_, *this};
   Pinning pinning_;
   Guard guard_;
   ReadRun run_;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "common/base/version.h"
@@ -54,6 +55,14 @@ std::string describe_bypass(const std::optional<BypassStats>& bypass) {
       stats.output_bytes, stats.refused);
 }
 
+int64_t replicas_in(std::string_view info) {
+  constexpr std::string_view kField = "\r\nconnected_slaves:";
+  const size_t start = info.find(kField);
+  if (start == std::string_view::npos) return protocol::kMaxCopies;
+  info.remove_prefix(start + kField.size());
+  return resp::parse_integer(info.substr(0, info.find('\r'))).value_or(0);
+}
+
 void put_in_proxy_share(InfoText& info, const ProxyReport& report) {
   const Stats& stats = report.stats;
   info.set("tcp_port", report.port);
@@ -96,13 +105,24 @@ void ProxyReport::add_reader(const Reader& reader, int64_t now_ns) {
   stats.calls[commands::find_command("get")->id] -=
       static_cast<int64_t>(fetched.hits + fetched.misses);
 
-  servers.resize(reader.sessions().size());
+  const ClusterMap& map = reader.sessions().map();
+  if (map.followed()) {
+    map_version =
+        std::exchange(in_cluster, true) ? std::min(map_version, map.version()) : map.version();
+    cluster_id = map.topology().cluster_id;
+  }
+  servers.resize(map.followed() ? map.topology().shards.size() : reader.sessions().size());
   for (size_t shard = 0; shard < servers.size(); ++shard) {
     Server& server = servers[shard];
     const Session& session = reader.sessions()[shard];
     FabricPort* fabric = session.port();
-    server.address = session.address().text();
-    server.slots = protocol::format_slots(session.connection().greeting().slots);
+    const protocol::Topology::Shard& mapped = map.shard(shard);
+    server.address = session.address().host.empty() ? "none" : session.address().text();
+    server.slots = protocol::format_slots(map.followed() ? mapped.slots
+                                                         : session.connection().greeting().slots);
+    server.idle = map.followed() && mapped.slots.none();
+    server.epoch = mapped.epoch;
+    server.copies = mapped.servers.size();
     server.fabrics.emplace(fabric != nullptr ? fabric->endpoint().name() : "none");
     server.up &= session.ready();
     server.any_session |= fabric != nullptr;
@@ -114,18 +134,32 @@ std::string ProxyReport::stele_section() const {
   std::set<std::string> fabrics;
   bool any_session = false;
   bool all_running = true;
+  bool all_up = true;
+  size_t shards = 0;
   std::string server_lines;
   for (size_t i = 0; i < servers.size(); ++i) {
     const Server& server = servers[i];
+    if (server.idle) continue;
+    ++shards;
+    all_up &= server.up;
     fabrics.insert(server.fabrics.begin(), server.fabrics.end());
     any_session |= server.any_session;
     all_running &= server.all_leases_running;
     std::string slots = server.slots;
     std::replace(slots.begin(), slots.end(), ',', '+');
     server_lines +=
-        fmt::format("server{}:address={},state={},fabric={},lease={},slots={}\r\n", i,
-                    server.address, server.up ? "up" : "down", joined(server.fabrics, "+"),
+        fmt::format("server{}:address={},state={},fabric={},lease={},slots={}", i, server.address,
+                    server.up ? "up" : "down", joined(server.fabrics, "+"),
                     lease_word(server.any_session, server.all_leases_running), slots);
+    if (in_cluster) server_lines += fmt::format(",epoch={},copies={}", server.epoch, server.copies);
+    server_lines += "\r\n";
+  }
+  if (in_cluster) {
+    server_lines.insert(
+        0,
+        fmt::format(
+            "cluster_id:{}\r\ncluster_map_version:{}\r\ncluster_shards:{}\r\ncluster_state:{}\r\n",
+            cluster_id, map_version, shards, all_up ? "ok" : "fail"));
   }
   fabrics.erase("none");
 
@@ -153,7 +187,10 @@ std::string ProxyReport::stele_section() const {
 void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply) {
   InfoText info;
   bool any = false;
-  for (const std::string& part : parts) {
+  // The first has its replicas listed, so that is the one with the fewest.
+  std::vector<std::string_view> ordered(parts.begin(), parts.end());
+  if (report.in_cluster) std::ranges::stable_sort(ordered, {}, replicas_in);
+  for (const std::string_view part : ordered) {
     const std::optional<resp::Token> token = resp::ReplyReader(part).next();
     if (!token || (token->type != '$' && token->type != '=')) continue;
     any = true;
@@ -162,6 +199,8 @@ void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::W
         token->text.substr(token->type == '=' ? std::min<size_t>(4, token->text.size()) : 0));
   }
   if (!any) return reply.output().append(parts.front());
+  for (size_t i = replicas_in(ordered.front()); report.in_cluster && i < protocol::kMaxCopies; ++i)
+    info.drop(fmt::format("slave{}", i));
   put_in_proxy_share(info, report);
   info.drop_section("Stele");
   std::string text = info.render();

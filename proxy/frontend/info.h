@@ -23,6 +23,9 @@ struct ProxyReport {
     std::string slots;
     std::set<std::string> fabrics;  // "none" for a thread that has no session
     bool up = true;
+    bool idle = false;  // a cluster's shard that has no slots
+    int64_t epoch = 0;
+    size_t copies = 0;
     bool any_session = false;
     bool all_leases_running = true;
   };
@@ -45,7 +48,10 @@ struct ProxyReport {
   uint64_t port = 0;
   uint64_t maxclients = 0;
   bool cluster_emulation = false;
-  std::vector<Server> servers;
+  std::vector<Server> servers;  // in a cluster, by shard
+  bool in_cluster = false;
+  std::string cluster_id;
+  int64_t map_version = 0;  // the earliest that any thread has
 };
 
 void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply);

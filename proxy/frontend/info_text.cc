@@ -125,6 +125,11 @@ void InfoText::add_errors(std::string_view code, uint64_t count) {
   }
 }
 
+void InfoText::drop(std::string_view name) {
+  for (Section& section : sections_)
+    std::erase_if(section.fields, [name](const Field& field) { return field.name == name; });
+}
+
 void InfoText::drop_section(std::string_view title) {
   std::erase_if(sections_, [title](const Section& section) { return section.title == title; });
 }

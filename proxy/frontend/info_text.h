@@ -19,6 +19,7 @@ class InfoText {
   void add(std::string_view name, int64_t amount);
   void add_calls(std::string_view command, int64_t calls, uint64_t rejected, uint64_t failed);
   void add_errors(std::string_view code, uint64_t count);
+  void drop(std::string_view name);
   void drop_section(std::string_view title);
 
   std::string render() const;

@@ -1,8 +1,5 @@
 #include "proxy/frontend/request_queue.h"
 
-#include <algorithm>
-#include <charconv>
-
 #include "common/commands/table.h"
 #include "proxy/forward/cluster_rules.h"
 
@@ -11,27 +8,6 @@ namespace {
 
 constexpr size_t kMaxIdleWords = 1024;
 constexpr size_t kMaxIdleRequests = 512;
-// A type byte, a length and two line ends.
-constexpr size_t kMaxFramingBytes = 16;
-
-char* put_length(char* at, char type, size_t length) {
-  *at = type;
-  return std::copy_n("\r\n", 2, std::to_chars(at + 1, at + kMaxFramingBytes, length).ptr);
-}
-
-// An inline request's words live in the parser. This gives it the form and the life of any other.
-void frame_inline(Request& request, std::span<std::string_view> words) {
-  size_t bytes = kMaxFramingBytes;
-  for (const std::string_view word : words) bytes += word.size() + kMaxFramingBytes;
-  request.block = Block::make(bytes);
-  char* end = put_length(request.block->data(), '*', words.size());
-  for (std::string_view& word : words) {
-    char* start = put_length(end, '$', word.size());
-    end = std::copy_n("\r\n", 2, std::copy(word.begin(), word.end(), start));
-    word = {start, word.size()};
-  }
-  request.bytes = {request.block->data(), end};
-}
 
 }  // namespace
 
@@ -47,6 +23,19 @@ void RequestQueue::pop() {
   front_ = 0;
   if (words_.capacity() > kMaxIdleWords) words_.shrink_to_fit();
   if (requests_.capacity() > kMaxIdleRequests) requests_.shrink_to_fit();
+}
+
+void RequestQueue::put_back(std::span<const KeptRequest> requests) {
+  std::vector<Request> later = std::exchange(requests_, {});
+  const std::vector<std::string_view> later_words = std::exchange(words_, {});
+  for (const KeptRequest& kept : requests) {
+    push(ParsedRequest(kept)->args, kept.bytes, kept.block.get());
+    parsed_bytes_ += kept.bytes.size();
+  }
+  for (Request& request : std::span(later).subspan(std::exchange(front_, 0))) {
+    const resp::Args words = std::exchange(request.args, {});
+    store_words(requests_.emplace_back(std::move(request)), words);
+  }
 }
 
 void RequestQueue::clear() {
@@ -71,17 +60,26 @@ void RequestQueue::parse_next() {
     input_.consume(bytes.size());
   } while (parser_.args().empty());
 
-  const resp::Args words = parser_.args();
+  Request& request = push(parser_.args(), bytes, input_.block());
+  // An inline request's words live in the parser. This gives it the form and the life of any other.
+  if (parser_.is_inline()) {
+    KeptRequest framed = KeptRequest::frame(std::span(words_).last(request.args.size()));
+    request.bytes = framed.bytes;
+    request.block = std::move(framed.block);
+  }
+  parsed_bytes_ += request.bytes.size();
+}
+
+inline Request& RequestQueue::push(resp::Args words, std::string_view bytes, Block* block) {
   const auto [command, runnable] = commands::resolve(words, last_command_);
   last_command_ = command;
-  Request& request = requests_.emplace_back(Request{
-      {}, command, runnable, Fallback::kNone, false, {}, 0, bytes, Ref<Block>(input_.block())});
+  Request& request = requests_.emplace_back(
+      Request{{}, command, runnable, Fallback::kNone, false, {}, 0, bytes, Ref<Block>(block)});
   if (cluster_rules_ && runnable) [[unlikely]] {
     request.runnable = cluster_refusal(*command, words).empty();
   }
   store_words(request, words);
-  if (parser_.is_inline()) frame_inline(request, std::span(words_).last(words.size()));
-  parsed_bytes_ += request.bytes.size();
+  return request;
 }
 
 void RequestQueue::drop_popped() {

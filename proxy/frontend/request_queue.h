@@ -11,7 +11,7 @@
 
 #include "common/resp/input.h"
 #include "common/resp/request_parser.h"
-#include "proxy/forward/request.h"
+#include "proxy/forward/kept_request.h"
 
 namespace stele::proxy {
 
@@ -36,6 +36,8 @@ class RequestQueue {
     return requests_[front_ + ahead];
   }
   void pop();
+  // They come before all others, and may be of any kind.
+  void put_back(std::span<const KeptRequest> requests);
   // Throws away the requests and the input.
   void clear();
 
@@ -49,6 +51,7 @@ class RequestQueue {
 
  private:
   void parse_next();
+  inline Request& push(resp::Args words, std::string_view bytes, Block* block);
   void drop_popped();
   void store_words(Request& request, resp::Args words);
 

@@ -24,6 +24,7 @@ Progress IndexReads::start(int db, std::span<KeyRead> keys, int64_t now_ns) {
   db_ = db;
   keys_ = keys;
   rounds_ = 0;
+  moves_ = sessions_.map().moves();
   return run(now_ns);
 }
 
@@ -53,6 +54,10 @@ void IndexReads::queue(KeyRead& key, int64_t now_ns) {
   Session& session = sessions_[key.shard];
   const LeaseState& lease = session.lease();
   if (!lease.running(now_ns) || !session.reads_index()) return ask_server(key, Fallback::kLease);
+  // A key that has left its shard meanwhile would seem to be missing there.
+  if (sessions_.map().moves() != moves_ &&
+      protocol::enforced(protocol::Safeguard::kLookUpsNoticeMoves))
+    return ask_server(key, Fallback::kLease);
   const std::optional<BucketPlace> place = session.directories().find(db_, key.key);
   if (!place) return session.refresh_directory(db_);
   // The epoch is noted before the post, since a slab that a slot names may be retired after it.

@@ -28,8 +28,9 @@ class IndexReads final : ReadRound::Owner, Session::Asker {
   };
 
   IndexReads(net::Loop& loop, const SessionSet& sessions, Owner& owner)
-      : loop_(loop), sessions_(sessions), owner_(owner), round_(sessions, *this) {}
+      : loop_(loop), sessions_(sessions), owner_(owner), round_(*this) {}
 
+  void add_session(Session& session) { round_.add_session(session); }
   // Gives each key whose source is kIndex another: kCandidate, kLead or kAbsence; kUnknown, with
   // the reason; or kServer, if the fabric timed out. The keys stay in place until then.
   Progress start(int db, std::span<KeyRead> keys, int64_t now_ns);
@@ -65,6 +66,7 @@ class IndexReads final : ReadRound::Owner, Session::Asker {
   int db_ = 0;
   std::span<KeyRead> keys_;
   int rounds_ = 0;
+  uint64_t moves_ = 0;  // the map's, when the keys were given their shards
   size_t directories_awaited_ = 0;
   std::vector<LookUp> look_ups_;
 };

@@ -43,9 +43,13 @@ ReadBatch::ReadBatch(net::Loop& loop, const Config& config, const SessionSet& se
       index_reads_(loop, sessions, *this),
       record_reads_(loop, config, sessions, near_cache, memory, *this),
       pause_timer_(loop.timer([this] { on_pause_over(); })) {
-  for (size_t shard = 0; shard < sessions.size(); ++shard) {
-    fetches_.push_back(std::make_unique<ShardFetch>(*this, sessions[shard]));
-  }
+  for (size_t shard = 0; shard < sessions.size(); ++shard) add_session(sessions[shard]);
+}
+
+void ReadBatch::add_session(Session& session) {
+  fetches_.push_back(std::make_unique<ShardFetch>(*this, session));
+  index_reads_.add_session(session);
+  record_reads_.add_session(session);
 }
 
 void ReadBatch::add(std::span<const std::string_view> keys, Need need, Shared* owner, Scope scope) {

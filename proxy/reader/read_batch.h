@@ -56,6 +56,8 @@ class ReadBatch final : IndexReads::Owner, RecordReads::Owner {
             DescriptorCache& descriptors, NearCache& near_cache, const ValueMemory& memory,
             FetchCounts& fetch_counts);
 
+  // For each that is added to the set after the batch was made. It may be in progress.
+  void add_session(Session& session);
   void set_owner(Owner& owner) { owner_ = &owner; }
   void set_database(int db) { db_ = db; }
   // The keys' bytes stay as they are for as long as `owner` is referenced, which may be null.

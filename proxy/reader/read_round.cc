@@ -6,12 +6,6 @@
 
 namespace stele::proxy {
 
-ReadRound::ReadRound(const SessionSet& sessions, Owner& owner) : owner_(owner) {
-  for (size_t shard = 0; shard < sessions.size(); ++shard) {
-    shards_.push_back(std::make_unique<ShardReads>(*this, sessions[shard]));
-  }
-}
-
 bool ReadRound::attached(const KeyRead& key) const {
   const uint32_t session = shards_[key.shard]->session.lease().session();
   return session == key.descriptor.session ||

@@ -25,9 +25,14 @@ class ReadRound {
     ~Owner() = default;
   };
 
-  ReadRound(const SessionSet& sessions, Owner& owner);
+  explicit ReadRound(Owner& owner) : owner_(owner) {}
   ReadRound(const ReadRound&) = delete;
   ReadRound& operator=(const ReadRound&) = delete;
+
+  // For each of the set, in order.
+  void add_session(Session& session) {
+    shards_.push_back(std::make_unique<ShardReads>(*this, session));
+  }
 
   bool in_flight() const { return shards_in_flight_ > 0; }
   // Whether the session of the key's descriptor is still there to be read from.

@@ -11,7 +11,9 @@ Reader::Reader(net::Loop& loop, const Config& config, size_t thread, Endpoints b
       memory_(config.zero_copy),
       near_cache_(config.near_cache_bytes / config.threads),
       descriptors_(config.descriptor_cache_bytes / config.threads),
-      sessions_(loop, config, thread, std::move(best_first), descriptors_, std::move(abort)) {}
+      sessions_(loop, config, thread, std::move(best_first), descriptors_, std::move(abort)) {
+  sessions_.observe(*this);
+}
 
 Reader::Batch Reader::batch(int db, ReadBatch::Owner& owner) {
   if (idle_batches_.empty()) {
@@ -40,6 +42,10 @@ void Reader::trim() {
 void Reader::reset_counts() {
   fetch_counts_ = {};
   sessions_.reset_read_counts();
+}
+
+void Reader::on_session_added(Session& session) {
+  for (const auto& batch : batches_) batch->add_session(session);
 }
 
 void Reader::recycle(ReadBatch& batch) {

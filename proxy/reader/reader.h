@@ -16,7 +16,7 @@
 
 namespace stele::proxy {
 
-class Reader final : ReadBatch::Owner {
+class Reader final : ReadBatch::Owner, SessionSet::Observer {
  public:
   struct Recycle {
     void operator()(ReadBatch* batch) const { reader->recycle(*batch); }
@@ -40,6 +40,7 @@ class Reader final : ReadBatch::Owner {
   // Frees the batches that nobody has needed since the last call.
   void trim();
 
+  SessionSet& sessions() { return sessions_; }
   const SessionSet& sessions() const { return sessions_; }
   size_t descriptors() const { return descriptors_.size(); }
   size_t near_cache_bytes() const { return near_cache_.bytes(); }
@@ -49,6 +50,7 @@ class Reader final : ReadBatch::Owner {
  private:
   void recycle(ReadBatch& batch);
   void on_done(ReadBatch& batch) override { recycle(batch); }
+  void on_session_added(Session& session) override;
 
   net::Loop& loop_;
   const Config& config_;

@@ -43,7 +43,7 @@ RecordReads::RecordReads(net::Loop& loop, const Config& config, const SessionSet
       memory_(memory),
       owner_(owner),
       verify_checksums_(config.verify_checksums),
-      round_(sessions, *this),
+      round_(*this),
       turn_timer_(loop.timer([this] { on_completed(); })) {}
 
 Progress RecordReads::start(std::span<KeyRead> keys, Which which) {

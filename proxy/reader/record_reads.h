@@ -33,6 +33,7 @@ class RecordReads final : ReadRound::Owner {
   RecordReads(net::Loop& loop, const Config& config, const SessionSet& sessions,
               NearCache& near_cache, const ValueMemory& memory, Owner& owner);
 
+  void add_session(Session& session) { round_.add_session(session); }
   // Gives each of them a `refusal`, or else a real descriptor and a `value`. The keys stay in place
   // until then, and the short values until the next start() or trim().
   Progress start(std::span<KeyRead> keys, Which which);

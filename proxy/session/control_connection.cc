@@ -17,14 +17,25 @@ constexpr size_t kMaxMessageBytes = size_t{256} << 20;
 
 }  // namespace
 
-ControlConnection::ControlConnection(net::Loop& loop, const Config& config,
-                                     const ServerConfig& server, Owner& owner)
+ControlConnection::ControlConnection(net::Loop& loop, const Config& config, Owner& owner)
     : config_(config),
-      server_(server),
       owner_(owner),
       link_(loop, *this),
-      timer_(loop.timer([this] { link_.in_use() ? tick() : dial_now(); })) {
+      timer_(loop.timer([this] { link_.in_use() ? tick() : dial_now(); })) {}
+
+void ControlConnection::open(ServerConfig server) {
+  close("no answer yet");
+  server_ = std::move(server);
   timer_->start(0);
+}
+
+void ControlConnection::close(std::string why) {
+  hang_up();
+  timer_->cancel();
+  failure_ = std::move(why);
+  silent_ = false;
+  server_ = {};
+  greeting_ = {};
 }
 
 void ControlConnection::dial_now() {
@@ -123,12 +134,16 @@ void ControlConnection::fail(std::string why, Cause cause) {
   failure_ = std::move(why);
   silent_ = cause == Cause::kSilence;
   ever_failed_ = true;
+  hang_up();
+  timer_->start(kRedialNs);
+  owner_.on_failed();
+}
+
+void ControlConnection::hang_up() {
   link_.close();
   stage_ = Stage::kDialing;
   scanner_ = {};
   scanned_bytes_ = 0;
-  timer_->start(kRedialNs);
-  owner_.on_failed();
 }
 
 }  // namespace stele::proxy

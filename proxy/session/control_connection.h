@@ -28,15 +28,24 @@ class ControlConnection final : net::Link::Owner {
     ~Owner() = default;
   };
 
-  // `config` and `server` must outlive it.
-  ControlConnection(net::Loop& loop, const Config& config, const ServerConfig& server,
-                    Owner& owner);
+  // `config` must outlive it.
+  ControlConnection(net::Loop& loop, const Config& config, Owner& owner);
+
+  // These two close any connection without calling the owner. The first dials from the loop.
+  void open(ServerConfig server);
+  void close(std::string why);
 
   // Brings the next attempt forward, unless one is under way or has succeeded.
   void dial_now();
+  // From on_failed(): sets the time of the next attempt.
+  void dial_after(int64_t delay_ns) { timer_->start(delay_ns); }
   void fail(std::string why) { fail(std::move(why), Cause::kOther); }
   resp::Output& output() { return link_.output(); }
 
+  const ServerConfig& server() const { return server_; }
+  bool greeted() const { return stage_ == Stage::kGreeted; }
+  // Whether nothing has come for a whole tick, although the owner keeps the server talking.
+  bool overdue() const { return silence_ns_ > tick_ns(); }
   // What the server said of itself. A server that is not Stele has version zero.
   const protocol::Greeting& greeting() const { return greeting_; }
   // Where the name led. Other connections go there too, so that all reach the same server.
@@ -64,9 +73,10 @@ class ControlConnection final : net::Link::Owner {
   void take_greeting(std::string_view reply);
   void refused(std::string_view reply);
   void fail(std::string why, Cause cause);
+  void hang_up();
 
   const Config& config_;
-  const ServerConfig& server_;
+  ServerConfig server_;
   Owner& owner_;
   net::Link link_;
   std::unique_ptr<net::Timer> timer_;
@@ -78,7 +88,7 @@ class ControlConnection final : net::Link::Owner {
   protocol::Greeting greeting_;
   net::Address endpoint_;
   std::string password_;  // empty if the server needs none
-  std::string failure_ = "no answer yet";
+  std::string failure_;
   bool silent_ = false;
   bool ever_failed_ = false;
 };

@@ -23,23 +23,78 @@ constexpr int64_t kAttachAgainNs = 2 * kSecond;
 constexpr int64_t kDirectoriesPerLease = 64;
 // While the server is evicting, a large sample of hits does not wait longer than this.
 constexpr int64_t kReportNs = 20 * kMillisecond;
+// A shard that is not served is asked again after a quarter of the time so far, within these.
+constexpr int64_t kMinRetryNs = 2 * kMillisecond;
+constexpr int64_t kMaxRetryNs = 100 * kMillisecond;
 
 constexpr char kMalformedMessage[] = "it sent a message that makes no sense";
 
 }  // namespace
 
-Session::Session(net::Loop& loop, const Config& config, size_t shard, size_t thread,
-                 std::span<const std::unique_ptr<FabricPort>> best_first,
+Session::Session(net::Loop& loop, const Config& config, const ClusterMap& map, size_t shard,
+                 size_t thread, std::span<const std::unique_ptr<FabricPort>> best_first,
                  DescriptorCache& descriptors)
     : loop_(loop),
       config_(config),
+      map_(map),
       shard_(shard),
       thread_(thread),
       ports_(best_first),
       descriptors_(descriptors),
       created_ns_(loop.now_ns()),
-      connection_(loop, config, config.servers[shard], *this),
-      report_timer_(loop.timer([this] { report_hits(); })) {}
+      connection_(loop, config, *this),
+      retry_timer_(loop.timer([this] { retry(); })),
+      report_timer_(loop.timer([this] { report_hits(); })) {
+  if (!map.followed()) connection_.open(config.servers[shard]);
+}
+
+void Session::follow_map(const ServerConfig& seed, bool afresh) {
+  using protocol::enforced;
+  using protocol::Safeguard;
+  const protocol::Topology::Shard last = std::exchange(assigned_, map_.shard(shard_));
+  if (!afresh && has_same_primary(last, assigned_) && last.slots.any() == assigned_.slots.any()) {
+    if (!maps_agree()) lease_.surrender();
+    const bool lost_slots = (last.slots & ~assigned_.slots).any();
+    if (lost_slots && lease_.session() != 0 && enforced(Safeguard::kLostSlotsEndSession))
+      attach_from(0);
+    return;
+  }
+
+  const ServerConfig primary =
+      assigned_.servers.empty() ? ServerConfig{} : seed.peer(assigned_.servers.front());
+  if (assigned_.slots.none() || assigned_.servers.empty()) {
+    connection_.close(map_.created() ? "it has no member" : "the cluster has not been created");
+  } else if (primary.address.port == 0) {
+    connection_.close(fmt::format("its primary on {} has no port {} TLS, unlike the seed",
+                                  primary.address.host, seed.address.tls ? "for" : "without"));
+    if (thread_ == 0) log::warning("shard {}: {}", shard_, connection_.failure());
+  } else {
+    connection_.open(primary);
+    if (thread_ == 0) log::info("shard {}: its primary is {}", shard_, primary.address.text());
+  }
+  end_connection();
+  for (const Request& request : std::exchange(requests_, {})) {
+    if (request.asker != nullptr) orphans_.push_back(request.asker);
+  }
+  set_ready(false);
+  unready_since_ns_ = loop_.now_ns();
+  retry_timer_->start(0);
+  const protocol::ServerAddress former =
+      afresh || last.servers.empty() ? protocol::ServerAddress{} : last.servers.front();
+  for (Observer* observer : observers_) observer->on_primary_changed(former);
+}
+
+void Session::show_map(const protocol::Topology& topology) {
+  for (Observer* observer : observers_) observer->on_map(*this, topology);
+}
+
+void Session::doubt(std::string_view why) {
+  doubt_ = why;
+  doubted_ns_ = loop_.now_ns();
+  if (!ready_) return;
+  set_ready(false);
+  retry_timer_->start(retry_delay_ns());
+}
 
 void Session::attempt_now() {
   if (!starting_up()) connection_.dial_now();
@@ -141,6 +196,7 @@ void Session::note_batch(const rdma::Batch& batch) {
 }
 
 void Session::on_greeted() {
+  if (!accept_server()) return;
   greeted_ns_ = loop_.now_ns();
   const std::string& users = connection_.greeting().users;
   const std::optional<acl::Notice> notice =
@@ -150,10 +206,11 @@ void Session::on_greeted() {
   for (Observer* observer : observers_) observer->on_users(*this, *notice, /*complete=*/true);
   for (Observer* observer : observers_) observer->on_greeted(*this);
   // A server that is starting answers the greeting late, so only a heartbeat dates its users.
-  if (notice->in_use && !std::exchange(heartbeat_out_, true))
-    send(Awaited::kPong, {protocol::kCommand, "PING"});
+  if (notice->in_use && !map_.followed()) send_heartbeat();
   if (offers(protocol::Capability::kRestrict))
     resp::write_request(connection_.output(), {protocol::kCommand, "HEED"});
+  // Its answer makes the session ready, and so must follow the notice of any pause.
+  if (map_.followed()) retry();
   const int64_t version = connection_.greeting().version;
   if (version == protocol::kProtocolVersion) return attach_from(0);
   warn(version == 0
@@ -161,20 +218,16 @@ void Session::on_greeted() {
            : fmt::format("it speaks protocol version {} and this proxy version {}, so everything "
                          "goes over RESP",
                          version, protocol::kProtocolVersion));
-  become_ready();
+  on_attach_settled();
 }
 
 void Session::on_tick() {
   const int64_t now_ns = loop_.now_ns();
-  if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) become_ready();
+  if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) on_attach_settled();
   if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
-  if (std::exchange(heartbeat_out_, true)) return;
-  if (lease_.session() != 0) {
-    hits_.tick();
-    return renew();
-  }
-  connection_.greeting().version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
-                                      : send(Awaited::kPong, {"PING"});
+  if (map_.followed() && connection_.overdue()) doubt("it is silent");
+  if (!heartbeat_out_ && lease_.session() != 0) hits_.tick();
+  send_heartbeat();
 }
 
 void Session::on_message(std::string_view reply_or_push) {
@@ -193,7 +246,8 @@ void Session::on_message(std::string_view reply_or_push) {
       return take_renewal(asked, reply);
     case Awaited::kPong:
       heartbeat_out_ = false;
-      return confirm_users(asked, reply);
+      confirm_users(asked, reply);
+      return take_standing(asked, !reply.substr(1).starts_with(protocol::kStandby));
     case Awaited::kDirectory:
       return take_directory(asked, db, reply);
     case Awaited::kAsked:
@@ -202,14 +256,16 @@ void Session::on_message(std::string_view reply_or_push) {
 }
 
 void Session::on_failed() {
-  warn("unreachable: " + connection_.failure());
-  detach();
-  restrict({});
-  heartbeat_out_ = false;
-  attach_again_ns_ = 0;
   // The server closes this connection to end a session, so one loss says little about the server.
-  if (std::exchange(ready_, false) && !connection_.silent()) {
+  const bool one_loss = (map_.followed() ? accepted_ : ready_) && !connection_.silent();
+  const bool too_early = std::exchange(too_early_, false);
+  if (!map_.followed() || (!one_loss && !too_early)) warn("unreachable: " + connection_.failure());
+  end_connection();
+  set_ready(false);
+  if (one_loss) {
     connection_.dial_now();
+  } else if (too_early) {
+    connection_.dial_after(retry_delay_ns());
   } else {
     if (!starting_up()) ++failed_attempts_;
     for (Observer* observer : observers_) observer->on_unreachable();
@@ -224,6 +280,75 @@ void Session::send(Awaited awaited, std::initializer_list<std::string_view> word
   resp::write_request(connection_.output(), words);
 }
 
+void Session::send_heartbeat() {
+  if (std::exchange(heartbeat_out_, true)) return;
+  if (lease_.session() != 0) return renew();
+  connection_.greeting().version != 0 ? send(Awaited::kPong, {protocol::kCommand, "PING"})
+                                      : send(Awaited::kPong, {"PING"});
+}
+
+void Session::end_connection() {
+  detach();
+  restrict({});
+  heartbeat_out_ = accepted_ = false;
+  attach_again_ns_ = 0;
+}
+
+bool Session::accept_server() {
+  const auto refuse = [this](std::string why) {
+    connection_.fail(std::move(why));
+    return false;
+  };
+  if (!offers(protocol::Capability::kCluster) || connection_.greeting().topology.empty())
+    return !map_.followed() || refuse("it belongs to no cluster");
+  const auto topology = protocol::parse_topology(connection_.greeting().topology);
+  if (!topology) return refuse(kMalformedMessage);
+  take_map(*topology);
+  if (!connection_.greeted()) return false;
+  if (!map_.followed()) return refuse("it belongs to a cluster, and other servers do not");
+  if (!topology->cluster_id.empty() && topology->cluster_id != map_.topology().cluster_id)
+    return refuse("it belongs to another cluster");
+  // It has yet to hear of its promotion, or it is a new process with neither the keys nor the
+  // users.
+  too_early_ = connection_.greeting().slots.none();
+  if (too_early_) return refuse("it is not the primary");
+  doubt_ = "no answer yet";
+  return accepted_ = true;
+}
+
+void Session::take_map(const protocol::Topology& topology) {
+  const bool agreed = maps_agree();
+  claimed_ =
+      shard_ < topology.shards.size() ? topology.shards[shard_] : protocol::Topology::Shard{};
+  show_map(topology);
+  if (!maps_agree()) return lease_.surrender();
+  if (!agreed && lease_.session() != 0) send_heartbeat();
+}
+
+bool Session::maps_agree() const {
+  return (claimed_.epoch == assigned_.epoch && claimed_.slots == assigned_.slots) ||
+         !protocol::enforced(protocol::Safeguard::kLeaseNeedsSameMap);
+}
+
+void Session::take_standing(Asked heartbeat, bool serves) {
+  if (!map_.followed()) return;
+  if (!serves) return doubt("it is not serving");
+  if (heartbeat.at_ns >= doubted_ns_) set_ready(true);
+}
+
+int64_t Session::retry_delay_ns() const {
+  return std::clamp(unready_ns() / 4, kMinRetryNs, kMaxRetryNs);
+}
+
+void Session::retry() {
+  if (!ready_ && accepted_) {
+    send_heartbeat();
+    retry_timer_->start(retry_delay_ns());
+  }
+  if (orphans_.empty()) return;
+  for (Asker* asker : std::exchange(orphans_, {})) asker->on_reply("", 0);
+}
+
 void Session::take_push(std::string_view push) {
   switch (protocol::kind_of_push(push)) {
     case protocol::Push::kRetire:
@@ -234,6 +359,10 @@ void Session::take_push(std::string_view push) {
       return take_restriction(push);
     case protocol::Push::kUsers:
       return take_users(push);
+    case protocol::Push::kMap: {
+      const std::optional<protocol::Topology> topology = protocol::parse_topology_push(push);
+      return topology ? take_map(*topology) : connection_.fail(kMalformedMessage);
+    }
     case protocol::Push::kUnknown:
       // Anything that a proxy must heed is sent only to one that named its capability.
       return;
@@ -260,7 +389,7 @@ void Session::take_restriction(std::string_view push) {
   if (notice->restriction.no_reads) lease_.surrender();
   const bool reads_again = restriction_.restriction.no_reads && !notice->restriction.no_reads;
   restrict(*notice);
-  if (reads_again && lease_.session() != 0 && !std::exchange(heartbeat_out_, true)) renew();
+  if (reads_again && lease_.session() != 0) send_heartbeat();
 }
 
 void Session::restrict(const protocol::RestrictionNotice& notice) {
@@ -314,7 +443,7 @@ void Session::attach_from(size_t port) {
   attach_again_ns_ = 0;
   if (port == 0) attach_errors_.clear();
   const auto& offered = connection_.greeting().fabrics;
-  const bool host_only = config_.reads_on_host_only(config_.servers[shard_]);
+  const bool host_only = config_.reads_on_host_only(connection_.server());
   for (port_ = port; port_ < ports_.size(); ++port_) {
     const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
     if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
@@ -335,7 +464,7 @@ void Session::attach_from(size_t port) {
   } else if (!ports_.empty()) {
     warn("it offers no fabric that this proxy has, so GETs go over RESP");
   }
-  become_ready();
+  on_attach_settled();
 }
 
 void Session::take_ticket(std::string_view reply) {
@@ -370,10 +499,13 @@ void Session::on_attached(const std::string& error) {
   if (reads_index()) refresh_directory(0);
   last_warning_.clear();
   const std::string device = endpoint.device();
-  log::info(
+  std::string report = fmt::format(
       "server {}: thread {} reads one-sided over fabric {}{}{}", address().text(), thread_,
       endpoint.name(), device.empty() ? "" : " on " + device,
       rdma::fake_device_loaded() && !device.empty() ? " (fake EFA device, not hardware)" : "");
+  // In a cluster, every move ends the session.
+  if (std::exchange(last_report_, report) == report && map_.followed()) return;
+  log::info("{}", report);
   if (address().tls && rdma::leaves_host(endpoint.name())) {
     warn(
         fmt::format("TLS does not cover fabric {}: the keys and values that are read one-sided "
@@ -404,28 +536,37 @@ void Session::take_renewal(Asked asked, std::string_view reply) {
   }
   const int64_t now_ns = loop_.now_ns();
   const bool from_request = protocol::enforced(protocol::Safeguard::kLeaseCountsFromRequest);
-  lease_.extend(from_request ? asked.at_ns : now_ns, renewal->granted_us * kMicrosecond);
+  const bool usable = !map_.followed() || maps_agree();
+  if (usable)
+    lease_.extend(from_request ? asked.at_ns : now_ns, renewal->granted_us * kMicrosecond);
   lease_.clock().set(renewal->unix_us, asked.at_ns, now_ns);
   server_evicts_ = renewal->evicting;
   if (server_evicts_) report_timer_->start(kReportNs);
   // After a pause the answer may be too old to be of use. The next tick need not be waited for.
-  if (!lease_.running(loop_.now_ns()) && renewal->granted_us == lease_us) {
-    heartbeat_out_ = true;
-    renew();
-  }
-  become_ready();
+  if (usable && !lease_.running(loop_.now_ns()) && renewal->granted_us == lease_us)
+    send_heartbeat();
+  on_attach_settled();
+  if (!map_.followed()) return;
+  if (!restriction_.restriction.no_reads) return take_standing(asked, renewal->granted_us > 0);
+  // Being granted nothing says nothing now.
+  if (!std::exchange(heartbeat_out_, true)) send(Awaited::kPong, {protocol::kCommand, "PING"});
 }
 
 void Session::report_hits() {
   if (!server_evicts_ || heartbeat_out_) return;
   if (!hits_.worth_sending()) return report_timer_->start(kReportNs);
-  heartbeat_out_ = true;
-  renew();
+  send_heartbeat();
 }
 
-void Session::become_ready() {
-  if (std::exchange(ready_, true)) return;
-  for (Observer* observer : observers_) observer->on_ready();
+// A cluster's commands do not wait for that.
+void Session::on_attach_settled() {
+  if (!map_.followed()) set_ready(true);
+}
+
+void Session::set_ready(bool ready) {
+  if (std::exchange(ready_, ready) == ready) return;
+  if (!ready) unready_since_ns_ = loop_.now_ns();
+  for (Observer* observer : observers_) ready ? observer->on_ready() : observer->on_unready();
 }
 
 bool Session::starting_up() const { return loop_.now_ns() - created_ns_ < kStartUpNs; }

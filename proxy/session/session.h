@@ -2,10 +2,14 @@
 // lease renewed, acknowledges retirements, and brings in descriptors and directories. It is also
 // the heartbeat by which the server is judged reachable. After any failure it starts again.
 //
+// In a cluster it stands for a shard, and is with whichever server the map makes its primary.
+//
 // Invariants:
 //   - There is an attachment whenever lease().session() is not zero.
 //   - A descriptor is cached only if it was asked for under the session that is still current.
 //   - A retirement is in lease() before its acknowledgement is queued.
+//   - In a cluster, the lease runs only while the server's own map gives it the slots that this
+//     thread's does, and lease().session() changes whenever the shard loses any.
 #pragma once
 
 #include <deque>
@@ -17,6 +21,7 @@
 
 #include "common/acl/notice.h"
 #include "proxy/session/attachment.h"
+#include "proxy/session/cluster_map.h"
 #include "proxy/session/control_connection.h"
 #include "proxy/session/directories.h"
 #include "proxy/session/hit_reporter.h"
@@ -34,7 +39,12 @@ class Session final : ControlConnection::Owner {
     virtual void on_users(Session& /*session*/, const acl::Notice& /*notice*/, bool /*complete*/) {}
     // No change to them can take effect before then without this thread's knowing.
     virtual void on_users_confirmed(int64_t /*until_ns*/) {}
+    // A server has shown its map. The observer may have the session follow_map() at once.
+    virtual void on_map(Session& /*session*/, const protocol::Topology& /*topology*/) {}
+    // The shard has another primary than `former`, or none.
+    virtual void on_primary_changed(const protocol::ServerAddress& /*former*/) {}
     virtual void on_ready() {}
+    virtual void on_unready() {}
     // An attempt to connect has failed, or the server has been silent for too long.
     virtual void on_unreachable() {}
     // The server is told that the new pause() is obeyed once no copy of `unfinished` is left. None
@@ -54,25 +64,41 @@ class Session final : ControlConnection::Owner {
     ~Asker() = default;
   };
 
-  // With server number `shard` of `config`. Only thread 0 logs warnings, since all would say the
-  // same. What is passed by reference must outlive the session.
-  Session(net::Loop& loop, const Config& config, size_t shard, size_t thread,
+  // With server number `shard` of `config`, unless it is made for a shard of `map`. Only thread 0
+  // logs warnings, since all would say the same. What is passed by reference must outlive it.
+  Session(net::Loop& loop, const Config& config, const ClusterMap& map, size_t shard, size_t thread,
           std::span<const std::unique_ptr<FabricPort>> best_first, DescriptorCache& descriptors);
 
   // Observers may be destroyed before the session only if the loop does not run in between.
   void observe(Observer& observer) { observers_.push_back(&observer); }
 
   size_t shard() const { return shard_; }
-  const net::Address& address() const { return config_.servers[shard_].address; }
+  const net::Address& address() const { return connection_.server().address; }
   const ControlConnection& connection() const { return connection_; }
 
-  // Whether commands can be sent: the server has answered, and attaching has had its chance.
+  // Whether commands can be sent: the server has answered, and attaching has had its chance. In a
+  // cluster: its last heartbeat has been answered in time, and says that it serves.
   bool ready() const { return ready_; }
   // For a command that waits for ready(): it asks for an attempt now, and gives up when
   // failed_attempts() grows or it has waited for max_wait_ns().
   void attempt_now();
   uint64_t failed_attempts() const { return failed_attempts_; }
   int64_t max_wait_ns() const;
+
+  const ClusterMap& map() const { return map_; }
+  // After each change of that. `afresh`: it is of another cluster than the last. Askers and waiters
+  // hear of it only from the loop, so that every session has changed before any client goes on.
+  void follow_map(const ServerConfig& seed, bool afresh);
+  // The rest of these only in a cluster. For a map that came over another connection.
+  void show_map(const protocol::Topology& topology);
+  // Another connection was lost, or turned away for no reason that the map gives. The session is
+  // not ready until the server has been asked again, which also paces whoever wants to resend.
+  void doubt(std::string_view why);
+  // While it is not ready().
+  int64_t unready_ns() const { return loop_.now_ns() - unready_since_ns_; }
+  const std::string& why_unready() const {
+    return connection_.greeted() ? doubt_ : connection_.failure();
+  }
 
   protocol::Pause pause() const { return restriction_.restriction.pause; }
 
@@ -145,6 +171,15 @@ class Session final : ControlConnection::Owner {
 
   Asked asked_at(int64_t now_ns) const { return {lease_.session(), lease_.epoch(), now_ns}; }
   void send(Awaited awaited, std::initializer_list<std::string_view> words);
+  void send_heartbeat();
+  void end_connection();
+  // Returns whether the session goes on with the server that has just greeted.
+  bool accept_server();
+  void take_map(const protocol::Topology& topology);
+  bool maps_agree() const;
+  void take_standing(Asked heartbeat, bool serves);
+  int64_t retry_delay_ns() const;
+  void retry();
   void take_push(std::string_view push);
   void take_retirements(std::string_view push);
   void take_restriction(std::string_view push);
@@ -162,12 +197,14 @@ class Session final : ControlConnection::Owner {
   void renew();
   void take_renewal(Asked asked, std::string_view reply);
   void report_hits();
-  void become_ready();
+  void on_attach_settled();
+  void set_ready(bool ready);
   bool starting_up() const;
   void warn(const std::string& message);
 
   net::Loop& loop_;
   const Config& config_;
+  const ClusterMap& map_;
   size_t shard_;
   size_t thread_;
   std::span<const std::unique_ptr<FabricPort>> ports_;
@@ -184,7 +221,19 @@ class Session final : ControlConnection::Owner {
   int64_t greeted_ns_ = 0;
   uint64_t failed_attempts_ = 0;
   std::string last_warning_;
+  std::string last_report_;  // of an attachment
   protocol::RestrictionNotice restriction_{};
+
+  // In a cluster.
+  protocol::Topology::Shard assigned_;  // by the map that it last followed
+  protocol::Topology::Shard claimed_;   // by the server's own
+  bool accepted_ = false;               // as the primary, on the present connection
+  bool too_early_ = false;              // it is being hung up on for not being that yet
+  std::string doubt_;
+  int64_t doubted_ns_ = 0;
+  int64_t unready_since_ns_ = 0;
+  std::vector<Asker*> orphans_;  // whose requests went to an earlier primary
+  std::unique_ptr<net::Timer> retry_timer_;
 
   size_t port_ = 0;              // the one attached or being tried
   int64_t attach_again_ns_ = 0;  // zero: not planned

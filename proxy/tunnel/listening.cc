@@ -64,7 +64,8 @@ bool Listening::mirror(const Request& request, const Shard& main) {
   if (stage_ == Stage::kIdle) {
     for (size_t index = 0; index < router_.shards().size(); ++index) {
       Shard& shard = router_.shards()[index];
-      if (!is_absent(shard) && router_.reach(shard).status == Destination::Status::kWait)
+      if (!shard.idle() && !is_absent(shard) &&
+          router_.reach(shard).status == Destination::Status::kWait)
         return false;
     }
     stage_ = Stage::kMirroring;
@@ -230,7 +231,7 @@ bool Listening::all_answered(const Tunnel* current) const {
 void Listening::extend(const Shard* except) {
   for (size_t index = 0; index < router_.shards().size(); ++index) {
     Shard& shard = router_.shards()[index];
-    if (&shard == except || find(shard) != nullptr || is_absent(shard)) continue;
+    if (&shard == except || shard.idle() || find(shard) != nullptr || is_absent(shard)) continue;
     if (!shard.ready() || !shard.mirrors()) {
       absent_.emplace_back(shard, waiter_);
     } else {

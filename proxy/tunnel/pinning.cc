@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxDeferredBytes = size_t{1} << 20;
 constexpr size_t kMaxUnsentBytes = size_t{1} << 20;
+constexpr size_t kMaxUnansweredBytes = size_t{8} << 20;
 
 Pinning::Verdict to_verdict(Dispatch outcome) {
   if (outcome == Dispatch::kWait) return Pinning::Verdict::kWait;
@@ -24,13 +25,15 @@ Dispatch Pinning::begin(const Request& request) {
   assert(!active());
   if (!replies_.empty()) return Dispatch::kWait;
   listening_.start_afresh();
+  listener_.reset();
+  if (request.command->routing.has(commands::kListens)) note_listener();
   return start(request, router_.place(request));
 }
 
 Dispatch Pinning::start(const Request& request, const Placement& placement) {
+  if (!log_ && router_.shards().in_cluster()) log_ = std::make_unique<ReplayLog>();
   if (sharded() && request.is("multi")) {
-    request.write_to(deferred_);
-    deferred_count_ = 1;
+    defer(request);
     deferred_home_ = {};
     reply().ok();
     return Dispatch::kTaken;
@@ -65,8 +68,15 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (!replies_.empty() || resetting_ || listening_.confirming()) return Verdict::kWait;
   // While the shards catch up, a read could overtake them, and a command that blocks delay them.
   if (listening_.holds_output()) return Verdict::kWait;
-  if (!tunnel_) return deferred_count_ > 0 ? offer_deferred(request) : offer_parked(request);
+  if (request.runnable && request.command->routing.has(commands::kListens)) note_listener();
+  if (!tunnel_ && deferred_count_ > 0) return offer_deferred(request);
+  if (!tunnel_) return listening_.active() ? offer_parked(request) : offer_with_lost_watch(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
+  if (router_.shards().in_cluster() && !follow_map(request)) return Verdict::kWait;
+  if (watch_lost() && request.is("exec")) {
+    if (!tunnel_->settled()) return Verdict::kWait;
+    if (tunnel_->modes().queued >= 0 && must_fail(request)) return fail_exec();
+  }
   if (request.is("exec") && !postponed_.empty()) return begin_exec(request);
   if (request.denied()) return pass(request);
   if (!request.runnable) {
@@ -93,8 +103,9 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   const bool floats = sent_multi_ && suits_any_shard(request) && tunnel_->shard().mirrors();
   const Placement placement = floats ? Placement{} : router_.place(request);
   const Route route = request.command->routing.route;
+  const bool counts = !sent_multi_ && counts_replicas(request, router_.shards());
   const bool elsewhere =
-      needs_several(request, placement, router_.shards()) ||
+      counts || needs_several(request, placement, router_.shards()) ||
       (placement.kind == Placement::Kind::kOneShard && placement.shard != tunnel_->shard().index());
   const bool is_barrier = request.is("ping") && listening_.active() && !sent_multi_;
   if (!elsewhere && !is_barrier && route != Route::kLocal) return pass(request);
@@ -116,7 +127,8 @@ Pinning::Verdict Pinning::offer(const Request& request) {
     return Verdict::kWait;
   if (is_barrier || is_restricted(request, state, identity_.protocol)) return pass(request);
   if (!elsewhere) return offer_for_proxy(request);
-  if (state.queued >= 0 || route == Route::kPinned) return refuse(request, kCrossSlotError);
+  if (state.queued >= 0 || (route == Route::kPinned && !counts))
+    return refuse(request, kCrossSlotError);
   return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
 }
 
@@ -142,10 +154,20 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
   if (placement.kind == Placement::Kind::kAnywhere) placement = home;
   const commands::Route route = request.command->routing.route;
   const bool for_proxy =
-      !sets_protocol(request) && route != commands::Route::kPinned &&
-      (route == commands::Route::kLocal || needs_several(request, placement, router_.shards()));
+      counts_replicas(request, router_.shards()) ||
+      (!sets_protocol(request) && route != commands::Route::kPinned &&
+       (route == commands::Route::kLocal || needs_several(request, placement, router_.shards())));
   if (!for_proxy) return to_verdict(start(request, placement));
   return listening_.catch_up(nullptr, request) ? Verdict::kForProxy : Verdict::kWait;
+}
+
+// It has no other state.
+Pinning::Verdict Pinning::offer_with_lost_watch(const Request& request) {
+  if (request.is("unwatch") || request.is("reset")) log_->end_transaction();
+  const bool pins = request.runnable &&
+                    request.command->routing.route == commands::Route::kPinned &&
+                    !counts_replicas(request, router_.shards());
+  return pins ? to_verdict(start(request, router_.place(request))) : Verdict::kForProxy;
 }
 
 Pinning::Verdict Pinning::offer_mirrored(const Request& request) {
@@ -216,6 +238,7 @@ Pinning::Verdict Pinning::begin_exec(const Request& request) {
   exec_shard_ = &tunnel_->shard();
   sent_multi_ = false;
   request.write_to(tunnel_->requests(identity_));
+  note_sent(request, ReplayLog::Sent::kStillPending);
   return Verdict::kWait;
 }
 
@@ -230,6 +253,8 @@ Pinning::Verdict Pinning::finish_exec() {
 
 Pinning::Delivery Pinning::deliver(resp::Output& output) {
   assert(replies_.empty());
+  if (listener_ && listener_->successions != router_.shards().map().successions())
+    return Delivery::kStateLost;
   resp::Output* sink = postponed_.executing() ? postponed_.exec_reply() : &output;
   if (sink == nullptr) return Delivery::kOk;
   listening_.resume(tunnel_.get());
@@ -242,20 +267,124 @@ Pinning::Delivery Pinning::deliver(resp::Output& output) {
     release_if_done();
   }
   if (tunnel_ && tunnel_->lost()) {
-    tunnel_.reset();
-    if (!std::exchange(resetting_, false)) return Delivery::kStateLost;
+    if (const Delivery outcome = outlive_tunnel(); outcome != Delivery::kOk) return outcome;
   }
   const bool mid_reply = postponed_.executing() || (tunnel_ && !tunnel_->between_replies());
   if (!mid_reply && !listening_.deliver(output, tunnel_.get())) return Delivery::kStateLost;
-  if (!active()) monitor_.reset();
+  if (!active()) on_inactive();
   return Delivery::kOk;
+}
+
+Pinning::Delivery Pinning::outlive_tunnel() {
+  using Fate = Tunnel::Fate;
+  const Fate fate = tunnel_->fate();
+  tunnel_.reset();
+  if (std::exchange(resetting_, false)) {
+    if (!log_) return Delivery::kOk;
+    if (log_->awaits_reply()) return Delivery::kStateLost;
+    log_.reset();
+    return Delivery::kOk;
+  }
+  if (!log_ || listener_ || fate == Fate::kCutOff) return Delivery::kStateLost;
+  auto requests = log_->rewind(/*may_have_run=*/fate == Fate::kUnknown);
+  if (!requests || !router_.bear_setback(fate != Fate::kRedirected)) return Delivery::kStateLost;
+  rewound_ = std::move(*requests);
+  sent_multi_ = false;
+  deferred_count_ = log_->transaction().size();
+  deferred_home_ = {};
+  replaying_ = deferred_count_ > 0;
+  if (replaying_) postponed_.rewind(deferred_count_ - 1);
+  return Delivery::kRewound;
+}
+
+bool Pinning::follow_map(const Request& request) {
+  if (tunnel_->lost() || (log_ && log_->unanswered_bytes() > kMaxUnansweredBytes)) return false;
+  const Shards& shards = router_.shards();
+  if (map_changes_ != shards.map().changes()) {
+    // An earlier command for the same key may be on its way back.
+    if (!tunnel_->settled() && protocol::enforced(protocol::Safeguard::kMapChangeAwaitsReplies))
+      return false;
+    bool stays = !tunnel_->modes().bound();
+    if (log_ && !listener_) {
+      Placement placement = place_all(log_->watches());
+      placement.include(place_all(log_->transaction()));
+      stays = placement.kind == Placement::Kind::kAnywhere
+                  ? log_->transaction().empty()
+                  : placement.kind == Placement::Kind::kOneShard &&
+                        placement.shard == tunnel_->shard().index();
+    }
+    if (!stays || tunnel_->superseded()) {
+      tunnel_->close();
+      return false;
+    }
+    map_changes_ = shards.map().changes();
+  }
+  if (request.is("quit")) return true;
+  const Destination::Status status = router_.reach(tunnel_->shard()).status;
+  if (status == Destination::Status::kFailed && tunnel_->settled()) tunnel_->close();
+  return status == Destination::Status::kReady;
+}
+
+Placement Pinning::place_all(std::span<const KeptRequest> requests) {
+  Placement all;
+  for (const KeptRequest& kept : requests) {
+    const ParsedRequest request(kept);
+    if (!request->runnable || suits_any_shard(*request)) continue;
+    const Placement placement = router_.place(*request);
+    all.include(needs_several(*request, placement, router_.shards())
+                    ? Placement{Placement::Kind::kSeveralShards}
+                    : placement);
+  }
+  return all;
+}
+
+// As in Redis, a doomed transaction says so rather than that its WATCH was broken.
+bool Pinning::must_fail(const Request& exec) const {
+  return watch_lost() && exec.is("exec") && (listener_ || !log_->doomed());
+}
+
+// The server drops what it has queued when the tunnel closes. The user may not be allowed DISCARD.
+Pinning::Verdict Pinning::fail_exec() {
+  if (listener_ || (tunnel_ && tunnel_->modes().muted)) return Verdict::kClose;
+  tunnel_.reset();
+  sent_multi_ = false;
+  drop_deferred();
+  log_.reset();
+  reply().null_array();
+  return Verdict::kTaken;
+}
+
+void Pinning::note_listener() {
+  if (listener_ || !router_.shards().in_cluster()) return;
+  listener_.emplace(router_.shards(), waiter_);
+  if (tunnel_) tunnel_->set_log(nullptr);
+}
+
+void Pinning::note_sent(const Request& request, ReplayLog::Sent how) {
+  if (log_ && !listener_ && log_->note_sent(request, how) && !resetting_)
+    tunnel_->end_batch(identity_);
+}
+
+void Pinning::on_inactive() {
+  monitor_.reset();
+  listener_.reset();
+}
+
+bool Pinning::receive() {
+  if (resetting_) return false;
+  if (!active()) listener_.reset();
+  note_listener();
+  return listening_.receive(tunnel_.get());
 }
 
 void Pinning::on_taken(const Request& request, Verdict verdict) {
   if (resetting_) return;
   // CLIENT REPLY SKIP counts commands at the server, so it is shown one.
-  if (verdict == Verdict::kForProxyMuted) send_refusal("ERR skipped");
-  if (!active()) return monitor_.reset();
+  if (verdict == Verdict::kForProxyMuted) {
+    send_refusal("ERR skipped");
+    if (log_) log_->note_skipped();
+  }
+  if (!active()) return on_inactive();
   listening_.on_taken(tunnel_.get(), request);
 }
 
@@ -265,7 +394,10 @@ void Pinning::end_batch() {
 }
 
 void Pinning::on_input_end(bool all_sent) {
-  if (all_sent && !tunnel_) drop_deferred();
+  if (all_sent && !tunnel_) {
+    drop_deferred();
+    log_.reset();
+  }
   if (tunnel_ && (all_sent || blocking())) tunnel_->finish();
   if (all_sent) listening_.hang_up();
 }
@@ -282,12 +414,25 @@ bool Pinning::hang_up() {
 void Pinning::drop_deferred() {
   deferred_.clear();
   deferred_count_ = 0;
+  replaying_ = false;
   postponed_.clear();
+  if (log_) log_->end_transaction();
+}
+
+void Pinning::defer(const Request& request) {
+  if (request.denied()) {
+    write_denial(deferred_, request, {.identity = identity_, .modes = modes()});
+  } else {
+    request.write_to(deferred_);
+  }
+  ++deferred_count_;
+  if (log_) log_->note_deferred(request);
 }
 
 connection::Modes Pinning::modes() const {
   connection::Modes modes = listening_.active() ? listening_.modes() : connection::Modes{};
   modes.queued = static_cast<int64_t>(deferred_count_) - 1;
+  modes.watching = watch_lost();
   if (tunnel_) modes = tunnel_->modes();
   if (modes.queued >= 0) modes.queued += static_cast<int64_t>(postponed_.proxy_only());
   return modes;
@@ -299,11 +444,11 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     drop_deferred();
     return Verdict::kForProxy;
   }
+  if (must_fail(request)) return fail_exec();
   // A refusal dooms the transaction wherever it runs, so it need not choose the server.
   if (request.denied() && request.command->name != "exec" && deferred_.size() < kMaxDeferredBytes &&
       router_.shards().all_have_users()) {
-    write_denial(deferred_, request, {.identity = identity_, .modes = modes()});
-    ++deferred_count_;
+    defer(request);
     reply().error(acl::denial_error(request.denied_for, *request.command, acl::Context::kQueueing));
     return Verdict::kTaken;
   }
@@ -322,12 +467,16 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   if (queues && !about_proxy && placement.kind == Placement::Kind::kAnywhere &&
       deferred_.size() < kMaxDeferredBytes && (!listens || (all_mirror && postponed_.has_room()))) {
     if (listens) postponed_.add(request, deferred_count_ - 1, Postponed::Where::kAlsoAtServer);
-    request.write_to(deferred_);
-    ++deferred_count_;
+    defer(request);
     reply().status("QUEUED");
     return Verdict::kTaken;
   }
 
+  if (replaying_) {
+    const Placement home = place_all(log_->transaction());
+    if (home.kind == Placement::Kind::kOneShard) placement = home;
+    if (home.kind == Placement::Kind::kSeveralShards) log_->doom();
+  }
   // A command that no one server can run is refused through any, which dooms the transaction.
   // A slot that has no owner yet may be that of a server which has not answered.
   const bool may_have_owner =
@@ -344,6 +493,10 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     return Verdict::kClose;
   }
   resp::Output& requests = tunnel_->requests(identity_);
+  if (std::exchange(replaying_, false)) {
+    deferred_.clear();
+    deferred_count_ = log_->write_transaction(deferred_);
+  }
   tunnel_->swallow(std::exchange(deferred_count_, 0));
   requests.splice(deferred_);
   sent_multi_ = true;
@@ -356,6 +509,8 @@ Destination::Status Pinning::open(const Request& request, const Placement& place
   if (destination.shard != nullptr) {
     if (!listening_.can_take(*destination.shard)) return Destination::Status::kWait;
     tunnel_ = listening_.take(*destination.shard);
+    tunnel_->set_log(listener_ ? nullptr : log_.get());
+    map_changes_ = router_.shards().map().changes();
   }
   if (destination.status == Destination::Status::kFailed)
     replies_.refuse(request, destination.error);
@@ -365,6 +520,7 @@ Destination::Status Pinning::open(const Request& request, const Placement& place
 Pinning::Verdict Pinning::pass(const Request& request) {
   assert(replies_.empty());
   request.denied() ? send_denial(request) : request.write_to(tunnel_->requests(identity_));
+  note_sent(request, ReplayLog::Sent::kAsItIs);
   // Even an EXEC that is refused ends its transaction.
   const bool is_exec = request.command != nullptr && request.command->name == "exec";
   if (is_exec || request.is("discard") || request.is("reset")) {
@@ -391,6 +547,7 @@ void Pinning::send_denial(const Request& request) {
 Pinning::Verdict Pinning::refuse(const Request& request, std::string_view error) {
   errors_.log_refusal(request, error);
   send_refusal(error);
+  note_sent(request, ReplayLog::Sent::kAsRefusal);
   return Verdict::kTaken;
 }
 
@@ -404,6 +561,11 @@ void Pinning::release_if_done() {
       (tunnel_->modes().listening() && !tunnel_->reusable()))
     return;
   sent_multi_ = false;
+  if (log_) {
+    log_->note_released();
+    tunnel_->set_log(nullptr);
+    router_.forget_setbacks();
+  }
   listening_.park(std::move(tunnel_));
 }
 

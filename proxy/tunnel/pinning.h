@@ -3,6 +3,10 @@
 // The tunnel and the shared upstreams never have commands of one client outstanding at the same
 // time, and the tunnel goes back to the pool as soon as the server reports no state left.
 // If all that is left is listening, the tunnel is parked instead.
+//
+// In a cluster, a client outlives its tunnel if the log allows: what was unanswered is offered
+// again, and an open transaction is deferred once more. A listener cannot, and is also closed when
+// the primaries become others, since it would miss what a new one sends.
 #pragma once
 
 #include <memory>
@@ -29,6 +33,7 @@ class Pinning final : Postponed::Runner {
   };
   enum class Delivery {
     kOk,
+    kRewound,    // take_rewound() gives the requests that must be offered before all others
     kStateLost,  // with the tunnel, so the client must be closed
   };
 
@@ -46,7 +51,8 @@ class Pinning final : Postponed::Runner {
         listening_(identity, router, tunnels, waiter) {}
 
   bool active() const {
-    return tunnel_ || deferred_count_ > 0 || postponed_.executing() || listening_.active();
+    return tunnel_ || deferred_count_ > 0 || postponed_.executing() || listening_.active() ||
+           watch_lost();
   }
   // For a command that needs a tunnel, when not active().
   Dispatch begin(const Request& request);
@@ -58,13 +64,14 @@ class Pinning final : Postponed::Runner {
   // Whether a read that is for the proxy may be one-sided.
   bool allows_reads() const { return !active() || reads_unheard(); }
   // As Listening::receive().
-  bool receive() { return !resetting_ && listening_.receive(tunnel_.get()); }
+  bool receive();
   // Whether it has begun on the request that is next offered, which must then not be turned away.
   bool mid_request() const { return postponed_.executing() || listening_.mid_request(); }
   bool holds_output() const { return listening_.holds_output(); }
 
   // Passes on the tunnel's replies.
   [[nodiscard]] Delivery deliver(resp::Output& output);
+  std::vector<KeptRequest> take_rewound() { return std::exchange(rewound_, {}); }
   void end_batch();
   // The client has finished sending, and `all_sent` says whether all of that has been passed on.
   void on_input_end(bool all_sent);
@@ -76,18 +83,29 @@ class Pinning final : Postponed::Runner {
     return deferred_.size() + postponed_.buffered_bytes() +
            (listening_.active() ? listening_.buffered_bytes() : 0);
   }
+  size_t kept_bytes() const { return log_ ? log_->bytes() : 0; }
   connection::Modes modes() const;
   // Whether a reply of the proxy's own would come in its right place.
   bool quiet() const { return !tunnel_ || tunnel_->settled() || !tunnel_->shard_is_stele(); }
   bool blocking() const { return tunnel_ && tunnel_->blocking(); }
 
  private:
+  // In a cluster, from the first request that may make the client listen.
+  struct Listener {
+    Listener(const Shards& shards, Waiter& waiter)
+        : successions(shards.map().successions()), registration(shards[0].waiters(), waiter) {}
+
+    uint64_t successions;
+    Registry<Waiter>::Entry registration;
+  };
+
   bool needs_server(const Request& request) const override;
   Dispatch run(const Request& request, std::optional<std::string_view> server_reply) override;
 
   // With no current tunnel.
   Dispatch start(const Request& request, const Placement& placement);
   Verdict offer_parked(const Request& request);
+  Verdict offer_with_lost_watch(const Request& request);
   Verdict offer_mirrored(const Request& request);
   bool is_mirrored(const Request& request) const;
   bool reads_unheard() const;
@@ -104,8 +122,22 @@ class Pinning final : Postponed::Runner {
   void send_refusal(std::string_view error);
   void release_if_done();
   void drop_deferred();
+  void defer(const Request& request);
+  void on_inactive();
+
+  // The rest of these matter only in a cluster.
+  void note_listener();
+  void note_sent(const Request& request, ReplayLog::Sent how);
+  // Whether the tunnel can take a request now. If it is no longer in the right place, it is closed.
+  bool follow_map(const Request& request);
+  Placement place_all(std::span<const KeptRequest> requests);
+  Delivery outlive_tunnel();
+  bool watch_lost() const { return log_ && log_->watch_lost(); }
+  bool must_fail(const Request& exec) const;
+  Verdict fail_exec();
+
   resp::Writer reply() { return {replies_.local(), identity_.protocol}; }
-  bool sharded() const { return router_.shards().size() > 1; }
+  bool sharded() const { return router_.shards().several(); }
 
   connection::Identity& identity_;
   Router& router_;
@@ -115,6 +147,12 @@ class Pinning final : Postponed::Runner {
   ReadStats& reads_;
   MonitorCount& monitors_;
   Waiter& waiter_;
+
+  std::unique_ptr<ReplayLog> log_;  // once the client has needed a cluster's server to itself
+  std::optional<Listener> listener_;
+  std::vector<KeptRequest> rewound_;
+  uint64_t map_changes_ = 0;  // when the tunnel was last found to be in the right place
+  bool replaying_ = false;    // the deferred transaction has been at a server before
 
   Listening listening_;
   std::unique_ptr<Tunnel> tunnel_;

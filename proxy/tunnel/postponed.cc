@@ -37,6 +37,15 @@ void Postponed::clear() {
   position_ = 0;
 }
 
+void Postponed::rewind(size_t queued) {
+  assert(stage_ != Stage::kRunning);
+  stage_ = Stage::kQueueing;
+  received_.clear();
+  std::erase_if(commands_, [queued](const Command& command) {
+    return command.where == Where::kAlsoAtServer && command.position >= queued;
+  });
+}
+
 Dispatch Postponed::finish() {
   assert(executing());
   if (std::exchange(stage_, Stage::kRunning) == Stage::kAwaitingServer) open_reply();

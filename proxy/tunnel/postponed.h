@@ -38,6 +38,8 @@ class Postponed {
   // `position` is the number of commands that the server has queued before it.
   void add(const Request& request, size_t position, Where where);
   void clear();
+  // The transaction goes on at another server, with that many commands queued and EXEC not sent.
+  void rewind(size_t queued);
 
   // From the sending of EXEC until finish() gives something other than kWait.
   bool executing() const { return stage_ != Stage::kQueueing; }

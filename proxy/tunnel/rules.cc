@@ -25,7 +25,12 @@ bool may_block(const Request& request) {
 bool needs_several(const Request& request, const Placement& placement, const Shards& shards) {
   return placement.kind == Placement::Kind::kSeveralShards ||
          placement.kind == Placement::Kind::kUnserved ||
-         (shards.size() > 1 && concerns_all_shards(request));
+         (shards.several() && concerns_all_shards(request)) ||
+         (shards.in_cluster() && request.command->routing.route == commands::Route::kScan);
+}
+
+bool counts_replicas(const Request& request, const Shards& shards) {
+  return shards.in_cluster() && request.is("wait");
 }
 
 // Every shard has all the subscribers.

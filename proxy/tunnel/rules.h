@@ -10,8 +10,10 @@ namespace stele::proxy {
 
 // Whether its client could be blocked at the server.
 bool may_block(const Request& request);
-// Whether no one server can run it.
+// Whether no one server can run it. In a cluster, none knows the cursors of SCAN.
 bool needs_several(const Request& request, const Placement& placement, const Shards& shards);
+// Whether, outside a transaction, it is a WAIT for which the proxy asks every shard.
+bool counts_replicas(const Request& request, const Shards& shards);
 
 // Whether, in a transaction, it can run wherever that transaction's keys are.
 bool suits_any_shard(const Request& request);

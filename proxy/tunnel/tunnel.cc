@@ -11,7 +11,10 @@ bool is_unasked(std::string_view start) {
 }
 
 Tunnel::Tunnel(Shard& shard)
-    : shard_(shard), link_(shard.loop(), *this), has_sync_(shard.is_stele()) {}
+    : shard_(shard),
+      link_(shard.loop(), *this),
+      has_sync_(shard.is_stele()),
+      in_cluster_(shard.in_cluster()) {}
 
 resp::Output& Tunnel::requests(const connection::Identity& identity) {
   assert(waiter_ != nullptr);
@@ -29,6 +32,7 @@ resp::Output& Tunnel::requests(const connection::Identity& identity) {
     user_ = identity.user->name;
     shard_.act_as(user_, link_.output());
   }
+  if (in_cluster_) shard_.name_map(told_version_, link_.output());
   batch_open_ = true;
   return link_.output();
 }
@@ -39,6 +43,7 @@ void Tunnel::end_batch(const connection::Identity& identity) {
   batch_open_ = false;
   resp::write_request(link_.output(), {protocol::kCommand, "SYNC"});
   ++syncs_out_;
+  if (log_ != nullptr) log_->note_sync();
 }
 
 void Tunnel::ask(const connection::Identity& identity, resp::Args words) {
@@ -88,6 +93,13 @@ void Tunnel::take_input(resp::Output& output, connection::Identity* identity) {
       if (syncs_out_ == syncs_out) break;
       continue;
     }
+    if (in_cluster_ && scanner_.between_replies()) {
+      if (input.data()[0] == protocol::kRedirectionType) {
+        take_redirection();
+        break;
+      }
+      scanning_error_ = input.data()[0] == '-';
+    }
     if (swallowed_ > 0 && scanner_.between_replies()) {
       if (input.size() < 2) break;
       swallowing_ = !is_unasked(input.data());
@@ -100,7 +112,11 @@ void Tunnel::take_input(resp::Output& output, connection::Identity* identity) {
     if (!swallowing_) sink.lend(input.data().substr(0, bytes), input.block());
     input.consume(bytes);
     if (!whole) break;
-    if (std::exchange(swallowing_, false)) --swallowed_;
+    if (std::exchange(swallowing_, false)) {
+      --swallowed_;
+    } else if (log_ != nullptr) {
+      log_->take_reply(scanning_error_);
+    }
   }
   blocking_ &= !settled();
   if (!stopped()) link_.receive();
@@ -127,11 +143,30 @@ void Tunnel::take_state(connection::Identity* identity) {
   link_.input().consume(frame->size());
   --syncs_out_;
   state_ = std::move(*state);
+  if (log_ != nullptr) log_->take_state(state_.modes);
   if (identity == nullptr) return;
   // A transaction may have run SELECT, HELLO or CLIENT SETNAME.
   identity->db = state_.db;
   identity->protocol = state_.protocol;
   identity->name = state_.name;
+}
+
+void Tunnel::take_redirection() {
+  const std::optional<std::string_view> reply = resp::ReplyReader(link_.input().data()).raw_value();
+  if (!reply) return;
+  redirected_ = true;
+  shard_.take_redirection(std::string(*reply), told_version_);
+  close();
+}
+
+Tunnel::Fate Tunnel::fate() const {
+  if (redirected_) return Fate::kRedirected;
+  if (!connected_) return Fate::kUnsent;
+  return finished_ || (!between_replies() && !swallowing_) ? Fate::kCutOff : Fate::kUnknown;
+}
+
+void Tunnel::on_superseded() {
+  if (!connected_ || settled()) close();
 }
 
 void Tunnel::close() {
@@ -141,8 +176,9 @@ void Tunnel::close() {
 }
 
 void Tunnel::on_lost(std::string_view why) {
+  if (in_cluster_ && !answered() && reusable()) shard_.session().doubt(why);
   // Nothing was sent, so the client can be told why it is closed.
-  if (!connected_) dial_error_ = shard_.unreachable_error(why);
+  if (!connected_ && log_ == nullptr) dial_error_ = shard_.unreachable_error(why);
   close();
 }
 

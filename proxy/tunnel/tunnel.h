@@ -11,6 +11,7 @@
 #include "common/net/link.h"
 #include "common/resp/reply_parser.h"
 #include "proxy/forward/shard.h"
+#include "proxy/tunnel/replay_log.h"
 
 namespace stele::proxy {
 
@@ -26,6 +27,8 @@ class Tunnel final : net::Link::Owner, Connection {
   bool shard_is_stele() const { return has_sync_; }
   // Null while it is idle in the pool.
   void set_waiter(Waiter* waiter) { waiter_ = waiter; }
+  // It is told of each SYNC, and of what is answered. May be null.
+  void set_log(ReplayLog* log) { log_ = log; }
 
   // Where the requests of the client with this identity go.
   resp::Output& requests(const connection::Identity& identity);
@@ -65,12 +68,25 @@ class Tunnel final : net::Link::Owner, Connection {
   bool blocking() const { return blocking_; }
   void note_blocking_command() { blocking_ = true; }
   bool lost() const { return lost_; }
-  bool reusable() const { return !lost_ && !finished_; }
+  bool reusable() const { return !lost_ && !finished_ && !superseded(); }
+  using Connection::superseded;
+  // It is lost() from now on, and the waiter is woken.
+  void close();
+
+  // Once it is lost(), what became of the unanswered requests.
+  enum class Fate {
+    kRedirected,  // none has run
+    kUnsent,      // likewise, since there was no connection
+    kUnknown,
+    kCutOff,  // in mid-reply, or after finish()
+  };
+  Fate fate() const;
 
  private:
   Activity activity() const override;
   void on_heartbeat_due() override;
   void fail(std::string_view /*why*/) override { close(); }
+  void on_superseded() override;
   void on_replies() override;
   void on_sent() override;
   void on_connected() override { connected_ = true; }
@@ -81,21 +97,26 @@ class Tunnel final : net::Link::Owner, Connection {
   void take_input(resp::Output& output, connection::Identity* identity);
   // Does nothing until all of it has arrived.
   void take_state(connection::Identity* identity);
-  void close();
+  void take_redirection();
 
   Shard& shard_;
   Registry<Connection>::Entry registration_{shard_.connections(), *this};
   Waiter* waiter_ = nullptr;
+  ReplayLog* log_ = nullptr;
   net::Link link_;
   resp::ReplyScanner scanner_;
   resp::Output partial_;  // the start of a message, in deliver_whole()
   bool has_sync_;
+  bool in_cluster_;
+  int64_t told_version_ = -1;
   uint64_t adopted_id_ = 0;
   std::string user_;
   connection::ClientState state_{};
   size_t swallowed_ = 0;
   size_t syncs_out_ = 0;
   bool swallowing_ = false;  // the value that is being scanned
+  bool scanning_error_ = false;
+  bool redirected_ = false;
   bool batch_open_ = false;
   bool stops_ = false;
   bool heartbeat_due_ = false;

@@ -10,6 +10,7 @@ constexpr size_t kMaxIdleTunnels = 128;
 }  // namespace
 
 std::unique_ptr<Tunnel> TunnelPool::take(Shard& shard, Waiter& waiter) {
+  if (shard.index() >= idle_.size()) idle_.resize(shard.index() + 1);
   auto& idle = idle_[shard.index()];
   while (!idle.empty() && !idle.back()->reusable()) idle.pop_back();
   if (idle.empty()) idle.push_back(std::make_unique<Tunnel>(shard));

@@ -10,8 +10,6 @@ namespace stele::proxy {
 
 class TunnelPool {
  public:
-  explicit TunnelPool(size_t shards) : idle_(shards) {}
-
   std::unique_ptr<Tunnel> take(Shard& shard, Waiter& waiter);
   // It must be settled, and have no state left.
   void give_back(std::unique_ptr<Tunnel> tunnel);

@@ -19,7 +19,7 @@ std::unique_ptr<Upload> Uploader::begin(Upload::Source source) {
   const auto pending = parser.pending();
   if (!pending || pending->bytes < kMinUploadBytes || !resp::precedes_set_value(parser.args()) ||
       parser.frame_bytes() > config_.connections.client_query_buffer_limit ||
-      under_way_.size() >= kMaxUploads) {
+      under_way_.size() >= kMaxUploads || shards_.in_cluster()) {
     return nullptr;
   }
   const int owner = shards_.slots().owner(parser.args()[1]);

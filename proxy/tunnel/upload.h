@@ -2,6 +2,8 @@
 //
 // It takes a tunnel, because on a shared upstream a slow sender would hold up the other clients. If
 // the client goes before the end, so does the tunnel, and the server drops the unfinished request.
+//
+// A cluster has no uploads, since its servers may turn away a value that the proxy no longer has.
 #pragma once
 
 #include <memory>

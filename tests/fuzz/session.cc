@@ -10,6 +10,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/packed_hash.h"
 #include "common/protocol/record.h"
+#include "common/protocol/topology.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace stele::fuzzing {
@@ -126,6 +127,17 @@ void fuzz_restriction(std::string_view input) {
           "a restriction's round trip");
 }
 
+void fuzz_topology(std::string_view input) {
+  for (const auto& topology :
+       {protocol::parse_topology(input), protocol::parse_topology_push(input),
+        protocol::parse_redirection(input)}) {
+    if (!topology) continue;
+    require(topology->shards.size() <= protocol::kMaxShards, "the shards are few");
+    require(protocol::parse_topology(protocol::format_topology(*topology)) == topology,
+            "a map's round trip");
+  }
+}
+
 void fuzz_probe_reply(std::string_view input) {
   const std::optional<protocol::ProbeReply> reply = protocol::parse_probe_reply(input);
   if (!reply) return;
@@ -177,6 +189,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzzing::fuzz_retirements(input);
   fuzzing::fuzz_change(input);
   fuzzing::fuzz_restriction(input);
+  fuzzing::fuzz_topology(input);
   fuzzing::fuzz_probe_reply(input);
   fuzzing::fuzz_hit_sample(input);
   fuzzing::fuzz_client_state(input);

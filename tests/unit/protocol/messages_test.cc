@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "common/protocol/topology.h"
+
 #include <functional>
 
 #include "common/protocol/record.h"
@@ -57,6 +59,18 @@ TEST(MessagesTest, AGreetingSurvivesTheTrip) {
   EXPECT_EQ(format_slots(greeting.slots), "0-9,12");
   EXPECT_EQ(greeting.arena_bytes, 4096);
   EXPECT_EQ(greeting.fabrics, small_server().fabrics);
+}
+
+TEST(MessagesTest, ASparesGreetingHasNoSlotsButTheMap) {
+  const Topology topology{"id", 7, {{3, SlotSet().set(), {{"a", 1, 0}, {"b", 0, 2}}}, {}}};
+  Greeting spare = small_server();
+  spare.slots = {};
+  spare.topology = format_topology(topology);
+  resp::Output output;
+  write_greeting(output, spare);
+  const Greeting greeting = parse_greeting(output.take_string()).value_or(small_server());
+  EXPECT_TRUE(greeting.slots.none());
+  EXPECT_EQ(parse_topology(greeting.topology), topology);
 }
 
 TEST(MessagesTest, AGreetingNamesCapabilitiesOrHasTheBaseline) {

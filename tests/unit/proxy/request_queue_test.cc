@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "tests/unit/proxy/requests.h"
+
 namespace stele::proxy {
 namespace {
 
@@ -31,6 +33,20 @@ TEST_F(RequestQueueTest, LooksAheadOnlyPastReads) {
   EXPECT_TRUE(queue_.peek(2)->is("auth"));
   for (int i = 0; i < 3; ++i) queue_.pop();
   EXPECT_EQ(queue_.peek()->args[1], "d");
+}
+
+TEST_F(RequestQueueTest, WhatIsPutBackComesFirst) {
+  receive("GET gone\r\nGET c\r\nSET d 1\r\nGET e\r\n");
+  ASSERT_EQ(look_ahead(), 3);
+  queue_.pop();
+  queue_.peek()->fallback = Fallback::kLease;
+  queue_.put_back(std::array{kept("INCR a"), kept("MSET b 1 b 2")});
+  EXPECT_EQ(queue_[2].fallback, Fallback::kLease);
+  for (const char* text : {"INCR a", "MSET b 1 b 2", "GET c", "SET d 1", "GET e"}) {
+    EXPECT_EQ(text_of(queue_.peek()->args), text);
+    queue_.pop();
+  }
+  EXPECT_EQ(queue_.bytes(), 0);
 }
 
 TEST_F(RequestQueueTest, RequestsOutliveTheInputThatTheyCameIn) {
