@@ -74,8 +74,11 @@ std::string why_short(const View& view, size_t shard) {
   const std::vector<Member> members = view.lasting_members(shard);
   const size_t copies = view.state.parameters.copies;
   if (members.size() >= copies || !view.serves(shard)) return "";
-  const std::string start = fmt::format("shard {} has {} of {}", shard, members.size(),
-                                        counted(copies, "lasting copy", "lasting copies"));
+  const bool draining = std::ranges::any_of(view.state.shards[shard].members,
+                                            [&](auto& it) { return view.state.drains(it.name); });
+  const std::string start = fmt::format("shard {} has {} of {}{}", shard, members.size(),
+                                        counted(copies, "copy", "copies"),
+                                        draining ? " besides what is being drained" : "");
   if (const std::string joiner = view.joiner(shard); !joiner.empty()) {
     return fmt::format("{}, and is being copied to {} ({} keys so far)", start, joiner,
                        view.status(view.state.shards[shard].members.front().name).task_keys);

@@ -58,7 +58,7 @@ struct View {
   std::vector<Member> lasting_members(size_t shard) const;
   // The servers that answer, are in no shard, are joining none, and are not drained.
   std::vector<std::string> spares() const;
-  // The server that is becoming a member, or nothing.
+  // A server that counts itself in that shard and is not listed there, or nothing.
   std::string joiner(size_t shard) const;
   // Whether one of spares() is on none of these members' hosts.
   bool has_spare_beside(const std::vector<Member>& members) const;

@@ -139,7 +139,9 @@ Step await_rebalance(const View& view) {
   for (size_t shard = 0; shard < state.shards.size(); ++shard) {
     const ShardRecord& record = state.shards[shard];
     if (!view.is_planned(shard) && record.slots.none()) {
-      if (std::ranges::any_of(record.members, [&](const Member& it) { return view.is_up(it); })) {
+      // They are not spares until they have seen the record.
+      if (std::ranges::any_of(record.members, [&](const Member& it) { return view.is_up(it); }) ||
+          !view.joiner(shard).empty()) {
         pending.add(fmt::format("shard {} is letting its servers go", shard));
       }
       continue;
