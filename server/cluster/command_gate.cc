@@ -167,6 +167,8 @@ void CommandGate::forget(Client& client) {
 bool CommandGate::uses_data(const Client& client, const commands::Command& command,
                             resp::Args args) const {
   if (uses_data_[command.id]) return true;
+  // An operator may set any server, but a proxy means the shard.
+  if (command.id == config_set_ && client.shard.map_version) return true;
   if (!client.transaction || command.name != "exec") return false;
   return client.watch != Client::Watch::kNone ||
          any_request(client, command, args, [this](const commands::Command& each, resp::Args) {
@@ -179,7 +181,7 @@ CommandGate::Reach CommandGate::reach_of(const Client& client, const commands::C
   const protocol::SlotSet& slots = engine_.config().slots;
   Reach reach;
   any_request(client, command, args, [&](const commands::Command& each, resp::Args words) {
-    if (!uses_data_[each.id]) return false;
+    if (!uses_data_[each.id] && each.id != config_set_) return false;
     const bool has_keys =
         commands::find_keys(each, words, key_positions_) && !key_positions_.empty();
     reach.has_keyless |= !has_keys;

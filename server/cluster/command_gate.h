@@ -74,6 +74,7 @@ class CommandGate final : public ShardGate {
 
   const NodeContext& context_;
   Engine& engine_;
+  const uint16_t config_set_ = commands::find_command("config|set")->id;
   const Primary* primary_ = nullptr;
   int64_t map_version_ = 0;
   int64_t slots_version_ = 0;     // of the first map that it saw with its slots as they are

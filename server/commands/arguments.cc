@@ -85,6 +85,8 @@ bool read_multi_pop(Call& call, size_t position, std::string_view first_side,
 }
 
 uint64_t max_string_bytes(const Call& call) {
+  // A primary has judged that already.
+  if (call.store.replaying()) return protocol::kMaxValueBytes;
   return call.engine.config().connections.proto_max_bulk_len;
 }
 

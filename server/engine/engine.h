@@ -15,6 +15,7 @@
 #include "server/access/access.h"
 #include "server/access/denial_log.h"
 #include "server/config/config.h"
+#include "server/config/shard_settings.h"
 #include "server/engine/blocking.h"
 #include "server/engine/call.h"
 #include "server/engine/channels.h"
@@ -110,6 +111,7 @@ class Engine final : private Blocking::Runner {
 
   Registry& registry() { return registry_; }
   Config& config() { return config_; }
+  ShardSettings& shard_settings() { return shard_settings_; }
   Store& store() { return store_; }
   Expirer& expirer() { return expirer_; }
   TrafficStats& traffic() { return stats_.traffic; }
@@ -197,6 +199,7 @@ class Engine final : private Blocking::Runner {
   void retry(Client& client, const commands::Command& command, resp::Args args) override;
 
   Config& config_;
+  ShardSettings shard_settings_;
   Store& store_;
   Host& host_;
   Evictor evictor_;

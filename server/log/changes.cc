@@ -73,6 +73,15 @@ void ChangeWriter::users(const Access& access) {
   end(body);
 }
 
+void ChangeWriter::settings(const ShardSettings& settings) {
+  const size_t body = begin(Change::Kind::kSettings, {});
+  for (const auto& [name, value] : settings.values()) {
+    text(name);
+    text(value);
+  }
+  end(body);
+}
+
 size_t ChangeWriter::begin(Change::Kind kind, Key key) {
   output_.byte(static_cast<uint8_t>(kind));
   output_.byte(static_cast<uint8_t>(key.db));

@@ -2,7 +2,8 @@
 //
 //   change:  kind (1 byte)  database (1)  key (RDB length, bytes)  body (8 bytes of length, bytes)
 //
-// Values are in RDB's forms, uncompressed. Functions and users go whole, under an empty key.
+// Values are in RDB's forms, uncompressed. Functions, users and settings go whole, under an empty
+// key.
 #pragma once
 
 #include <functional>
@@ -11,6 +12,7 @@
 #include "server/access/access.h"
 #include "server/codec/decoder.h"
 #include "server/codec/encoder.h"
+#include "server/config/shard_settings.h"
 #include "server/scripting/library.h"
 #include "server/store/store.h"
 
@@ -26,6 +28,7 @@ struct Change {
     kSwap,       // the other database
     kFunctions,  // each library's code
     kUsers,      // whether they are as the server started; then each one's serial and description
+    kSettings,   // names and values
   };
 
   // Throws an rdb::DecodeError.
@@ -51,6 +54,7 @@ class ChangeWriter {
   void swap(int a, int b);
   void functions(const LibrarySet& libraries);
   void users(const Access& access);
+  void settings(const ShardSettings& settings);
 
  private:
   // Returns where the body begins.

@@ -15,7 +15,7 @@ namespace stele::server {
 class Copy {
  public:
   // Both must outlive it. Without `slots` it takes every key, those on their way in or out too.
-  // `with_catalog`: the functions and users as well.
+  // `with_catalog`: the functions, users and settings as well.
   Copy(Store& store, const std::function<void()>& on_progress,
        std::optional<protocol::SlotSet> slots, bool with_catalog)
       : store_(store),

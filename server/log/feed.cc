@@ -20,6 +20,7 @@ Feed::Subscription::Subscription(Feed& feed, std::optional<protocol::SlotSet> sl
   if (!with_catalog) return;
   copy_.writer().functions(feed_.engine_.scripts().libraries().loaded());
   copy_.writer().users(feed_.engine_.access());
+  copy_.writer().settings(feed_.engine_.shard_settings());
 }
 
 Feed::Subscription::~Subscription() {
@@ -33,7 +34,8 @@ Feed::Feed(Engine& engine, Uncommitted& uncommitted)
       uncommitted_(uncommitted),
       on_progress_([this] { engine_.host().keep_alive(); }),
       functions_version_(engine.scripts().libraries().version()),
-      users_version_(engine.access().version()) {}
+      users_version_(engine.access().version()),
+      settings_version_(engine.shard_settings().version()) {}
 
 void Feed::set_logging(bool logging) {
   if (std::exchange(logging_, logging) == logging) return;
@@ -74,6 +76,9 @@ void Feed::catch_up() {
   const Access& access = engine_.access();
   if (std::exchange(users_version_, access.version()) != access.version())
     record(wants, [&] { writer_.users(access); });
+  const ShardSettings& settings = engine_.shard_settings();
+  if (std::exchange(settings_version_, settings.version()) != settings.version())
+    record(wants, [&] { writer_.settings(settings); });
 }
 
 Log::Batch Feed::take_batch(LogPosition position) {

@@ -34,7 +34,7 @@ class Feed final : Recorder {
 
   // Whether it makes batches at all. No change may be waiting when that begins.
   void set_logging(bool logging);
-  // Takes note of changes to the functions and users. Between updates.
+  // Takes note of changes to the functions, users and settings. Between updates.
   void catch_up();
   bool logging() const { return logging_; }
   bool has_batch() const { return !buffer_.bytes.empty() || overflowed_; }
@@ -69,6 +69,7 @@ class Feed final : Recorder {
   bool overflowed_ = false;
   uint64_t functions_version_;
   uint64_t users_version_;
+  uint64_t settings_version_;
 };
 
 }  // namespace stele::server

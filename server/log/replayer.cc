@@ -7,6 +7,7 @@
 #include "common/acl/file.h"
 #include "server/codec/read_value.h"
 #include "server/commands/access/revocation.h"
+#include "server/config/settings.h"
 #include "server/scripting/libraries.h"
 
 namespace stele::server {
@@ -103,6 +104,8 @@ void Replayer::apply(const Change& change, const Update& update) {
       return load_functions(body);
     case Kind::kUsers:
       return copy_users(body);
+    case Kind::kSettings:
+      return copy_settings(body);
   }
   throw std::runtime_error("a change is of an unknown kind");
 }
@@ -156,6 +159,18 @@ void Replayer::copy_users(rdb::Decoder& body) {
   }
   engine_.access().copy(std::move(users), as_started);
   close_revoked_clients(engine_, client_);
+}
+
+// A later release may have settings that this one has not.
+void Replayer::copy_settings(rdb::Decoder& body) {
+  const settings::Table table = settings_of(engine_.config());
+  while (!body.done()) {
+    const settings::Setting* setting = settings::find(table, body.raw(body.length()));
+    const std::string_view value = body.raw(body.length());
+    if (setting == nullptr || setting->change != settings::kLive) continue;
+    setting->value.set(value);
+    engine_.shard_settings().note(*setting);
+  }
 }
 
 }  // namespace stele::server

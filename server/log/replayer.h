@@ -29,6 +29,7 @@ class Replayer {
   void edit(Key key, rdb::Decoder& body);
   void load_functions(rdb::Decoder& body);
   void copy_users(rdb::Decoder& body);
+  void copy_settings(rdb::Decoder& body);
 
   Engine& engine_;
   Store& store_;

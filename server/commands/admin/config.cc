@@ -88,6 +88,7 @@ void config_set(Call& call) {
     }
   }
   call.engine.config() = changed;
+  for (const settings::Setting* setting : named) call.engine.shard_settings().note(*setting);
   call.engine.on_config_changed(call.client);
   log::set_level(changed.loglevel);
   call.reply.ok();

@@ -208,3 +208,17 @@ def test_a_scan_of_members_that_changes_servers_misses_none(lab: Lab) -> None:
             cursor, more = client("SSCAN", "set", cursor, "COUNT", 300)
             found += more
     assert set(found) == members
+
+
+def test_settings_of_the_data_outlive_a_failover_and_those_of_a_server_stay(lab: Lab) -> None:
+    cluster = Cluster(lab, failover_ms=PATIENT_MS, server_flags=["--proto-max-bulk-len", "1mb"])
+    old = cluster.primary_of(0)
+    with old.connect() as client:
+        assert client.batch([
+            "CONFIG SET notify-keyspace-events Ex proto-max-bulk-len 4mb maxclients 77",
+            ("SETRANGE", "k", 2 * MIB, "v"), "CONFIG SET proto-max-bulk-len 1mb",
+        ]) == ["OK", 2 * MIB + 1, "OK"]
+    with hand_over(cluster).connect(protocol=3) as client:
+        assert client("CONFIG", "GET", "notify-keyspace-events", "maxclients") == {
+            b"notify-keyspace-events": b"xE", b"maxclients": b"10000"}
+    assert "giving up this copy" not in cluster.primary_of(0).log()

@@ -153,12 +153,12 @@ TEST(ReplayerTest, SaysWhyAChangeDoesNotApply) {
   Member primary;
   Member replica;
   primary.feed.set_logging(true);
-  primary.client({"SETRANGE", "k", "2000000", "v"});
+  primary.client({"INCR", "k"});
   const Log::Batch batch = primary.feed.take_batch({1, 1});
   EXPECT_NE(replica.replayer.apply(batch.changes.substr(0, batch.changes.size() - 1)), "");
-  replica.config.connections.proto_max_bulk_len = 1 << 20;
+  replica.client({"SET", "k", "text"});
   EXPECT_EQ(replica.replayer.apply(batch.changes),
-            "SETRANGE failed: ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+            "INCR failed: ERR value is not an integer or out of range");
 }
 
 TEST(UncommittedTest, KeepsOpenOnlyTheBucketsOfLaterBatches) {
