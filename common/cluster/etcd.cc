@@ -197,7 +197,7 @@ class Call final : public Request {
 
   void time_out() {
     attempts_ = SIZE_MAX;
-    if (!under_way()) return finish({.error = "too many requests are waiting for etcd"});
+    if (!under_way()) return give_up("too many requests are waiting for etcd");
     // A member is not blamed for time that was used up elsewhere.
     fail("it did not answer in time", waited_long());
   }
@@ -220,7 +220,13 @@ class Call final : public Request {
     if (worth_another_member && harmless && attempts_ < etcd_.settings.endpoints.size()) {
       return attempt();
     }
-    finish({.error = why});
+    give_up(why);
+  }
+
+  void give_up(const std::string& why) {
+    Outcome unknown;
+    unknown.error = why;
+    finish(std::move(unknown));
   }
 
   void finish(Outcome outcome) {
