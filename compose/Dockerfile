@@ -9,6 +9,17 @@ RUN apt-get update \
 COPY . .
 RUN cmake --preset release && cmake --build build && cd build && cpack -G DEB
 
+# For clusters: docker build -f compose/Dockerfile --target etcd -t stele-etcd .
+FROM debian:bookworm-slim AS etcd
+ENV DEBIAN_FRONTEND=noninteractive
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends etcd-server etcd-client \
+ && rm -rf /var/lib/apt/lists/* \
+ && install -d -o 65534 -g 65534 -m 0700 /data
+# etcd 3.4 asks for this on ARM.
+ENV ETCD_UNSUPPORTED_ARCH=arm64
+USER 65534:65534
+
 FROM debian:bookworm-slim
 ENV DEBIAN_FRONTEND=noninteractive
 COPY --from=build /src/build/stele_*.deb /tmp/

@@ -22,12 +22,12 @@ as_root() {
 # Debian starts a package's service as it is installed, and redis-server's would take the proxy's
 # port. Only the programs are wanted.
 disable_services() {
-  local package
+  local service
   command -v systemctl >/dev/null || return 0
-  for package; do
-    [[ -e /lib/systemd/system/$package.service || -e /etc/init.d/$package ]] || continue
-    as_root systemctl --quiet disable "$package" || true
-    if [[ -d /run/systemd/system ]]; then as_root systemctl stop "$package"; fi
+  for service in "${@/#etcd-server/etcd}"; do
+    [[ -e /lib/systemd/system/$service.service || -e /etc/init.d/$service ]] || continue
+    as_root systemctl --quiet disable "$service" || true
+    if [[ -d /run/systemd/system ]]; then as_root systemctl stop "$service"; fi
   done
 }
 

@@ -1,11 +1,12 @@
 """The files in compose/. No container runs: each container's command is started as a process."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from harness.cache import docker_compose
 
 FOLDER = SOURCE_DIR / "compose"
 PASSWORD = "two words"
+ETCD_ON_ARM = {"ETCD_UNSUPPORTED_ARCH": "arm64"}  # as in its image
+FIXED_PORTS = [2379, 2380, *range(6379, 6385), 9121]
 
 
 def compose_config(files: Sequence[str],
@@ -39,15 +42,15 @@ class Pod:
 
     def __init__(self, lab: Lab, extra_env: Mapping[str, str] | None = None) -> None:
         self.lab = lab
-        self.ports = {fixed: lab.free_port() for fixed in (6379, 6380, 9121)}
+        self.ports = {fixed: lab.free_port() for fixed in FIXED_PORTS}
         self.data = lab.folder / f"data-{self.ports[6380]}"
         self.data.mkdir()
         self._env = {"PATH": f"{BUILD_DIR}/bin:{os.environ['PATH']}", "STELE_LEASE_MS": "300",
                      "STELE_READ_TIMEOUT_MS": "5000", **(extra_env or {})}
 
     def _moved(self, text: str) -> str:
-        moved = re.sub(r"\b(6379|6380|9121)\b", lambda port: str(self.ports[int(port[0])]), text)
-        return str(self.data) if text == "/data" else moved.replace("0.0.0.0", "127.0.0.1")
+        moved = re.sub(r"\b\d{4}\b", lambda it: str(self.ports.get(int(it[0]), it[0])), text)
+        return re.sub(r"^/data\b", str(self.data), moved).replace("0.0.0.0", "127.0.0.1")
 
     def _environment(self, env: Mapping[str, str]) -> dict[str, str]:
         return {**self._env, **{name: self._moved(value) for name, value in env.items()}}
@@ -124,16 +127,59 @@ def test_efa_override(lab: Lab) -> None:
     expect_one_sided_benchmark(Pod(lab, lab.environment(FABRICS["srd"])), config, "srd")
 
 
-def manifest(name: str) -> Any:
-    return list(yaml.safe_load_all((FOLDER / "kubernetes" / name).read_text()))[-1]
+def kill_all(processes: Iterable[Process]) -> None:
+    """etcd has no clean exit status, and without it the servers would take long to stop."""
+    for process in processes:
+        if process.running:
+            process.kill()
+
+
+def test_compose_cluster(lab: Lab) -> None:
+    config = services(["compose.cluster.yaml"], {"STELE_REQUIREPASS": PASSWORD})
+    pod = Pod(lab)
+    tool = config["cluster"]
+    creating = pod.spawn([*tool["entrypoint"], *tool["command"]], tool["environment"])
+    servers = {}
+    for name, service in config.items():
+        if name.startswith("server-"):
+            assert "etcd" in service["depends_on"]
+            command = service["command"]
+            servers[name[-1]] = pod.start(command, service["environment"],
+                                          int(command[command.index("--port") + 1]))
+    try:
+        pod.spawn(config["etcd"]["command"], {**config["etcd"]["environment"], **ETCD_ON_ARM})
+        assert creating.wait() == 0
+        proxy = start_service(pod, config["proxy"], 6379)
+        assert proxy.ask("MSET", "a", 1, "b", 2) == "OK"
+        report = pod.run([*tool["entrypoint"], "status", "--json"], tool["environment"])
+        assert report
+        servers[json.loads(report)["shards"][0]["primary"]].stop()
+        assert proxy.ask("MGET", "a", "b") == [b"1", b"2"]
+    finally:
+        kill_all(lab.processes)
+
+
+def manifest(name: str, kind: str | None = None) -> Any:
+    """By default, the file's last."""
+    documents = yaml.safe_load_all((FOLDER / "kubernetes" / name).read_text())
+    return [each for each in documents if kind in (None, each["kind"])][-1]
 
 
 def container_env(container: Any, pod_name: str = "") -> dict[str, str]:
     def resolved(source: Any) -> str:
-        return PASSWORD if "secretKeyRef" in source else pod_name
+        fields = {"metadata.name": pod_name, "spec.nodeName": f"node-of-{pod_name}",
+                  "status.podIP": "127.0.0.1"}
+        return PASSWORD if "secretKeyRef" in source else fields[source["fieldRef"]["fieldPath"]]
 
-    return {each["name"]: each.get("value") or resolved(each["valueFrom"])
-            for each in container["env"]}
+    env: dict[str, str] = {}
+    for source in container.get("envFrom", []):
+        config_map = manifest("cluster/servers.yaml", "ConfigMap")
+        assert source["configMapRef"]["name"] == config_map["metadata"]["name"]
+        env.update(config_map["data"])
+    for each in container.get("env", []):
+        value = each.get("value") or resolved(each["valueFrom"])
+        env[each["name"]] = re.sub(r"\$\((\w+)\)", lambda earlier: env[earlier[1]], value)
+    return env
 
 
 def test_kubernetes_manifests(lab: Lab) -> None:
@@ -177,6 +223,60 @@ def test_kubernetes_manifests(lab: Lab) -> None:
         assert client.info("stele")["fabric"] == "srd"
 
 
+def test_kubernetes_cluster_and_its_rolling_update(lab: Lab) -> None:
+    on_device = lab.environment(replace(FABRICS["srd"], device={}))
+    etcd, servers = manifest("cluster/etcd.yaml"), manifest("cluster/servers.yaml")
+    job = manifest("cluster/servers.yaml", "Job")
+    [admitted] = manifest("cluster/etcd.yaml", "NetworkPolicy")["spec"]["ingress"][0]["from"]
+    assert admitted["podSelector"]["matchExpressions"][0]["values"] == [
+        each["spec"]["template"]["metadata"]["labels"]["app"] for each in (etcd, servers, job)]
+    [member], [server], [creator] = (each["spec"]["template"]["spec"]["containers"]
+                                     for each in (etcd, servers, job))
+    _, proxy = manifest("app.yaml")["spec"]["template"]["spec"]["initContainers"]
+
+    def pods_of(group: Any, env: Mapping[str, str]) -> dict[str, Pod]:
+        return {f"{group['metadata']['name']}-{index}": Pod(lab, env)
+                for index in range(group["spec"]["replicas"])}
+
+    members, pods = pods_of(etcd, ETCD_ON_ARM), pods_of(servers, on_device)
+
+    def env_of(container: Any, name: str = "") -> dict[str, str]:
+        """With addresses in place of the names that the two Services give."""
+        def address(found: re.Match[str]) -> str:
+            return f"127.0.0.1:{({**members, **pods})[found[1]].ports[int(found[3])]}"
+
+        return {variable: re.sub(r"\b((stele-\w+)-\d)\.\2:(\d+)", address, value)
+                for variable, value in container_env(container, name).items()}
+
+    def ready(name: str) -> bool:
+        return bool(pods[name].run(server["readinessProbe"]["exec"]["command"],
+                                   env_of(server, name)))
+
+    try:
+        for name, pod in members.items():
+            pod.spawn(member["command"], env_of(member, name))
+        nodes = {name: pod.start(server["command"],
+                                 {**env_of(server, name), "STELE_MAXMEMORY": "32mb"}, 6380)
+                 for name, pod in pods.items()}
+        assert not ready("stele-server-0")
+        assert Pod(lab).run(creator["command"], env_of(creator))
+        sidecar = Pod(lab, on_device).start(proxy["command"], env_of(proxy), 6379)
+        sidecar.wait_ready()
+        keys = [f"key:{number}" for number in range(100)]
+        with sidecar.connect() as client:
+            assert client.batch(("SET", key, key) for key in keys) == ["OK"] * len(keys)
+            for name, node in reversed(nodes.items()):
+                node.restart()
+                eventually(lambda: ready(name), f"{name} is ready")
+                assert client("MGET", *keys) == [key.encode() for key in keys]
+            before = client.info("stele")
+            eventually(lambda: client("MGET", *keys) and
+                       client.info("stele").since(before)["one_sided_gets"],
+                       "the sidecar reads one-sided")
+    finally:
+        kill_all(lab.processes)
+
+
 def test_the_application_runs_under_a_copy_of_stele_run(lab: Lab) -> None:
     spec = manifest("app.yaml")["spec"]["template"]["spec"]
     [volume], (copier, _), [app] = spec["volumes"], spec["initContainers"], spec["containers"]
@@ -212,7 +312,8 @@ def test_a_pod_that_cannot_pin_its_memory_fails(lab: Lab) -> None:
 
 
 def test_pods_keep_to_one_zone_and_an_update_needs_no_spare_device() -> None:
-    pods = [manifest(name)["spec"]["template"] for name in ("servers.yaml", "app.yaml")]
+    pods = [manifest(name)["spec"]["template"]
+            for name in ("servers.yaml", "cluster/servers.yaml", "app.yaml")]
     for pod in pods:
         [rule] = pod["spec"]["affinity"]["podAffinity"][
             "requiredDuringSchedulingIgnoredDuringExecution"]

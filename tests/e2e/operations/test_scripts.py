@@ -1,13 +1,14 @@
 """scripts/run, on the build under test."""
 
 import os
+import re
 import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD_DIR, SOURCE_DIR, Lab, Node
+from harness import BUILD_DIR, SOURCE_DIR, Lab, Node, eventually
 
 RUN = SOURCE_DIR / "scripts/run"
 ENV = {"STELE_BUILD_DIR": str(BUILD_DIR)}
@@ -64,3 +65,30 @@ def test_passes_on_a_bad_setting(lab: Lab) -> None:
                    "--maxmemory", "lots", env=ENV)
     assert done.returncode == 1
     assert "must be a memory value" in done.stderr
+
+
+def test_runs_a_cluster_that_outlives_a_server_and_leaves_nothing_behind(lab: Lab) -> None:
+    port, first_port = lab.free_port(), lab.free_port(in_a_row=7)
+    temporary = lab.folder / "tmp"
+    temporary.mkdir()
+    script = lab.node("env", "--default-signal=INT", RUN, "--cluster", "--port", port,
+                      "--server-port", first_port, "--lease-ms", 200, port=port, password="hunter2",
+                      env={**ENV, "STELE_REQUIREPASS": "hunter2", "TMPDIR": str(temporary)},
+                      wait=False)
+    script.wait_for_log("Ctrl-C")
+    keys = [f"key:{number}" for number in range(20)]
+    assert script.ask("MSET", *(word for key in keys for word in (key, key))) == "OK"
+
+    # What it suggests, word for word.
+    kill, status = re.findall(r"^  (kill .*|.*stele-cluster .*)", script.log(), re.MULTILINE)
+    assert lab.run("bash", "-c", status).returncode == 0
+    assert lab.run("bash", "-c", kill).returncode == 0
+    eventually(lambda: lab.run("bash", "-c", status).returncode == 0, "the spare steps in")
+    assert "a is in no shard" in lab.run("bash", "-c", status).stdout
+    assert script.ask("MGET", *keys) == [key.encode() for key in keys]
+
+    assert list(temporary.iterdir())
+    script.signal(signal.SIGINT)
+    assert script.wait() == 0
+    assert not any(map(listening, [port, *range(first_port, first_port + 7)]))
+    assert not list(temporary.iterdir())
