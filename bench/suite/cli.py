@@ -13,7 +13,7 @@ from .model import BASELINE, BEST, PROXIED, SYSTEMS, TARGET_FABRIC
 from .processes import Cpus
 from .resp import Address
 from .results import Block, Run, latest, only
-from .rows import COMMAND_ROWS, OPERATION_ROWS, ROWS, RUN_ROWS
+from .rows import CLUSTER_ROWS, COMMAND_ROWS, OPERATION_ROWS, ROWS, RUN_ROWS
 from .runner import Plan, Runner
 from .systems import Site, server_of
 
@@ -44,8 +44,8 @@ def _parser() -> argparse.ArgumentParser:
         epilog="rows:\n" + "\n".join(f"  {row.name:18} {row.title}" for row in ROWS.values()))
     add = parser.add_argument
     add("--rows", type=_names(ROWS), default=list(ROWS), metavar="A,B",
-        help="rows, or families such as get, set, tail, command, run, tls, acl and snapshot "
-             "(default: all)")
+        help="rows, or families such as get, set, tail, command, run, tls, acl, snapshot, "
+             "cluster and copies (default: all)")
     add("--systems", type=_names([*_SELECTABLE, "best"]), default=_SELECTABLE, metavar="A,B",
         help=f"from {', '.join(_SELECTABLE)}; best is {' and '.join(BEST)} (default: all)")
     add("--fabrics", type=_names(_FABRICS), metavar="A,B",
@@ -81,8 +81,9 @@ def _parser() -> argparse.ArgumentParser:
              "earlier one's, each with its own peers")
     add("--publish", type=Path, nargs="+", metavar="FILE",
         help="measure nothing: summarise these results in benchmarks.md and benchmarks.svg; the "
-             "run rows, the command rows, the tls, acl and snapshot rows, and the rest each have a "
-             "block of the page, and a block of which there are no results stays as it is")
+             "run rows, the command rows, the tls, acl and snapshot rows, the cluster and copies "
+             "rows, and the rest each have a block of the page, and a block of which there are no "
+             "results stays as it is")
     add("--docs-dir", type=Path, default=SOURCE_DIR / "docs", metavar="DIR",
         help="where --publish writes (default: docs/)")
     return parser
@@ -148,6 +149,8 @@ def _measure(options: argparse.Namespace) -> None:
               *(row.client for row in rows)]
     if not remotes and any(row.stage.fake_device for row in rows):
         wanted.append("libfabric-2")
+    if not remotes and any(row.stage.shards for row in rows):
+        wanted += ["etcd", "stele-cluster"]
     programs = install.find_programs(build_dir, wanted) | baseline
     path = options.json or build_dir / "bench-results" / time.strftime("%Y%m%d-%H%M%S.json")
 
@@ -187,7 +190,10 @@ def _publish(runs: Sequence[Run], docs_dir: Path) -> None:
         text = _with_block(text, "commands", summary.commands_markdown(commands))
     if operations := only(runs, OPERATION_ROWS):
         text = _with_block(text, "operations", summary.operations_markdown(operations))
-    if plain := only(runs, ROWS.keys() - {*RUN_ROWS, *COMMAND_ROWS, *OPERATION_ROWS}):
+    if clustered := only(runs, CLUSTER_ROWS):
+        text = _with_block(text, "cluster", summary.cluster_markdown(clustered))
+    apart = {*RUN_ROWS, *COMMAND_ROWS, *OPERATION_ROWS, *CLUSTER_ROWS}
+    if plain := only(runs, ROWS.keys() - apart):
         fabric = chart.first_fabric(plain)
         picture = "![CPU per warm GET, and GETs a second](benchmarks.svg)"
         text = _with_block(text, "results", f"{picture}\n\n{summary.markdown(plain, fabric)}")

@@ -15,11 +15,11 @@ from .processes import environment
 # By system: the conda-forge package, whose program has the same name, and its major version.
 _CONDA_PEERS = {"valkey": ("valkey-server", 9), "redis8": ("redis-server", 8)}
 _HOST_PROGRAMS = {"redis": "redis-server", "twemproxy": "nutcracker",
-                  "redis-benchmark": "redis-benchmark"}
+                  "redis-benchmark": "redis-benchmark", "etcd": "etcd"}
 _OWN_FILES = {
     "stele": "bin/stele-server", "stele-proxy": "bin/stele-proxy", "stele-load": "bin/stele-load",
     "responder": "bin/stele-responder", "fake-efa": "lib/libstele-fake-efa.so",
-    "stele-run": "bin/stele-run"}
+    "stele-run": "bin/stele-run", "stele-cluster": "bin/stele-cluster"}
 _IOREDIS = "ioredis@6.2.0"
 
 
@@ -93,7 +93,8 @@ def find_programs(build_dir: Path, wanted: Collection[str]) -> dict[str, Path]:
         raise BenchError(f"{build_dir / _OWN_FILES[absent[0]]} is not built")
     search = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin"
     programs |= {name: Path(found) for name, program in _HOST_PROGRAMS.items()
-                 if (found := shutil.which(program, path=search))}
+                 if (name != "etcd" or name in wanted)
+                 and (found := shutil.which(program, path=search))}
     programs |= {system: peer for system in _CONDA_PEERS
                  if system in wanted and (peer := _conda_peer(system))}
     programs |= {library: driver for library in LIBRARIES

@@ -15,8 +15,12 @@ def three_digits(value: float) -> str:
 class Metric(NamedTuple):
     heading: str
     is_share: bool = False
+    is_count: bool = False
+    worst_counts: bool = False  # it is promised of every round, so a median would hide a breach
 
     def show(self, value: float) -> str:
+        if self.is_count:
+            return f"{value:,.0f}"
         if not self.is_share:
             return three_digits(value)
         return f"{value:.2%}" if 0 < value < 0.02 else f"{value:.1%}"
@@ -48,6 +52,13 @@ METRICS = {
     "cpu_seconds": Metric("total CPU seconds"),
     "file_mb": Metric("file MB"),
     "extra_mb": Metric("extra MB"),
+    "resume_seconds": Metric("seconds until writes resume", worst_counts=True),
+    "pause_ms": Metric("longest pause ms", worst_counts=True),
+    "lost": Metric("writes lost", is_count=True, worst_counts=True),
+    "errors": Metric("client errors", is_count=True, worst_counts=True),
+    "acknowledged": Metric("writes acknowledged", is_count=True),
+    "change_seconds": Metric("seconds in all"),
+    "fill_seconds": Metric("seconds to fill"),
     "reads_per_get": Metric("fabric reads/GET"),
     "doorbells_per_batch": Metric("doorbells/batch"),
     "bytes_per_get": Metric("fabric bytes/GET"),

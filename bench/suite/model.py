@@ -14,8 +14,10 @@ SYSTEMS = {
     "stele-near": "Stele with near cache",
     "stele-crowded": "Stele with 256 idle sessions",
     "stele-user": "Stele with a key pattern",
+    "stele-single": "Stele with one copy",
     "stele-direct": "stele-server alone",
     "valkey": "Valkey",
+    "valkey-wait": "Valkey with WAIT 1",
     "redis8": "Redis 8",
     "valkey-unix": "Valkey over a Unix socket",
     "valkey-user": "Valkey with a key pattern",
@@ -23,7 +25,8 @@ SYSTEMS = {
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded", "stele-user")
+PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded", "stele-user",
+           "stele-single")
 RESTRICTED = ("stele-user", "valkey-user")
 IDLE_SESSIONS = 256
 BEST = ("valkey", "redis8")
@@ -33,6 +36,10 @@ Library = Literal["hiredis", "phpredis", "ioredis", "redis-py"]
 LIBRARIES: tuple[str, ...] = get_args(Library)
 
 SnapshotWork = Literal["save", "save-under-load", "load"]
+ClusterEvent = Literal["kill", "freeze", "cut", "handover", "move", "fill"]
+
+SLOTS = 16384
+FAILOVER_MS = 2500  # Stele's default, and Valkey Cluster's node timeout
 
 # Targets hold on this fabric, and for counts on the fake device. Other fabrics are only reported.
 TARGET_FABRIC = "local"
@@ -67,6 +74,7 @@ class Load:
     fields: int = 0
     extend_hits: bool = False
     command: str = ""
+    wait: bool = False
     seed: int = 1
 
     def sweep(self, reads: float) -> "Load":
@@ -94,6 +102,9 @@ class Stage:
     fake_device: bool = False
     tls: bool = False  # for the measured client, and from a proxy to its server
     snapshots: bool = False  # the server has a folder for them, and takes none unasked
+    shards: int = 0  # if there are any, this is a cluster, and each has a primary and a replica
+    spare_shards: int = 0  # further pairs of servers, which have no slots
+    can_be_cut: bool = False  # it is on a network of its own
 
 
 @dataclass(frozen=True)
@@ -130,6 +141,7 @@ class Row:
     one_core: bool = False  # a library's driver runs on the serving CPU
     reconnect: bool = False  # hiredis opens a connection for each request
     snapshot: SnapshotWork | None = None  # sampled in place of a timed run
+    event: ClusterEvent | None = None  # likewise
     notes: str = ""  # the method beyond the title, for the full report
 
     @property
@@ -139,5 +151,6 @@ class Row:
 
     @property
     def all_systems(self) -> tuple[str, ...]:
-        """The baseline runs wherever Stele is timed."""
-        return self.systems + (BASELINE,) * ("stele" in self.systems and not self.once)
+        """The baseline runs wherever Stele is timed, outside a cluster."""
+        timed = "stele" in self.systems and not self.once and not self.stage.shards
+        return self.systems + (BASELINE,) * timed

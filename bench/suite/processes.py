@@ -66,12 +66,12 @@ class Daemon:
     """A serving process. It and all its threads stay on one CPU."""
 
     def __init__(self, argv: Sequence[object], cpu: int, folder: Path,
-                 env: Mapping[str, str] = {}) -> None:
+                 env: Mapping[str, str] = {}, group: int | None = None) -> None:
         self._name = Path(str(argv[0])).name
         self._log = tempfile.TemporaryFile(dir=folder)
         self._process = subprocess.Popen(
             [str(word) for word in argv], env={**environment(), **env}, cwd=folder,
-            stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
+            stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log, group=group,
             preexec_fn=lambda: os.sched_setaffinity(0, {cpu}))
 
     def check_alive(self) -> None:
@@ -104,6 +104,9 @@ class Daemon:
             with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
                 total += _mapped_bytes(int(child), _PRIVATE)
         return total
+
+    def send(self, signal_number: int) -> None:
+        self._process.send_signal(signal_number)
 
     def stop(self) -> None:
         self._process.terminate()

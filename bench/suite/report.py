@@ -14,6 +14,7 @@ from .verdicts import Verdict, judge
 _KEY = """### Key
 
 - A figure is the median of the rounds, and ± is half the range. KB and MB are powers of two.
+  A cluster's pauses, errors and lost writes are those of the worst round.
 - CPU is user and system time for each request. One-sided is a share of all reads.
 - Client busy is the client's share of its core. Near 100% the client sets the rate, and CPU is the
   sharper measure.
@@ -41,11 +42,11 @@ def table(header: Sequence[str], body: Sequence[Sequence[str]], text_columns: in
 
 
 def _cell(line: Line, metric: str) -> str:
-    median, spread = line.median(metric), line.spread(metric)
-    if median is None:
+    figure, spread = line.figure(metric), line.spread(metric)
+    if figure is None:
         return ""
-    text = METRICS[metric].show(median)
-    if spread is not None and not METRICS[metric].is_share:
+    text = METRICS[metric].show(figure)
+    if spread is not None and not METRICS[metric].is_share and not METRICS[metric].worst_counts:
         text += f" ±{spread:.0%}"
     return text
 
@@ -60,7 +61,7 @@ def _block_table(block: Block) -> str:
 def _describe(target: Target) -> str:
     metric = METRICS[target.metric]
     if target.peers:
-        peer = "best" if target.peers == BEST else SYSTEMS[target.peers[0]].split()[0]
+        peer = "best" if target.peers == BEST else SYSTEMS[target.peers[0]].partition(" + ")[0]
         name, bound = metric.heading.removesuffix(" µs"), f"{target.bound:.3g}× {peer}"
     else:
         name, bound = metric.heading, f"{target.bound:{'.0%' if metric.is_share else 'g'}}"

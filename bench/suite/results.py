@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from . import BenchError
+from .metrics import METRICS
 from .model import PROXIED, SYSTEMS
 from .rows import ROWS
 
@@ -30,6 +31,12 @@ class Line:
 
     def median(self, metric: str) -> float | None:
         return statistics.median(values) if (values := self.values(metric)) else None
+
+    def figure(self, metric: str) -> float | None:
+        """What stands for the rounds: their median, or the worst where each of them counts."""
+        if METRICS[metric].worst_counts:
+            return max(self.values(metric), default=None)
+        return self.median(metric)
 
     def spread(self, metric: str) -> float | None:
         """Half the range, as a share of the median."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .model import BEST, Library, Load, Row, SnapshotWork, Stage, Target
+from .model import BEST, ClusterEvent, Library, Load, Row, SnapshotWork, Stage, Target
 
 _SMALL = Load(keys=100_000, value_bytes=256, clients=50, pipeline=16)
 _ONE = replace(_SMALL, clients=1, pipeline=1)
@@ -38,7 +38,12 @@ _GROWTH = Load(keys=100_000_000, value_bytes=32, pipeline=16, reads=0, rate=100_
 # What is saved and loaded, and the overwrites that go on meanwhile.
 _SAVED = Load(keys=5_000_000, value_bytes=256, json=True, clients=50, reads=0, rate=20_000)
 
+# What is written while a cluster changes. Its keys are those that are there beforehand.
+_LEDGER = Load(keys=10_000, value_bytes=256, clients=12, pipeline=8, reads=0, rate=10_000)
+_COPIED = replace(_SAVED, keys=1_000_000)
+
 _VALKEY = ("valkey",)
+_WAITING = ("valkey-wait",)
 _TWEMPROXY = ("twemproxy",)
 _READERS = ("stele", *BEST, "redis", "twemproxy", "responder")
 _WRITERS = ("stele", "stele-direct", *BEST, "redis", "twemproxy", "responder")
@@ -158,6 +163,47 @@ def _tls(name: str, title: str, load: Load) -> Row:
                      "connect is taken off. Each program has the OpenSSL that it was built with.")
 
 
+def _failover(event: ClusterEvent, fate: str, notes: str = "") -> Row:
+    stage = Stage(shards=3, proxies=2, can_be_cut=True) if event == "cut" else Stage(shards=3)
+    return Row(f"cluster-{event}", f"A primary is {fate}, of three with a replica each", stage,
+               _LEDGER, ("stele", *_VALKEY, *_WAITING), ("resume_seconds", "lost", "acknowledged"),
+               (Target("resume_seconds", "≤", 4), Target("lost", "=", 0)), restart=True,
+               event=event, notes=f"{_LEDGER_NOTES} Writes have resumed when SET says OK, although "
+                                  f"WAIT 1 gives 0 until there is a replica again. {notes}".strip())
+
+
+def _change(event: ClusterEvent, title: str, stage: Stage, load: Load, notes: str) -> Row:
+    return Row(f"cluster-{event}", title, stage, load, ("stele", *_VALKEY, *_WAITING),
+               ("pause_ms", "errors", "lost", "acknowledged", "change_seconds"),
+               (Target("pause_ms", "≤", 200), Target("errors", "=", 0), Target("lost", "=", 0)),
+               restart=True, event=event, notes=f"{notes} {_LEDGER_NOTES}")
+
+
+def _fill(name: str, title: str, load: Load) -> Row:
+    kept_pace = (Target("rate", "≥", 0.9, _VALKEY),) if load.rate else ()
+    return Row(f"cluster-{name}", f"Filling a replica with 1M keys of 256 B{title}",
+               Stage(fill=(_COPIED.sweep(reads=0),), shards=1), load, ("stele", *_VALKEY),
+               ("fill_seconds", "extra_mb", *(premise.metric for premise in kept_pace)),
+               (Target("fill_seconds", "≤", 1, _VALKEY), Target("extra_mb", "≤", 64)), kept_pace,
+               event="fill",
+               notes="From when an empty server first answers, which leaves out Stele's silence at "
+                     "its start, until it is in sync. Valkey sends and loads with no disk, delay "
+                     "or compression. Extra memory is the primary's, weighed as for a snapshot.")
+
+
+def _copied_set(name: str, title: str, load: Load) -> Row:
+    return Row(f"copies-{name}", f"SET with two copies, {title}",
+               Stage(fill=(_SMALL.sweep(reads=0),), shards=1), replace(load, reads=0),
+               ("stele", "stele-direct", *_VALKEY, *_WAITING), _WRITE_METRICS,
+               tuple(Target("rate", "≥", 1, _WAITING, system)
+                     for system in ("stele", "stele-direct")),
+               notes="Both copies share the serving core, and server CPU is that of both. WAIT 1 "
+                     "is sent with each batch, must give 1, and is not counted as a request.")
+
+
+_LEDGER_NOTES = ("12 clients, each with a slot of its own, write 10,000 new keys a second in "
+                 "batches of 8, and every acknowledged write is read back. Valkey is Valkey "
+                 "Cluster, with a node timeout of 2.5 s, which is Stele's default failover time.")
 _WRITES_NOTES = ("20,000 SETs a second overwrite keys drawn uniformly, by 50 clients, from BGSAVE "
                  "until the file is in place. The verdict is void if they fell 10% behind "
                  "Valkey's.")
@@ -256,6 +302,27 @@ OPERATION_ROWS = {row.name: row for row in (
                     "key. Each server loads the file that it wrote, from the page cache."),
 )}
 
+CLUSTER_ROWS = {row.name: row for row in (
+    _failover("kill", "killed"),
+    _failover("freeze", "frozen", "It is woken once they have."),
+    _failover("cut", "cut off", "Four more clients, with a proxy of their own for Stele, stay on "
+                                "its side. The cut heals once the others' writes have resumed."),
+    _change("handover", "A planned handover, under writes", Stage(shards=3), _LEDGER,
+            "`stele-cluster failover`, or CLUSTER FAILOVER."),
+    _change("move", "Growing from three shards to four, with 200k keys, under writes",
+            Stage(shards=3, spare_shards=1), replace(_LEDGER, keys=200_000),
+            "`stele-cluster rebalance`, or CLUSTER MIGRATESLOTS at each primary in turn."),
+    _fill("fill", "", replace(_COPIED, rate=0)),
+    _fill("fill-busy", ", under 20,000 SETs a second", _COPIED),
+    Row("copies-get", f"Warm GET with two copies, {_SMALL_TITLE}", replace(_warm(_SMALL), shards=1),
+        _SMALL, ("stele", "stele-single"), _READ_METRICS,
+        tuple(Target(metric, "≤", 1.05, ("stele-single",))
+              for metric in ("proxy_cpu_us", "cpu_us")), (Target("one_sided", "≥", 0.99),),
+        length=2, notes="Both are clusters of one shard. Server CPU is that of all its members."),
+    _copied_set("set", _SMALL_TITLE, _SMALL),
+    _copied_set("set-unpipelined", "256 B, 100k keys, 50 clients", replace(_SMALL, pipeline=1)),
+)}
+
 ROWS = {row.name: row for row in (
     _get("get-256", _SMALL_TITLE, _SMALL,
          Target("cpu_us", "≤", 0.75, BEST), Target("rate", "≥", 2, _TWEMPROXY)),
@@ -342,4 +409,5 @@ ROWS = {row.name: row for row in (
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),
            "stele-near", Target("bytes_per_get", "=", 8)),
     *OPERATION_ROWS.values(),
+    *CLUSTER_ROWS.values(),
 )}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from . import BenchError, clients, say, snapshots
+from . import BenchError, clients, clusters, events, network, say, snapshots
 from .clients import Outcome
 from .metrics import METRICS
 from .model import LIBRARIES, PROXIED, SYSTEMS, Load, Row
@@ -59,12 +59,16 @@ class Runner:
 
     def _obstacle(self, row: Row) -> str:
         if self._site.remotes and (row.stage.fake_device or row.weighs
-                                   or row.name in OPERATION_ROWS):
+                                   or row.stage.shards or row.name in OPERATION_ROWS):
             return "it needs a freshly started server on this host"
         if self._site.remotes and row.one_core:
             return "it needs the server on this host"
         if row.stage.fake_device and "fake-efa" not in self._site.programs:
             return "the fake EFA device is not built"
+        if row.stage.shards and "etcd" not in self._site.programs:
+            return "etcd is not installed"
+        if row.stage.can_be_cut and (why := network.obstacle()):
+            return why
         if self._client(row) not in self._site.programs:
             return f"{self._client(row)} is not installed"
         return "" if self._entrants(row) else "none of its systems is selected and available"
@@ -83,8 +87,11 @@ class Runner:
                 and not self._site.lacks(system) for fabric in per_system.get(system, [""])]
 
     def _set_stage(self, row: Row, stage: ExitStack) -> list[Deployment]:
-        deployments = [Deployment(entrant, row.stage, row.load.value_bytes, self._site, stage)
-                       for entrant in self._entrants(row)]
+        if row.stage.can_be_cut:
+            stage.enter_context(network.private())
+        setting = row.stage, row.load.value_bytes, self._site, stage
+        deployments = [clusters.start(entrant, *setting, self._plan.scale) if row.stage.shards
+                       else Deployment(entrant, *setting) for entrant in self._entrants(row)]
         # Remote systems may share a server, so all are filled before any is warmed. The peers go
         # first because Stele waits out a lease when it starts.
         for deployment in reversed(deployments):
@@ -109,7 +116,7 @@ class Runner:
             if row.restart or not deployments:
                 stage.close()
                 deployments[:] = self._set_stage(row, stage)
-            if not (round_number or row.load.requests or row.restart or row.snapshot
+            if not (round_number or row.load.requests or row.restart or row.snapshot or row.event
                     or row.client in LIBRARIES):
                 for deployment in deployments:
                     with _blaming(deployment):
@@ -170,7 +177,7 @@ class Runner:
         for _ in range(10 if row.stage.tls else 0):
             if self._run_load(row, deployment, row.load, 3 * seconds)[0].seconds > 2 * seconds:
                 break
-        self._run_load(row, deployment, replace(row.load, seed=1000), seconds)
+        self._run_load(row, deployment, replace(_load_for(row, deployment), seed=1000), seconds)
 
     def _handshake_costs(self, row: Row, deployment: Deployment) -> list[float]:
         """The meters' growth in the shortest run. It follows each program's openssl.cnf."""
@@ -180,7 +187,11 @@ class Runner:
         return [after - before for before, after in zip(meters_before, deployment.meters())]
 
     def _sample(self, row: Row, deployment: Deployment, round_number: int) -> Sample:
-        load = replace(row.load, seed=100 + round_number)
+        load = replace(_load_for(row, deployment), seed=100 + round_number)
+        if row.event:
+            assert isinstance(deployment, clusters.Cluster)
+            return events.sample(row, deployment, self._site.programs["stele-load"],
+                                 load.scaled(self._plan.scale), self._plan.seconds)
         if row.snapshot:
             return snapshots.sample(row, deployment, self._site.programs["stele-load"],
                                     load.scaled(self._plan.scale))
@@ -238,6 +249,10 @@ class Runner:
             sample["ring_share"] = on_rings / (outcome.gets * _wire_bytes_per_get(load))
             sample["linked_clients"] = linked_clients
         return sample
+
+
+def _load_for(row: Row, deployment: Deployment) -> Load:
+    return replace(row.load, wait=deployment.entrant.system == "valkey-wait")
 
 
 def _wire_bytes_per_get(load: Load) -> int:

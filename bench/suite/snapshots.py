@@ -73,7 +73,7 @@ def _saving(deployment: Deployment) -> bool:
 
 
 def _confirm_saved(deployment: Deployment) -> None:
-    _wait(deployment, lambda: not _saving(deployment), "the save")
+    deployment.wait_until(lambda: not _saving(deployment), "the save", _LIMIT_SECONDS)
 
 
 def _load(deployment: Deployment, keys: int) -> Sample:
@@ -96,17 +96,8 @@ def _load(deployment: Deployment, keys: int) -> Sample:
     deployment.stop_server()
     began = time.monotonic()
     deployment.start_server()
-    _wait(deployment, answers, "loading")
+    deployment.wait_until(answers, "loading", _LIMIT_SECONDS)
     seconds, cpu_seconds = time.monotonic() - began, deployment.cpu_seconds() - cpu_before
     if (loaded := int(deployment.server.call("DBSIZE"))) != keys:
         raise BenchError(f"it loaded {loaded} keys of {keys}")
     return {"load_seconds": seconds, "cpu_seconds": cpu_seconds, "keys": loaded}
-
-
-def _wait(deployment: Deployment, done: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _LIMIT_SECONDS
-    while not done():
-        deployment.check_alive()
-        if time.monotonic() > deadline:
-            raise BenchError(f"{what} did not end in {_LIMIT_SECONDS} s")
-        time.sleep(_POLL_SECONDS)

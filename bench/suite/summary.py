@@ -73,7 +73,21 @@ _SNAPSHOTS = ((Work("Seconds to save", "snapshot-save"), "save_seconds"),
 _OVER_TLS = (Work("256 B, 50 clients, pipeline 16", "tls-256"),
              Work("256 B, 50 clients", "tls-unpipelined"), Work("64 KB, 8 clients", "tls-64k"))
 _PATTERN = Work("A key pattern", "acl-pattern", "stele-user")
+_FAULTS = (Work("killed", "cluster-kill"), Work("frozen", "cluster-freeze"),
+           Work("cut off", "cluster-cut"))
+_CHANGES = (Work("A planned handover", "cluster-handover"),
+            Work("From three shards to four", "cluster-move"))
+_COPIED_SETS = (Work("Pipeline 16", "copies-set"),
+                Work("Pipeline 16, with no proxy", "copies-set", "stele-direct"),
+                Work("No pipeline", "copies-set-unpipelined"),
+                Work("No pipeline, with no proxy", "copies-set-unpipelined", "stele-direct"))
+_COPIED_GET = Work("Two copies", "copies-get")
+_FILLS = ((Work("Seconds", "cluster-fill"), "fill_seconds"),
+          (Work("The primary's extra memory, MB", "cluster-fill"), "extra_mb"),
+          (Work("Seconds, at 20,000 SETs/s", "cluster-fill-busy"), "fill_seconds"),
+          (Work("Extra memory meanwhile, MB", "cluster-fill-busy"), "extra_mb"))
 
+_CLUSTERS = {"stele": "Stele", "valkey": "Valkey Cluster", "valkey-wait": "With `WAIT 1`"}
 _CPU_COLUMNS = {"server_cpu_us": "Server CPU, µs", "cpu_us": "Proxy + server CPU, µs"}
 _TIMED_COLUMNS = {"rate": "Requests a second", "p99_us": "p99, µs", **_CPU_COLUMNS}
 _TAIL_COLUMNS = {"p50_us": "p50, µs", "p99_us": "p99, µs", "p999_us": "p99.9, µs"}
@@ -117,9 +131,10 @@ def _comparison(measured: Measured, metric: str, against: Sequence[str] = BEST) 
     return f"{factor}× better: {figures}" if won else f"**{factor}× worse**: {figures}"
 
 
-def _compared(corner: str, lines: Mapping[str, Measured], columns: Mapping[str, str]) -> str:
+def _compared(corner: str, lines: Mapping[str, Measured], columns: Mapping[str, str],
+              against: Sequence[str] = BEST) -> str:
     return _table([corner, *columns.values()], [
-        [words, *(_comparison(measured, metric) for metric in columns)]
+        [words, *(_comparison(measured, metric, against) for metric in columns)]
         for words, measured in lines.items()])
 
 
@@ -257,6 +272,43 @@ def operations_markdown(runs: Sequence[Run]) -> str:
 def _figure_of(system: str, measured: Measured, metric: str) -> str:
     medians = measured.block.medians_beside(measured.line, [system], metric)
     return METRICS[metric].show(medians[0]) if medians else ""
+
+
+def _events(corner: str, lines: Mapping[str, Measured], columns: Mapping[str, str]) -> str:
+    """Each system's range over the rounds, since a median would hide the one that went wrong."""
+    def cell(measured: Measured, system: str, metric: str) -> str:
+        values = [value for line in measured.block.lines_of(system)
+                  if line.fabric in ("", measured.line.fabric) for value in line.values(metric)]
+        ends = (min(values), max(values)) if values else ()
+        return " to ".join(dict.fromkeys(map(METRICS[metric].show, ends)))
+
+    return _table([corner, "", *_CLUSTERS.values()], [
+        ["" if number else words, heading,
+         *(cell(measured, system, metric) for system in _CLUSTERS)]
+        for words, measured in lines.items()
+        for number, (metric, heading) in enumerate(columns.items())])
+
+
+def cluster_markdown(runs: Sequence[Run]) -> str:
+    """The cluster and copies rows, on the first fabric that they were measured on."""
+    blocks, fabric, opening = _beside_valkey(runs, "cluster and copies")
+    return "\n\n".join(filter(None, [
+        *opening[:-1],
+        f"The fabric is {_named(fabric)}.\nA range is from the best round to the worst. A ratio "
+        "gives how many times better or worse Stele is, then its figure and the peer's.",
+        _events("A primary is", _on(fabric, blocks, _FAULTS), {
+            "resume_seconds": "Seconds until writes resume", "lost": "Acknowledged writes lost"}),
+        _events("Under writes", _on(fabric, blocks, _CHANGES), {
+            "pause_ms": "Longest pause, ms", "errors": "Client errors",
+            "lost": "Acknowledged writes lost"}),
+        _compared("SET with two copies, against `WAIT 1`", _on(fabric, blocks, _COPIED_SETS),
+                  _TIMED_COLUMNS, ["valkey-wait"]),
+        _compared("Warm GET, against one copy", _on(fabric, blocks, [_COPIED_GET]),
+                  {"server_cpu_us": "Servers' CPU, µs", "proxy_cpu_us": "Proxy CPU, µs",
+                   "cpu_us": "Together, µs"}, ["stele-single"]),
+        _space(fabric, blocks, _FILLS, "Filling a replica with 1M keys, against Valkey"),
+        *(f"`{block.row}` was skipped: {block.skipped}." for block in blocks if block.skipped),
+        *_conditions(runs)])) + "\n"
 
 
 def _idle(measured: Measured) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +13,9 @@ from .model import BASELINE, IDLE_SESSIONS, PROXIED, RESTRICTED, Stage
 from .processes import Cpus, Daemon, free_port
 from .resp import Address, password
 
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _START_SECONDS = 30
+_POLL_SECONDS = 0.01
 _COUNTER_PREFIXES = ("fallback_", "fabric_", "bypass_input_", "bypass_output_", "bypass_refused")
 
 
@@ -42,7 +43,7 @@ class Site:
 def server_of(system: str) -> str:
     if system == BASELINE:
         return system
-    if system in ("twemproxy", "valkey-unix", "valkey-user"):
+    if system in ("twemproxy", "valkey-unix", "valkey-user", "valkey-wait"):
         return "valkey"
     return "stele" if system.startswith("stele") else system
 
@@ -84,47 +85,59 @@ class Deployment:
         self._tls_ports: dict[int, int] = {}
 
         self._local_server: Daemon | None = None
+        self.endpoints: list[Address] = []
         if site.remotes:
             self.server = site.remotes[server_of(entrant.system)]
             self._borrow_remote_server()
         else:
-            self.server = Address(_LOOPBACK, free_port())
+            self.server = Address(LOOPBACK, free_port())
             self.start_server()
 
         # Where clients connect. Systems without proxies repeat one, so all get equal warm-up.
         self.endpoints = [self.server] * stage.proxies
         self._proxies: list[Daemon] = []
         if entrant.system in (*PROXIED, "twemproxy"):
-            self.endpoints = [Address(_LOOPBACK, free_port()) for _ in self.endpoints]
+            self.endpoints = [Address(LOOPBACK, free_port()) for _ in self.endpoints]
             self._proxies = [self._start_proxy(endpoint, value_bytes)
                              for endpoint in self.endpoints]
         self._stele_proxies = self.endpoints if entrant.system in PROXIED else []
 
         # Each thread of a proxy has a session. These run beside the client, and serve nobody.
-        self._crowd = [Address(_LOOPBACK, free_port())] * (entrant.system == "stele-crowded")
+        self._crowd = [Address(LOOPBACK, free_port())] * (entrant.system == "stele-crowded")
         for address in self._crowd:
             self._spawn_stele("stele-proxy", address.port, "--server", self.server,
                               "--threads", IDLE_SESSIONS, cpu=site.cpus.client)
 
     def wait_ready(self) -> None:
-        deadline = time.monotonic() + _START_SECONDS
         for address in (self.server, *self.endpoints, *self._crowd):
-            while True:
-                try:
-                    address.call("PING")
-                    break
-                except BenchError:
-                    self.check_alive()
-                    if time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.05)
-        while self._crowd and int(self.server.info("stele")["sessions"]) <= IDLE_SESSIONS:
-            if time.monotonic() > deadline:
-                raise BenchError("the idle sessions did not attach")
-            time.sleep(0.05)
+            self.wait_answering(address)
+        if self._crowd:
+            self.wait_until(lambda: int(self.server.info("stele")["sessions"]) > IDLE_SESSIONS,
+                            "attaching the idle sessions")
         if self._login:
             self._make_user()
         self.counters()
+
+    def wait_answering(self, address: Address) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            try:
+                address.call("PING")
+                return
+            except BenchError:
+                self.check_alive()
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_POLL_SECONDS)
+
+    def wait_until(self, done: Callable[[], bool], what: str,
+                   limit_seconds: float = _START_SECONDS) -> None:
+        deadline = time.monotonic() + limit_seconds
+        while not done():
+            self.check_alive()
+            if time.monotonic() > deadline:
+                raise BenchError(f"{what} did not end in {limit_seconds} s")
+            time.sleep(_POLL_SECONDS)
 
     def client_target(self) -> tuple[Address | Path, list[object]]:
         """Where redis-benchmark connects, and the flags that it needs for TLS and for a user."""
@@ -144,7 +157,7 @@ class Deployment:
         return self._site.folder / f"data-{self.server.port}" / "dump.rdb"
 
     def start_server(self) -> None:
-        self._local_server = self._spawn_server()
+        self._local_server = self._spawn_server(self.server.port)
 
     def stop_server(self) -> None:
         assert self._local_server
@@ -155,13 +168,15 @@ class Deployment:
         for daemon in self._daemons:
             daemon.check_alive()
 
-    def meters(self) -> Meters:
+    def server_cpu_seconds(self) -> float:
         if self._local_server:
-            server_seconds = self._local_server.cpu_seconds()
-        else:
-            cpu = self.server.info("cpu")
-            server_seconds = float(cpu["used_cpu_user"]) + float(cpu["used_cpu_sys"])
-        return Meters(server_seconds, sum(proxy.cpu_seconds() for proxy in self._proxies))
+            return self._local_server.cpu_seconds()
+        cpu = self.server.info("cpu")
+        return float(cpu["used_cpu_user"]) + float(cpu["used_cpu_sys"])
+
+    def meters(self) -> Meters:
+        return Meters(self.server_cpu_seconds(),
+                      sum(proxy.cpu_seconds() for proxy in self._proxies))
 
     def cpu_seconds(self) -> float:
         """Of a local server, the children that it has had, and the proxies."""
@@ -240,9 +255,14 @@ class Deployment:
         counts = dict(zip(words[::2], words[1::2]))
         return {f"fabric_{name}": counts[name] for name in ("reads", "read_bytes", "doorbells")}
 
-    def _spawn(self, *argv: object, env: Mapping[str, str] = {}, cpu: int | None = None) -> Daemon:
+    def _group_of(self, port: int) -> int | None:
+        """For the process that listens there, if it is not to have the benchmark's own."""
+        return None
+
+    def _spawn(self, *argv: object, env: Mapping[str, str] = {}, cpu: int | None = None,
+               group: int | None = None) -> Daemon:
         daemon = Daemon(argv, self._site.cpus.serving if cpu is None else cpu, self._site.folder,
-                        env)
+                        env, group)
         self._cleanup.callback(daemon.stop)
         self._daemons.append(daemon)
         return daemon
@@ -257,12 +277,12 @@ class Deployment:
             env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
         return self._spawn(self._site.programs[program], "--port", port,
                            "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags,
-                           env=env, cpu=cpu)
+                           env=env, cpu=cpu, group=self._group_of(port))
 
-    def _spawn_server(self) -> Daemon:
-        name, port = server_of(self.entrant.system), self.server.port
+    def _spawn_server(self, port: int, *further_flags: object) -> Daemon:
+        name = server_of(self.entrant.system)
         flags = ["--maxmemory", self._stage.maxmemory, "--maxmemory-policy", self._stage.policy,
-                 *self._tls_flags(port)]
+                 *self._tls_flags(port), *further_flags]
         if self._stage.snapshots:
             self.snapshot.parent.mkdir(exist_ok=True)
             self._cleanup.callback(self.snapshot.unlink, missing_ok=True)
@@ -273,8 +293,9 @@ class Deployment:
         if name == "responder":
             return self._spawn(self._site.programs[name], port, self._value_bytes)
         unix = ("--unixsocket", self.unix_socket) if self.unix_socket else ()
-        return self._spawn(self._site.programs[name], "--bind", _LOOPBACK, "--port", port, *flags,
-                           "--save", "", "--appendonly", "no", "--requirepass", password(), *unix)
+        return self._spawn(self._site.programs[name], "--bind", LOOPBACK, "--port", port, *flags,
+                           "--save", "", "--appendonly", "no", "--requirepass", password(), *unix,
+                           group=self._group_of(port))
 
     def _borrow_remote_server(self) -> None:
         """The runner has made sure that it started out empty. It is left as it was found."""
@@ -285,13 +306,16 @@ class Deployment:
             self.server.call("CONFIG", "SET", name, value)
         self._cleanup.callback(self.server.call, "FLUSHALL")
 
+    def _proxy_servers(self) -> Sequence[object]:
+        return [f"rediss://{LOOPBACK}:{self._tls_ports[self.server.port]}"
+                if self._stage.tls else self.server]
+
     def _start_proxy(self, endpoint: Address, value_bytes: int) -> Daemon:
         if self.entrant.system in PROXIED:
             near = () if self.entrant.system == "stele-near" else ("--near-cache", 0)
-            server = (f"rediss://{_LOOPBACK}:{self._tls_ports[self.server.port]}"
-                      if self._stage.tls else self.server)
+            servers = [word for server in self._proxy_servers() for word in ("--server", server)]
             return self._spawn_stele(f"{server_of(self.entrant.system)}-proxy", endpoint.port,
-                                     "--server", server, "--threads", 1, *near,
+                                     *servers, "--threads", 1, *near,
                                      *self._tls_flags(endpoint.port))
         settings = self._site.folder / f"twemproxy-{endpoint.port}.yml"
         auth = "  redis_auth: '{}'\n".format(password().replace("'", "''")) if password() else ""
@@ -299,4 +323,4 @@ class Deployment:
                             f"  servers:\n   - {self.server.host}:{self.server.port}:1\n")
         return self._spawn(self._site.programs["twemproxy"], "--conf-file", settings,
                            "--mbuf-size", _twemproxy_mbuf_bytes(value_bytes),
-                           "--stats-addr", _LOOPBACK, "--stats-port", free_port())
+                           "--stats-addr", LOOPBACK, "--stats-port", free_port())

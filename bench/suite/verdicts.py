@@ -1,4 +1,4 @@
-"""Holds a block's medians against its row's targets."""
+"""Holds a block's figures against its row's targets."""
 
 import math
 import operator
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 def _figure(target: Target, line: Line, block: Block) -> float | None:
-    own = line.median(target.metric)
+    own = line.figure(target.metric)
     if own is None or not target.peers:
         return own
     peers = block.medians_beside(line, target.peers, target.metric)

@@ -107,6 +107,7 @@ void Stream::send_batch(Connection& connection, int64_t due_ns) {
       totals_.written_bytes += workload_.write_set(request.key, connection.output);
     }
   }
+  if (settings_.wait) connection.output.copy("*3\r\n$4\r\nWAIT\r\n$1\r\n1\r\n$1\r\n0\r\n");
   flush(connection);
 }
 
@@ -129,11 +130,18 @@ void Stream::read_replies(Connection& connection) {
   if (!bytes) throw std::runtime_error(kClosed);
   const int64_t now = now_ns();
   connection.scanner.feed(*bytes, [&](const Item& reply) {
-    if (!(settings_.command.empty() ? take_item(connection, reply)
-                                    : take_command_item(connection, reply)))
+    size_t finished = 1;
+    if (settings_.wait && connection.answered == connection.batch.size()) {
+      if (reply.line != ":1") reject("WAIT", reply);
+      finished = connection.batch.size();
+    } else if (!(settings_.command.empty() ? take_item(connection, reply)
+                                           : take_command_item(connection, reply)) ||
+               settings_.wait) {
       return;
-    totals_.latencies.add(static_cast<uint64_t>(now - connection.due_ns));
+    }
+    while (finished-- > 0) totals_.latencies.add(static_cast<uint64_t>(now - connection.due_ns));
     totals_.elapsed_ns = now - start_ns_;
+    if (connection.answered == connection.batch.size()) idle_.push_back(&connection);
   });
 }
 
@@ -158,7 +166,7 @@ bool Stream::take_command_item(Connection& connection, const Item& item) {
   if (connection.elements_left > 0) return false;
   if (connection.answered == connection.batch.size()) reject("no command", item);
   ++totals_.requests;
-  if (++connection.answered == connection.batch.size()) idle_.push_back(&connection);
+  ++connection.answered;
   return true;
 }
 
@@ -182,7 +190,6 @@ void Stream::take_reply(Connection& connection, const Item& reply) {
   } else if (settings_.fields > 0 ? reply.type != ':' : reply.line != "+OK") {
     reject("SET", reply);
   }
-  if (connection.answered == connection.batch.size()) idle_.push_back(&connection);
 }
 
 }  // namespace stele::bench

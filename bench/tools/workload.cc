@@ -68,7 +68,7 @@ void Settings::set(std::string_view assignment) {
                real("sigma", sigma) || whole("ttl_seconds", ttl_seconds) ||
                whole("fields", fields) || whole("extend_hits", extend_hits) ||
                whole("json", json) || whole("until_interrupted", until_interrupted) ||
-               whole("seed", seed))) {
+               whole("wait", wait) || whole("seed", seed))) {
     throw std::runtime_error("unknown setting: " + std::string(name));
   }
 }

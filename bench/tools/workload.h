@@ -43,6 +43,7 @@ struct Settings {
   // Spaces part its words. <key> and <value> stand for those, and <LOW..HIGH> for a number drawn
   // uniformly, which is whole unless LOW has a point.
   std::string command;
+  bool wait = false;  // each batch ends with WAIT 1, and is answered only when that gives 1
   uint64_t seed = 1;
 
   // Takes NAME=VALUE, with the members' names. Throws on anything else.

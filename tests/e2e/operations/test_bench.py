@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab, program
+from harness import BUILD_DIR, NONE, SOURCE_DIR, Lab, eventually, program
 from harness.cache import node_modules
 
 Done = subprocess.CompletedProcess[str]
@@ -70,6 +70,7 @@ def published(lab: Lab, *files: Path) -> str:
     page.write_text("<!-- results: begin -->\n<!-- results: end -->\n"
                     "<!-- commands: begin -->\n<!-- commands: end -->\n"
                     "<!-- operations: begin -->\n<!-- operations: end -->\n"
+                    "<!-- cluster: begin -->\n<!-- cluster: end -->\n"
                     "<!-- stele-run: begin -->\n<!-- stele-run: end -->\n")
     done = bench(lab, "--publish", *files, "--docs-dir", lab.folder)
     assert done.returncode == 0, done.stderr
@@ -162,6 +163,68 @@ def test_snapshots_and_users_are_judged_and_published_apart(lab: Lab) -> None:
     before, _, page = published(lab, *files).partition("<!-- operations: begin")
     assert "|" not in before and "**1.50× worse**: 6.00 vs 4.00" in page
     assert "by +10% (1.10 vs 1.00 µs), and Valkey's by +25%" in page
+
+
+def test_writes_that_a_cut_loses_are_counted(lab: Lab) -> None:
+    stand_in_for_valkey(lab)
+    done = trial(lab, "--rows", "cluster-cut", "--systems", "stele,valkey", cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    if "skipped: it needs root" in done.stderr:
+        pytest.skip("cutting a network needs privilege")
+    stele, valkey = (samples(lab)["cluster-cut", system] for system in ("stele", "valkey"))
+    assert 0 < valkey["lost"] < valkey["acknowledged"]
+    assert stele["lost"] == 0 < stele["acknowledged"]
+
+
+def test_a_move_and_a_replicas_fill_are_measured(lab: Lab) -> None:
+    done = trial(lab, "--rows", "cluster-move,cluster-fill-busy", "--systems", "stele")
+    assert done.returncode == 0, done.stderr
+    move, fill = (samples(lab)[f"cluster-{row}", "stele"] for row in ("move", "fill-busy"))
+    assert move["lost"] == move["errors"] == 0 < move["acknowledged"]
+    assert fill["keys"] == 2000 and fill["requests"] > 0
+
+
+def test_sets_with_two_copies_are_measured(lab: Lab) -> None:
+    stand_in_for_valkey(lab)
+    done = trial(lab, "--rows", "copies-set", "--systems", "stele,valkey-wait", cache=lab.folder)
+    assert done.returncode == 0, done.stderr
+    assert verdicts(done.stdout)["requests/s ≥ 1× Valkey with WAIT 1"][0] in ("met", "missed")
+
+
+def test_a_batch_is_not_answered_until_a_replica_has_it(lab: Lab) -> None:
+    primary = lab.redis("--repl-diskless-sync-delay", 0)
+    load = lab.spawn(program("stele-load"), f"port={primary.port}", "requests=6", "pipeline=2",
+                     "keys=6", "sequential=1", "reads=0", "wait=1")
+    with primary.connect() as client:
+        eventually(lambda: primary.info("clients")["blocked_clients"] == "1", "it waits")
+        assert client("DBSIZE") == 2
+        lab.redis("--replicaof", primary.ip, primary.port)
+        assert load.wait() == 0
+        assert client("DBSIZE") == 6
+
+
+def test_a_cluster_is_judged_by_its_worst_round_and_published_apart(lab: Lab) -> None:
+    def rounds(*figures: tuple[float, int]) -> list[dict[str, float]]:
+        return [{"resume_seconds": seconds, "lost": lost} for seconds, lost in figures]
+
+    files = (
+        saved(lab, "cut.json", "cluster-cut", {
+            "stele local": rounds((3, 0), (3, 1), (4.5, 0)), "valkey-wait": rounds((4, 0)),
+            "valkey": rounds((3.5, 12_345), (3.5, 9000))}),
+        saved(lab, "set.json", "copies-set", {
+            "stele local": [{"rate": 300}], "stele-direct local": [{"rate": 500}],
+            "valkey": [{"rate": 900}], "valkey-wait": [{"rate": 400}]}),
+        saved(lab, "get.json", "copies-get", {
+            "stele local": [{"cpu_us": 1.02, "one_sided": 1}],
+            "stele-single local": [{"cpu_us": 1}]}))
+    table = verdicts(bench(lab, "--show", *files).stdout)
+    assert table["writes lost = 0"][:2] == ["missed", "1"]
+    assert table["seconds until writes resume ≤ 4"][:2] == ["missed", "4.50"]
+    assert table["requests/s ≥ 1× Valkey with WAIT 1"][:2] == ["missed", "0.750×"]
+    assert table["total CPU ≤ 1.05× Stele with one copy"][:2] == ["met", "1.02×"]
+    before, _, page = published(lab, *files).partition("<!-- cluster: begin")
+    assert "|" not in before and re.search(r"lost +\| 0 to 1 +\| 9,000 to 12,345 +\| 0 ", page)
+    assert "**1.33× worse**: 300 vs 400" in page and "1.25× better: 500 vs 400" in page
 
 
 @pytest.mark.parametrize("command, complaint", [
