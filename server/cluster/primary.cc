@@ -60,6 +60,7 @@ void Primary::advance(int64_t now_ns) {
   if (!serves(now_ns) || import_ || replicas_.full() || store.updating() ||
       !store.has_foreign_keys())
     return;
+  if (is_obsolete(context_.state(), shard_)) return;
   purge_.step(context_.engine.unix_ms());
   context_.advance_by(now_ns + kPurgePauseNs);
 }
@@ -205,6 +206,8 @@ void Primary::follow_plan(int64_t now_ns) {
   }
   if (!started_ || resigning_) return;
   if (is_obsolete(state, shard_)) {
+    // Stepping down would close the clients whose replies are still held.
+    if (replicas_.pending() != 0) return;
     const cluster::ShardRecord empty{.epoch = epoch_};
     return context_.view.propose(context_.view.swap_of(shard_, empty), Binding::kNone);
   }
