@@ -15,6 +15,7 @@ namespace {
 
 constexpr int64_t kMinPauseNs = 20 * kMillisecond;
 constexpr int64_t kMaxPauseNs = 500 * kMillisecond;
+constexpr int64_t kRoutinePauseNs = 300 * kMillisecond;
 
 int64_t seconds_ns(uint64_t seconds) { return static_cast<int64_t>(seconds) * kSecond; }
 
@@ -114,8 +115,14 @@ int show_status(const Options& options) {
   Health health;
   try {
     Session session(options);
-    view = session.survey(
-        first_listing(session, options, session.now_ns() + seconds_ns(options.wait_seconds)));
+    const int64_t wait_until_ns = session.now_ns() + seconds_ns(options.wait_seconds);
+    view = session.survey(first_listing(session, options, wait_until_ns));
+    // An alert must not fire for a pause that clients hardly notice.
+    for (const int64_t end_ns = session.now_ns() + kRoutinePauseNs;
+         may_be_pausing(view) && session.now_ns() < end_ns;) {
+      session.pause(kMinPauseNs);
+      view = session.survey(first_listing(session, options, wait_until_ns));
+    }
     health = assess(view);
   } catch (const std::runtime_error& error) {
     health = {Health::Level::kUnknown, {error.what()}};

@@ -63,6 +63,8 @@ std::string why_not_serving(const View& view, size_t shard) {
     }
   } else if (const Status& status = view.status(primary.name); status.task == "loading") {
     cause = fmt::format("{} is loading its snapshot ({} keys so far)", primary.name, status.keys);
+  } else if (status.reaches_etcd && status.task != "none") {
+    cause = fmt::format("its primary {} is {}", primary.name, status.task);
   } else {
     cause = fmt::format("its primary {} {}", primary.name,
                         status.reaches_etcd ? "is not ready yet" : "cannot reach etcd");
@@ -95,6 +97,14 @@ std::string last_failure(const View& view, size_t shard) {
   if (members.empty()) return "";
   const std::string& error = view.status(members.front().name).last_error;
   return error.empty() ? "" : fmt::format("shard {}'s last copy or move failed: {}", shard, error);
+}
+
+bool may_be_pausing(const View& view) {
+  for (size_t shard = 0; shard < view.state.shards.size(); ++shard) {
+    const std::vector<Member>& members = view.state.shards[shard].members;
+    if (!members.empty() && view.is_up(members.front()) && !view.serves(shard)) return true;
+  }
+  return false;
 }
 
 Health assess(const View& view) {

@@ -22,6 +22,9 @@ struct Health {
 };
 
 Health assess(const View& view);
+// Whether a shard is not serving though its primary is up, as it is for a moment in each handover
+// and each move.
+bool may_be_pausing(const View& view);
 
 // Each is empty if there is nothing to say. The last is why a copy or a move has failed.
 std::string why_not_serving(const View& view, size_t shard);
