@@ -80,8 +80,7 @@ class Chaos:
 
     def wait_for_one_sided_reads(self) -> None:
         self.load.wait_for_progress()
-        for proxy in self.proxies:
-            expect_one_sided_reads(proxy)
+        expect_one_sided_reads(self.proxies)
 
 
 def run_chaos(lab: Lab, fabric: Fabric, rounds: int) -> None:

@@ -25,7 +25,8 @@ SIZES = [20, 20, KIB, LARGE + 1, 100 * KIB]  # the longest is in extents
 
 @dataclass(frozen=True)
 class Keys:
-    """Those that one command may use together, by the checker's numbers: from 0 to 15 in all."""
+    """Those that one command may use together, by the checker's numbers: from 0 to 15 in all. Only
+    among these must a connection's pipelined commands take effect in order."""
 
     strings: Sequence[int] = range(6)
     hashes: Sequence[int] = range(6, 9)
@@ -112,10 +113,11 @@ class Load:
         while not self._stopping:
             try:
                 with node.connect() as client:
-                    connection = next(self._numbers)
+                    lanes = [(next(self._numbers), keys) for keys in self._groups]
                     while not self._stopping:
-                        batch = [self._command(dice) for _ in range(dice.randint(1, 4))]
-                        if self._exchange(client, connection, batch):
+                        batch = [(connection, self._command(dice, keys))
+                                 for connection, keys in dice.choices(lanes, k=dice.randint(1, 4))]
+                        if self._exchange(client, batch):
                             self._served[index] += 1
                             if self._pause_seconds:
                                 time.sleep(dice.uniform(0, 2 * self._pause_seconds))
@@ -125,27 +127,28 @@ class Load:
                 self.mishaps.append(f"{node.name}: {error!r}")
                 time.sleep(0.01)
 
-    def _exchange(self, client: Client, connection: int, batch: list[Command]) -> bool:
-        data = pipeline(*(request for command in batch for request in command.requests))
+    def _exchange(self, client: Client, batch: list[tuple[int, Command]]) -> bool:
+        """Each command comes with its connection's number for the checker."""
+        data = pipeline(*(request for _, command in batch for request in command.requests))
         start, served = time.monotonic_ns(), True
         try:
             client.write(data)
             while batch:
-                reply = [client.read() for _ in batch[0].requests][-1]
+                connection, command = batch[0]
+                reply = [client.read() for _ in command.requests][-1]
                 if isinstance(reply, Error):
                     assert re.search(self._refusals, reply.text), reply
                     self.mishaps.append(reply.text)
-                steps = batch[0].steps(reply)
+                steps = command.steps(reply)
                 self._record(connection, start, time.monotonic_ns(), steps)
                 served &= bool(steps)
                 del batch[0]
         finally:
-            for command in batch:
+            for connection, command in batch:
                 self._record(connection, start, "?", command.changes)
         return served
 
-    def _command(self, dice: random.Random) -> Command:
-        keys = dice.choice(self._groups)
+    def _command(self, dice: random.Random, keys: Keys) -> Command:
         if dice.random() < 0.3:
             return self._hash_command(dice, keys)
         (a, b, c), name = dice.sample(keys.strings, 3), keys.name
@@ -203,13 +206,15 @@ def one_sided(proxy: Proxy, command: str) -> int:
     return int(info.fields(name)["one_sided"]) if name in info else 0
 
 
-def expect_one_sided_reads(proxy: Proxy) -> None:
+def expect_one_sided_reads(proxies: Sequence[Proxy]) -> None:
     """While a Load runs."""
-    for command in "get", "hget":
-        before = one_sided(proxy, command)
+    counts = [(proxy, command, one_sided(proxy, command))
+              for proxy in proxies for command in ("get", "hget")]
+    for proxy, command, before in counts:
         eventually(lambda: one_sided(proxy, command) > before + 10, "one-sided reads")
     # The backstop would have hidden a wrong read from the checker.
-    assert not any("checksum=" in line for line in proxy.info("stele").values())
+    for proxy in proxies:
+        assert not any("checksum=" in line for line in proxy.info("stele").values())
 
 
 def expect_linearizable(history: Sequence[str], folder: Path) -> None:
