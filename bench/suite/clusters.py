@@ -1,6 +1,6 @@
 """Deployments with replicas: Stele on etcd, and Valkey, as Valkey Cluster if it has several shards.
 
-Each starts with its first server, which is Deployment.server, as a primary.
+Each starts with its first server, Deployment.server, as the primary of the lowest slots.
 """
 
 import signal
@@ -41,8 +41,6 @@ class Cluster(Deployment, ABC):
         for address in self._servers:
             self.wait_answering(address)
         self._form()
-        if self.server.info("replication")["role"] != "master":
-            raise BenchError("the first server is not a primary")
         super().wait_ready()
 
     def server_cpu_seconds(self) -> float:
@@ -85,7 +83,7 @@ class Cluster(Deployment, ABC):
 
     @abstractmethod
     def seeds(self) -> list[Address]:
-        """The servers from which a client reads the map. None if a proxy does that for it."""
+        """The servers from which a client reads the map; none if a proxy does that for it."""
 
     @abstractmethod
     def hand_over(self) -> None:
@@ -154,6 +152,9 @@ class SteleCluster(Cluster):
                                     for address in self._servers), "registering in etcd")
         self._operate("create", "--shards", self._stage.shards, "--copies", self._copies,
                       "--failover-ms", self._failover_ms)
+        first = self.server.info("stele")
+        if (first["cluster_role"], first["cluster_shard"]) != ("primary", "0"):
+            raise BenchError("the first server is not the first shard's primary")
         self.wait_until(lambda: all(proxy.info("stele")["fabric"] != "none"
                                     for proxy in self._stele_proxies), "attaching the fabric")
 
@@ -198,7 +199,8 @@ class ValkeyCluster(Cluster):
     def _server_flags(self, address: Address) -> list[object]:
         flags: list[object] = [
             "--masterauth", password(), "--repl-diskless-sync-delay", 0,
-            "--repl-diskless-load", "swapdb", "--rdbcompression", "no", "--shutdown-timeout", 0]
+            "--repl-diskless-load", "on-empty-db", "--rdbcompression", "no", "--rdbchecksum", "no",
+            "--shutdown-timeout", 0]
         if self._stage.shards > 1:
             self._bus_ports[address] = free_port()
             flags += ["--cluster-enabled", "yes", "--cluster-port", self._bus_ports[address],

@@ -54,7 +54,8 @@ def free_port() -> int:
 
 def environment() -> dict[str, str]:
     """Settings left in the caller's environment would change what is measured, unlabelled."""
-    return {name: text for name, text in os.environ.items() if not name.startswith("STELE_")}
+    return {name: text for name, text in os.environ.items()
+            if not name.startswith(("STELE_", "ETCD_"))}
 
 
 def _mapped_bytes(pid: int, fields: str) -> int:

@@ -187,8 +187,9 @@ def _fill(name: str, title: str, load: Load) -> Row:
                (Target("fill_seconds", "≤", 1, _VALKEY), Target("extra_mb", "≤", 64)), kept_pace,
                event="fill",
                notes="From when an empty server first answers, which leaves out Stele's silence at "
-                     "its start, until it is in sync. Valkey sends and loads with no disk, delay "
-                     "or compression. Extra memory is the primary's, weighed as for a snapshot.")
+                     "its start, until it is in sync. Valkey sends and loads with no disk, delay, "
+                     "compression or checksum. Extra memory is the primary's, weighed as for a "
+                     "snapshot.")
 
 
 def _copied_set(name: str, title: str, load: Load) -> Row:
@@ -317,8 +318,9 @@ CLUSTER_ROWS = {row.name: row for row in (
     Row("copies-get", f"Warm GET with two copies, {_SMALL_TITLE}", replace(_warm(_SMALL), shards=1),
         _SMALL, ("stele", "stele-single"), _READ_METRICS,
         tuple(Target(metric, "≤", 1.05, ("stele-single",))
-              for metric in ("proxy_cpu_us", "cpu_us")), (Target("one_sided", "≥", 0.99),),
-        length=2, notes="Both are clusters of one shard. Server CPU is that of all its members."),
+              for metric in ("server_cpu_us", "proxy_cpu_us", "cpu_us")),
+        (Target("one_sided", "≥", 0.99),), length=2,
+        notes="Both are clusters of one shard. Server CPU is that of all its members."),
     _copied_set("set", _SMALL_TITLE, _SMALL),
     _copied_set("set-unpipelined", "256 B, 100k keys, 50 clients", replace(_SMALL, pipeline=1)),
 )}
