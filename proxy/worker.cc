@@ -102,7 +102,7 @@ void Worker::add_to(ProxyReport& report) {
   report.port = config_.connections.port;
   report.maxclients = config_.connections.maxclients;
   report.clients += clients_.size() - killers_.size();
-  if (shards_.pauses().shards > 0) {
+  if (shards_.pauses().shards > 0 || shards_.in_cluster()) {
     for (const auto& [id, client] : clients_) report.paused_clients += client.held() ? 1 : 0;
   }
   report.cluster_emulation = config_.cluster_emulation;

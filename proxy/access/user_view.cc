@@ -89,34 +89,32 @@ void UserView::on_users(Session& session, const acl::Notice& notice, bool comple
   server.in_use = notice.in_use;
   heard_ = true;
   // The proxy's own user limits all the others.
-  publish(std::move(changed), forget_idle_shards() || complete || notice.changes(notice.own_user));
+  if (complete || notice.changes(notice.own_user)) {
+    for (const acl::UserRef& user : users_.all()) changed.try_emplace(user->name);
+  }
+  forget_idle_shards(changed);
+  publish(changed);
 }
 
 void UserView::on_map_changed() {
-  if (forget_idle_shards()) publish({}, /*all=*/true);
+  std::map<std::string, bool> changed;
+  forget_idle_shards(changed);
+  if (!changed.empty()) publish(changed);
 }
 
-bool UserView::forget_idle_shards() {
+void UserView::forget_idle_shards(std::map<std::string, bool>& changed) {
   const auto is_heard = [this](size_t shard) { return !servers_[shard].users.empty(); };
-  if (std::ranges::none_of(map_.shards_with_slots(), is_heard)) return false;
-  bool any = false;
+  if (std::ranges::none_of(map_.shards_with_slots(), is_heard)) return;
   for (size_t shard = 0; shard < servers_.size(); ++shard) {
     if (map_.has_slots(shard) || !is_heard(shard)) continue;
+    for (const Server& server : servers_) {
+      for (const auto& [name, user] : server.users) changed.try_emplace(name);
+    }
     servers_[shard] = {};
-    any = true;
   }
-  return any;
 }
 
-void UserView::publish(std::map<std::string, bool> changed, bool all) {
-  if (all) {
-    for (const acl::UserRef& user : users_.all()) changed.try_emplace(user->name);
-    for (const Server& server : servers_) {
-      for (const auto& [name, user] : server.users) {
-        if (map_.followed()) changed.try_emplace(name);
-      }
-    }
-  }
+void UserView::publish(std::map<std::string, bool>& changed) {
   const bool in_use = std::ranges::any_of(servers_, &Server::in_use);
   if (std::exchange(in_use_, in_use) != in_use) changed.try_emplace(std::string(acl::kDefaultUser));
 

@@ -63,10 +63,10 @@ class UserView final : Session::Observer, SessionSet::Observer {
   void on_users_confirmed(int64_t until_ns) override;
   void on_unreachable() override { wake_waiters(); }
 
-  // Returns whether there were any. They are kept until some other has been heard.
-  bool forget_idle_shards();
-  // `changed` says of each user whether it has been replaced.
-  void publish(std::map<std::string, bool> changed, bool all);
+  // `changed` says of each user whether it has been replaced. The users of a shard that has lost
+  // its slots are kept until some other has been heard.
+  void forget_idle_shards(std::map<std::string, bool>& changed);
+  void publish(std::map<std::string, bool>& changed);
   std::optional<acl::User> merged(std::string_view name) const;
   // `replaced`: its clients logged in as an earlier user of that name.
   void refresh(std::string_view name, bool replaced);

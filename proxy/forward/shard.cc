@@ -56,12 +56,13 @@ void Shard::on_greeted(Session& session) {
   if (std::exchange(last_endpoint_, endpoint) != endpoint) fail_connections("its address changed");
 }
 
-void Shard::on_primary_changed(const protocol::ServerAddress& former) {
-  watchdog_.supersede(former);
-}
+void Shard::on_primary_changed(const FormerPrimary& former) { watchdog_.supersede(former); }
 
 void Shard::on_unreachable() {
-  fail_connections(session_.connection().failure());
+  // A cluster's server ends sessions as a matter of routine, and one that has died resets the
+  // others.
+  if (!in_cluster() || session_.connection().silent() || session_.unready_ns() >= timeout_ns_)
+    fail_connections(session_.connection().failure());
   wake_waiters();
 }
 

@@ -68,7 +68,7 @@ class Shard final : Session::Observer {
 
  private:
   void on_greeted(Session& session) override;
-  void on_primary_changed(const protocol::ServerAddress& former) override;
+  void on_primary_changed(const FormerPrimary& former) override;
   void on_ready() override { wake_waiters(); }
   void on_unreachable() override;
   void on_pause_changed(const std::shared_ptr<void>& unfinished) override;

@@ -17,7 +17,8 @@ constexpr int kTicksBeforeFailure = kTicksPerTimeout - 1;
 constexpr int kAnswersBeforeFailure = 2;
 
 constexpr int64_t kSupersededTickNs = 40 * kMillisecond;
-constexpr int64_t kMaxSilenceOfDroppedNs = 3 * kSupersededTickNs;
+constexpr int64_t kPatienceWithSilentNs = 2 * kSupersededTickNs;
+constexpr int64_t kPatienceWithDroppedNs = 15 * kSupersededTickNs;
 
 }  // namespace
 
@@ -31,7 +32,7 @@ Watchdog::Watchdog(net::Loop& loop, Session& session, Registry<Connection>& conn
   timer_->start(timeout_ns_ / kTicksPerTimeout);
 }
 
-void Watchdog::supersede(const protocol::ServerAddress& former_primary) {
+void Watchdog::supersede(const FormerPrimary& former_primary) {
   for (Connection* connection : connections_) {
     if (connection->superseded()) continue;
     connection->former_primary_ = former_primary;
@@ -47,14 +48,17 @@ void Watchdog::watch_superseded() {
     superseded_timer_->start(kSupersededTickNs);
     const Connection::Activity activity = connection->activity();
     Connection::Silence& silence = connection->silence_;
-    const bool listed = session_.map().lists(*connection->former_primary_);
     if (!activity.expects_bytes || activity.progress != silence.progress) {
       silence = {.progress = activity.progress};
-    } else if (++silence.ticks * kSupersededTickNs >=
-               (listed ? timeout_ns_ : kMaxSilenceOfDroppedNs)) {
+    } else if (++silence.ticks * kSupersededTickNs >= patience_ns(*connection->former_primary_)) {
       connection->fail("it is no longer the primary");
     }
   }
+}
+
+int64_t Watchdog::patience_ns(const FormerPrimary& server) const {
+  if (session_.map().lists(server.address)) return timeout_ns_;
+  return server.silent ? kPatienceWithSilentNs : kPatienceWithDroppedNs;
 }
 
 void Watchdog::tick() {

@@ -7,7 +7,8 @@
 //
 // A connection to a shard's former primary is *superseded*. It takes no further command, but what
 // it has been given may still be answered or redirected. After a handover that comes soon, and is
-// waited for. A server that the map has dropped has most likely failed, and gets only a moment.
+// waited for. A server that the map has dropped gets little time, and less if it was silent
+// already.
 #pragma once
 
 #include <memory>
@@ -57,7 +58,7 @@ class Connection {
   };
 
   Silence silence_;
-  std::optional<protocol::ServerAddress> former_primary_;
+  std::optional<FormerPrimary> former_primary_;
 };
 
 class Watchdog final : Session::Asker {
@@ -66,13 +67,14 @@ class Watchdog final : Session::Asker {
            int64_t timeout_ns);
 
   // All the connections that there are now.
-  void supersede(const protocol::ServerAddress& former_primary);
+  void supersede(const FormerPrimary& former_primary);
   uint64_t failures() const { return failures_; }
   void reset_failures() { failures_ = 0; }
 
  private:
   void tick();
   void watch_superseded();
+  int64_t patience_ns(const FormerPrimary& server) const;
   void on_reply(std::string_view reply, int64_t requested_ns) override;
 
   Session& session_;

@@ -71,8 +71,8 @@ class Client final : Waiter, net::Channel::Owner, ReplyBurst::Member {
     return state_ != State::kOpen || !identity_.authenticated || pinning_.receive();
   }
 
-  // By a pause, and with no earlier command that a server counts as blocked.
-  bool held() const { return router_.held() && pinning_.quiet(); }
+  // By a pause or in WAIT, and with no earlier command that a server counts as blocked.
+  bool held() const { return blocked_here() && pinning_.quiet(); }
   bool killed() const { return state_ == State::kKilled; }
   connection::ClientReport report() const;
 

@@ -60,6 +60,8 @@ void Session::follow_map(const ServerConfig& seed, bool afresh) {
     return;
   }
 
+  FormerPrimary former{.silent = connection_.silent() || connection_.overdue()};
+  if (!afresh && !last.servers.empty()) former.address = last.servers.front();
   const ServerConfig primary =
       assigned_.servers.empty() ? ServerConfig{} : seed.peer(assigned_.servers.front());
   if (assigned_.slots.none() || assigned_.servers.empty()) {
@@ -79,8 +81,6 @@ void Session::follow_map(const ServerConfig& seed, bool afresh) {
   set_ready(false);
   unready_since_ns_ = loop_.now_ns();
   retry_timer_->start(0);
-  const protocol::ServerAddress former =
-      afresh || last.servers.empty() ? protocol::ServerAddress{} : last.servers.front();
   for (Observer* observer : observers_) observer->on_primary_changed(former);
 }
 

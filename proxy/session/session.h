@@ -29,6 +29,11 @@
 
 namespace stele::proxy {
 
+struct FormerPrimary {
+  protocol::ServerAddress address;
+  bool silent = false;  // when it was replaced
+};
+
 class Session final : ControlConnection::Owner {
  public:
   class Observer {
@@ -41,8 +46,8 @@ class Session final : ControlConnection::Owner {
     virtual void on_users_confirmed(int64_t /*until_ns*/) {}
     // A server has shown its map. The observer may have the session follow_map() at once.
     virtual void on_map(Session& /*session*/, const protocol::Topology& /*topology*/) {}
-    // The shard has another primary than `former`, or none.
-    virtual void on_primary_changed(const protocol::ServerAddress& /*former*/) {}
+    // The shard has another primary, or none.
+    virtual void on_primary_changed(const FormerPrimary& /*former*/) {}
     virtual void on_ready() {}
     virtual void on_unready() {}
     // An attempt to connect has failed, or the server has been silent for too long.

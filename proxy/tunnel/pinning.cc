@@ -125,7 +125,8 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   }
   if (state.listening() && state.queued < 0 && !listening_.catch_up(tunnel_.get(), request))
     return Verdict::kWait;
-  if (is_barrier || is_restricted(request, state, identity_.protocol)) return pass(request);
+  if (is_barrier) return pass(request);
+  if (is_restricted(request, state, identity_.protocol)) return pass_restricted(request, state);
   if (!elsewhere) return offer_for_proxy(request);
   if (state.queued >= 0 || (route == Route::kPinned && !counts))
     return refuse(request, kCrossSlotError);
@@ -144,7 +145,7 @@ Pinning::Verdict Pinning::offer_parked(const Request& request) {
   if (!request.runnable || is_restricted(request, listening_.modes(), identity_.protocol)) {
     const Destination::Status status = open(request, home);
     if (status == Destination::Status::kReady)
-      return request.runnable ? pass(request) : offer(request);
+      return request.runnable ? pass_restricted(request, listening_.modes()) : offer(request);
     return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kTaken;
   }
   if (request.is_read() && request.fallback == Fallback::kNone && reads_unheard())
@@ -259,6 +260,7 @@ Pinning::Delivery Pinning::deliver(resp::Output& output) {
   if (sink == nullptr) return Delivery::kOk;
   listening_.resume(tunnel_.get());
   if (tunnel_) {
+    if (log_) log_->set_time(identity_.active_ns);
     tunnel_->deliver(*sink, identity_);
     if (listening_.confirming() && tunnel_->settled()) {
       if (!listening_.confirm(tunnel_->modes())) return Delivery::kStateLost;
@@ -280,8 +282,7 @@ Pinning::Delivery Pinning::outlive_tunnel() {
   const Fate fate = tunnel_->fate();
   tunnel_.reset();
   if (std::exchange(resetting_, false)) {
-    if (!log_) return Delivery::kOk;
-    if (log_->awaits_reply()) return Delivery::kStateLost;
+    if (log_ && !listener_ && log_->awaits_reply()) return Delivery::kStateLost;
     log_.reset();
     return Delivery::kOk;
   }
@@ -298,7 +299,8 @@ Pinning::Delivery Pinning::outlive_tunnel() {
 }
 
 bool Pinning::follow_map(const Request& request) {
-  if (tunnel_->lost() || (log_ && log_->unanswered_bytes() > kMaxUnansweredBytes)) return false;
+  if (tunnel_->lost() || (log_ && !listener_ && log_->unanswered_bytes() > kMaxUnansweredBytes))
+    return false;
   const Shards& shards = router_.shards();
   if (map_changes_ != shards.map().changes()) {
     // An earlier command for the same key may be on its way back.
@@ -361,8 +363,9 @@ void Pinning::note_listener() {
 }
 
 void Pinning::note_sent(const Request& request, ReplayLog::Sent how) {
-  if (log_ && !listener_ && log_->note_sent(request, how) && !resetting_)
-    tunnel_->end_batch(identity_);
+  if (!log_ || listener_) return;
+  log_->set_time(identity_.active_ns);
+  if (log_->note_sent(request, how) && !resetting_) tunnel_->end_batch(identity_);
 }
 
 void Pinning::on_inactive() {
@@ -533,6 +536,13 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   if (may_block(request)) tunnel_->note_blocking_command();
   reads_.count_forwarded(request,
                          request.fallback != Fallback::kNone ? request.fallback : Fallback::kOrder);
+  return Verdict::kTaken;
+}
+
+// A cluster's server would redirect another shard's keys before it found any fault.
+Pinning::Verdict Pinning::pass_restricted(const Request& request, const connection::Modes& modes) {
+  if (!router_.shards().in_cluster() || !request.command->keys.any()) return pass(request);
+  send_refusal(restriction_error(request, modes, identity_.protocol));
   return Verdict::kTaken;
 }
 

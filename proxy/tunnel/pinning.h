@@ -117,6 +117,7 @@ class Pinning final : Postponed::Runner {
   // On kFailed the error has been replied.
   Destination::Status open(const Request& request, const Placement& placement);
   Verdict pass(const Request& request);
+  Verdict pass_restricted(const Request& request, const connection::Modes& modes);
   void send_denial(const Request& request);
   Verdict refuse(const Request& request, std::string_view error);
   void send_refusal(std::string_view error);

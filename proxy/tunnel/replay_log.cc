@@ -5,6 +5,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/safeguards.h"
 #include "common/resp/writer.h"
+#include "proxy/tunnel/blocking_timeout.h"
 
 namespace stele::proxy {
 
@@ -13,6 +14,7 @@ bool ReplayLog::note_sent(const Request& request, Sent how) {
   counting_ &= !request.is("client|reply");
   entry.counted = counting_;
   entry.still_pending = how == Sent::kStillPending;
+  if (unanswered_bytes_ == 0) first_since_ns_ = now_ns_;
   unanswered_bytes_ += entry.bytes;
   // A redirection of the next request must not swallow the news of what EXEC has changed.
   const bool needs_sync = !counting_ || entry.kind == Kind::kExec;
@@ -57,9 +59,12 @@ std::optional<std::vector<KeptRequest>> ReplayLog::rewind(bool may_have_run) {
     std::string_view words[] = {"CLIENT", "REPLY", muted_by == Kind::kReplyOff ? "OFF" : "SKIP"};
     requests.push_back(KeptRequest::frame(words));
   }
-  for (Entry& entry : std::exchange(unanswered_, {})) {
-    if (entry.kind != Kind::kSync && !entry.still_pending)
-      requests.push_back(std::move(entry.request));
+  bool first = true;
+  for (const Entry& entry : std::exchange(unanswered_, {})) {
+    if (entry.kind == Kind::kSync || entry.still_pending) continue;
+    const int64_t waited_ms =
+        std::exchange(first, false) ? (now_ns_ - first_since_ns_) / kMillisecond : 0;
+    requests.push_back(waited_ms > 0 ? deduct_wait(entry.request, waited_ms) : entry.request);
   }
   unanswered_bytes_ = 0;
   counting_ = true;
@@ -119,6 +124,7 @@ ReplayLog::Entry ReplayLog::entry_for(const Request& request, bool runs) {
 }
 
 void ReplayLog::answer_first(bool is_error) {
+  first_since_ns_ = now_ns_;
   unanswered_bytes_ -= unanswered_.front().bytes;
   apply(std::move(unanswered_.front()), is_error);
   unanswered_.pop_front();

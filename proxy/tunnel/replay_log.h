@@ -22,6 +22,9 @@ class ReplayLog {
     kStillPending,  // as it is, but the client keeps it until it is answered
   };
 
+  // Before the calls that follow, so that a blocking command keeps its deadline.
+  void set_time(int64_t now_ns) { now_ns_ = now_ns; }
+
   // Returns whether STELE SYNC must follow before any other request.
   [[nodiscard]] bool note_sent(const Request& request, Sent how);
   void note_sync() { unanswered_.push_back({.kind = Kind::kSync}); }
@@ -87,6 +90,8 @@ class ReplayLog {
 
   std::deque<Entry> unanswered_;
   size_t unanswered_bytes_ = 0;
+  int64_t now_ns_ = 0;
+  int64_t first_since_ns_ = 0;  // when the first of them came to be that
   const Block* last_block_ = nullptr;
   bool counting_ = true;
   std::optional<Kind> muted_by_;

@@ -1,5 +1,7 @@
 #include "proxy/tunnel/rules.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "common/connection/handshake.h"
@@ -63,6 +65,16 @@ bool is_restricted(const Request& request, const connection::Modes& modes,
   }
   return modes.monitoring &&
          command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate);
+}
+
+std::string restriction_error(const Request& request, const connection::Modes& modes,
+                              resp::Protocol protocol) {
+  if (!modes.subscribed() || protocol != resp::Protocol::kResp2)
+    return "ERR Replica can't interact with the keyspace";
+  return fmt::format(
+      "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
+      "allowed in this context",
+      request.command->name);
 }
 
 // An older server has no subscribers but those of slot 0, and publishes to no others.

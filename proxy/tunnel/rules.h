@@ -1,6 +1,7 @@
 // What a runnable request needs of the servers, as far as it and the client's modes can tell.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "common/connection/identity.h"
@@ -26,6 +27,9 @@ bool is_about_proxy(const Request& request);
 bool sets_protocol(const Request& request);
 // Whether any server will refuse it, or answer PING as a subscriber's, in its own words.
 bool is_restricted(const Request& request, const connection::Modes& modes, resp::Protocol protocol);
+// Those words, for one that has keys.
+std::string restriction_error(const Request& request, const connection::Modes& modes,
+                              resp::Protocol protocol);
 // For a request that is to be mirrored; empty if it can be.
 std::string_view mirroring_error(const Request& request, const Shards& shards);
 // For a client that listens.

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "common/base/time.h"
 #include "tests/unit/proxy/requests.h"
 
 namespace stele::proxy {
@@ -113,6 +114,26 @@ TEST_F(ReplayLogTest, WithRepliesOffEachStateStandsForOneReply) {
   log_.take_state({.muted = true});
   log_.take_state({});
   EXPECT_EQ(rewound(false), "INCR b;");
+}
+
+TEST_F(ReplayLogTest, ABlockedCommandKeepsItsDeadline) {
+  const auto after_waiting = [this](const std::string& request) {
+    log_.set_time(kSecond);
+    send({"GET k", request});
+    log_.set_time(2 * kSecond);
+    answer(1);
+    log_.set_time(3500 * kMillisecond);
+    return rewound(false);
+  };
+  EXPECT_EQ(after_waiting("BLPOP a b 2"), "BLPOP a b 0.5005;");
+  EXPECT_EQ(after_waiting("BLMOVE a b LEFT LEFT 1.2"), "BLMOVE a b LEFT LEFT 0.0015;");
+  EXPECT_EQ(after_waiting("BZMPOP 60 1 z MIN"), "BZMPOP 58.5005 1 z MIN;");
+  EXPECT_EQ(after_waiting("XREADGROUP GROUP block 9000 BLOCK 9000 STREAMS block 9000"),
+            "XREADGROUP GROUP block 9000 BLOCK 7500 STREAMS block 9000;");
+  for (const std::string same : {"BLPOP a 0", "BLPOP a -5", "BLPOP a nan", "BLPOP a 5s", "SET a 5",
+                                 "XREAD BLOCK 5000.5 STREAMS s 0", "XREAD STREAMS s 5000"}) {
+    EXPECT_EQ(after_waiting(same), same + ";");
+  }
 }
 
 TEST_F(ReplayLogTest, AClientWhoseDatabaseIsUnknownCannotGoOn) {
