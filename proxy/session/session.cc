@@ -23,9 +23,6 @@ constexpr int64_t kAttachAgainNs = 2 * kSecond;
 constexpr int64_t kDirectoriesPerLease = 64;
 // While the server is evicting, a large sample of hits does not wait longer than this.
 constexpr int64_t kReportNs = 20 * kMillisecond;
-// A shard that is not served is asked again after a quarter of the time so far, within these.
-constexpr int64_t kMinRetryNs = 2 * kMillisecond;
-constexpr int64_t kMaxRetryNs = 100 * kMillisecond;
 
 constexpr char kMalformedMessage[] = "it sent a message that makes no sense";
 
@@ -49,51 +46,24 @@ Session::Session(net::Loop& loop, const Config& config, const ClusterMap& map, s
 }
 
 void Session::follow_map(const ServerConfig& seed, bool afresh) {
-  using protocol::enforced;
-  using protocol::Safeguard;
-  const protocol::Topology::Shard last = std::exchange(assigned_, map_.shard(shard_));
-  if (!afresh && has_same_primary(last, assigned_) && last.slots.any() == assigned_.slots.any()) {
-    if (!maps_agree()) lease_.surrender();
-    const bool lost_slots = (last.slots & ~assigned_.slots).any();
-    if (lost_slots && lease_.session() != 0 && enforced(Safeguard::kLostSlotsEndSession))
-      attach_from(0);
-    return;
+  const std::vector<protocol::ServerAddress> last_members = standing_.assigned().servers;
+  const Standing::Change change = standing_.assign(map_.shard(shard_));
+  if (afresh || change == Standing::Change::kOtherPrimary) {
+    FormerPrimary former{.silent = connection_.silent() || connection_.overdue()};
+    if (!afresh && !last_members.empty()) former.address = last_members.front();
+    return change_primary(seed, former);
   }
-
-  FormerPrimary former{.silent = connection_.silent() || connection_.overdue()};
-  if (!afresh && !last.servers.empty()) former.address = last.servers.front();
-  const ServerConfig primary =
-      assigned_.servers.empty() ? ServerConfig{} : seed.peer(assigned_.servers.front());
-  if (assigned_.slots.none() || assigned_.servers.empty()) {
-    connection_.close(map_.created() ? "it has no member" : "the cluster has not been created");
-  } else if (primary.address.port == 0) {
-    connection_.close(fmt::format("its primary on {} has no port {} TLS, unlike the seed",
-                                  primary.address.host, seed.address.tls ? "for" : "without"));
-    if (thread_ == 0) log::warning("shard {}: {}", shard_, connection_.failure());
-  } else {
-    connection_.open(primary);
-    if (thread_ == 0) log::info("shard {}: its primary is {}", shard_, primary.address.text());
+  if (!standing_.maps_agree()) lease_.surrender();
+  if (change == Standing::Change::kLostSlots && lease_.session() != 0 &&
+      protocol::enforced(protocol::Safeguard::kLostSlotsEndSession)) {
+    detach();
+    // Not before the next tick, since the server is about to close the connection.
+    attach_again_ns_ = loop_.now_ns();
   }
-  end_connection();
-  for (const Request& request : std::exchange(requests_, {})) {
-    if (request.asker != nullptr) orphans_.push_back(request.asker);
-  }
-  set_ready(false);
-  unready_since_ns_ = loop_.now_ns();
-  retry_timer_->start(0);
-  for (Observer* observer : observers_) observer->on_primary_changed(former);
 }
 
 void Session::show_map(const protocol::Topology& topology) {
   for (Observer* observer : observers_) observer->on_map(*this, topology);
-}
-
-void Session::doubt(std::string_view why) {
-  doubt_ = why;
-  doubted_ns_ = loop_.now_ns();
-  if (!ready_) return;
-  set_ready(false);
-  retry_timer_->start(retry_delay_ns());
 }
 
 void Session::attempt_now() {
@@ -225,7 +195,7 @@ void Session::on_tick() {
   const int64_t now_ns = loop_.now_ns();
   if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) on_attach_settled();
   if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
-  if (map_.followed() && connection_.overdue()) doubt("it is silent");
+  if (map_.followed() && connection_.overdue()) hold_commands("it is silent", /*since_ns=*/0);
   if (!heartbeat_out_ && lease_.session() != 0) hits_.tick();
   send_heartbeat();
 }
@@ -290,7 +260,7 @@ void Session::send_heartbeat() {
 void Session::end_connection() {
   detach();
   restrict({});
-  heartbeat_out_ = accepted_ = false;
+  heartbeat_out_ = accepted_ = attach_failed_ = false;
   attach_again_ns_ = 0;
 }
 
@@ -312,32 +282,51 @@ bool Session::accept_server() {
   // users.
   too_early_ = connection_.greeting().slots.none();
   if (too_early_) return refuse("it is not the primary");
-  doubt_ = "no answer yet";
+  standing_.doubt("no answer yet", /*since_ns=*/0);
   return accepted_ = true;
 }
 
 void Session::take_map(const protocol::Topology& topology) {
-  const bool agreed = maps_agree();
-  claimed_ =
-      shard_ < topology.shards.size() ? topology.shards[shard_] : protocol::Topology::Shard{};
+  const bool agreed = standing_.maps_agree();
+  standing_.claim(topology, shard_);
   show_map(topology);
-  if (!maps_agree()) return lease_.surrender();
+  if (!standing_.maps_agree()) return lease_.surrender();
   if (!agreed && lease_.session() != 0) send_heartbeat();
 }
 
-bool Session::maps_agree() const {
-  return (claimed_.epoch == assigned_.epoch && claimed_.slots == assigned_.slots) ||
-         !protocol::enforced(protocol::Safeguard::kLeaseNeedsSameMap);
+void Session::change_primary(const ServerConfig& seed, const FormerPrimary& former) {
+  const protocol::Topology::Shard& shard = standing_.assigned();
+  if (shard.slots.none() || shard.servers.empty()) {
+    connection_.close(map_.created() ? "it has no member" : "the cluster has not been created");
+  } else if (const ServerConfig primary = seed.peer(shard.servers[0]); primary.address.port == 0) {
+    connection_.close(fmt::format("its primary on {} has no port {} TLS, unlike the seed",
+                                  primary.address.host, seed.address.tls ? "for" : "without"));
+    if (thread_ == 0) log::warning("shard {}: {}", shard_, connection_.failure());
+  } else {
+    connection_.open(primary);
+    if (thread_ == 0) log::info("shard {}: its primary is {}", shard_, primary.address.text());
+  }
+  end_connection();
+  for (const Request& request : std::exchange(requests_, {})) {
+    if (request.asker != nullptr) orphans_.push_back(request.asker);
+  }
+  set_ready(false);
+  unready_since_ns_ = loop_.now_ns();
+  retry_timer_->start(0);
+  for (Observer* observer : observers_) observer->on_primary_changed(former);
+}
+
+void Session::hold_commands(std::string_view why, int64_t since_ns) {
+  standing_.doubt(why, since_ns);
+  if (!ready_) return;
+  set_ready(false);
+  retry_timer_->start(retry_delay_ns());
 }
 
 void Session::take_standing(Asked heartbeat, bool serves) {
   if (!map_.followed()) return;
   if (!serves) return doubt("it is not serving");
-  if (heartbeat.at_ns >= doubted_ns_) set_ready(true);
-}
-
-int64_t Session::retry_delay_ns() const {
-  return std::clamp(unready_ns() / 4, kMinRetryNs, kMaxRetryNs);
+  if (standing_.is_dispelled_by(heartbeat.at_ns)) set_ready(true);
 }
 
 void Session::retry() {
@@ -453,6 +442,11 @@ void Session::attach_from(size_t port) {
                  endpoint.name(), endpoint.address(), config_.capabilities.format()});
   }
 
+  // A cluster's server may be ending the session, of which the fabric can hear first.
+  if (map_.followed() && !attach_errors_.empty() && !std::exchange(attach_failed_, true)) {
+    attach_again_ns_ = loop_.now_ns();
+    return;
+  }
   if (!attach_errors_.empty()) attach_again_ns_ = loop_.now_ns() + kAttachAgainNs;
   if (host_only && std::ranges::any_of(offered, rdma::leaves_host)) {
     warn(
@@ -536,7 +530,7 @@ void Session::take_renewal(Asked asked, std::string_view reply) {
   }
   const int64_t now_ns = loop_.now_ns();
   const bool from_request = protocol::enforced(protocol::Safeguard::kLeaseCountsFromRequest);
-  const bool usable = !map_.followed() || maps_agree();
+  const bool usable = !map_.followed() || standing_.maps_agree();
   if (usable)
     lease_.extend(from_request ? asked.at_ns : now_ns, renewal->granted_us * kMicrosecond);
   lease_.clock().set(renewal->unix_us, asked.at_ns, now_ns);

@@ -26,6 +26,7 @@
 #include "proxy/session/directories.h"
 #include "proxy/session/hit_reporter.h"
 #include "proxy/session/lease_state.h"
+#include "proxy/session/standing.h"
 
 namespace stele::proxy {
 
@@ -98,11 +99,11 @@ class Session final : ControlConnection::Owner {
   void show_map(const protocol::Topology& topology);
   // Another connection was lost, or turned away for no reason that the map gives. The session is
   // not ready until the server has been asked again, which also paces whoever wants to resend.
-  void doubt(std::string_view why);
+  void doubt(std::string_view why) { hold_commands(why, loop_.now_ns()); }
   // While it is not ready().
   int64_t unready_ns() const { return loop_.now_ns() - unready_since_ns_; }
   const std::string& why_unready() const {
-    return connection_.greeted() ? doubt_ : connection_.failure();
+    return connection_.greeted() ? standing_.doubt() : connection_.failure();
   }
 
   protocol::Pause pause() const { return restriction_.restriction.pause; }
@@ -181,9 +182,10 @@ class Session final : ControlConnection::Owner {
   // Returns whether the session goes on with the server that has just greeted.
   bool accept_server();
   void take_map(const protocol::Topology& topology);
-  bool maps_agree() const;
+  void change_primary(const ServerConfig& seed, const FormerPrimary& former);
+  void hold_commands(std::string_view why, int64_t since_ns);
   void take_standing(Asked heartbeat, bool serves);
-  int64_t retry_delay_ns() const;
+  int64_t retry_delay_ns() const { return Standing::retry_delay_ns(unready_ns()); }
   void retry();
   void take_push(std::string_view push);
   void take_retirements(std::string_view push);
@@ -230,12 +232,9 @@ class Session final : ControlConnection::Owner {
   protocol::RestrictionNotice restriction_{};
 
   // In a cluster.
-  protocol::Topology::Shard assigned_;  // by the map that it last followed
-  protocol::Topology::Shard claimed_;   // by the server's own
-  bool accepted_ = false;               // as the primary, on the present connection
-  bool too_early_ = false;              // it is being hung up on for not being that yet
-  std::string doubt_;
-  int64_t doubted_ns_ = 0;
+  Standing standing_;
+  bool accepted_ = false;   // as the primary, on the present connection
+  bool too_early_ = false;  // it is being hung up on for not being that yet
   int64_t unready_since_ns_ = 0;
   std::vector<Asker*> orphans_;  // whose requests went to an earlier primary
   std::unique_ptr<net::Timer> retry_timer_;
@@ -243,6 +242,7 @@ class Session final : ControlConnection::Owner {
   size_t port_ = 0;              // the one attached or being tried
   int64_t attach_again_ns_ = 0;  // zero: not planned
   std::string attach_errors_;
+  bool attach_failed_ = false;  // over every fabric, on the present connection
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
   Directories directories_;

@@ -306,15 +306,8 @@ bool Pinning::follow_map(const Request& request) {
     // An earlier command for the same key may be on its way back.
     if (!tunnel_->settled() && protocol::enforced(protocol::Safeguard::kMapChangeAwaitsReplies))
       return false;
-    bool stays = !tunnel_->modes().bound();
-    if (log_ && !listener_) {
-      Placement placement = place_all(log_->watches());
-      placement.include(place_all(log_->transaction()));
-      stays = placement.kind == Placement::Kind::kAnywhere
-                  ? log_->transaction().empty()
-                  : placement.kind == Placement::Kind::kOneShard &&
-                        placement.shard == tunnel_->shard().index();
-    }
+    const bool stays = log_ && !listener_ ? may_stay(*log_, tunnel_->shard().index(), shards)
+                                          : !tunnel_->modes().bound();
     if (!stays || tunnel_->superseded()) {
       tunnel_->close();
       return false;
@@ -325,19 +318,6 @@ bool Pinning::follow_map(const Request& request) {
   const Destination::Status status = router_.reach(tunnel_->shard()).status;
   if (status == Destination::Status::kFailed && tunnel_->settled()) tunnel_->close();
   return status == Destination::Status::kReady;
-}
-
-Placement Pinning::place_all(std::span<const KeptRequest> requests) {
-  Placement all;
-  for (const KeptRequest& kept : requests) {
-    const ParsedRequest request(kept);
-    if (!request->runnable || suits_any_shard(*request)) continue;
-    const Placement placement = router_.place(*request);
-    all.include(needs_several(*request, placement, router_.shards())
-                    ? Placement{Placement::Kind::kSeveralShards}
-                    : placement);
-  }
-  return all;
 }
 
 // As in Redis, a doomed transaction says so rather than that its WATCH was broken.
@@ -476,7 +456,7 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
   }
 
   if (replaying_) {
-    const Placement home = place_all(log_->transaction());
+    const Placement home = place_all(log_->transaction(), router_.shards());
     if (home.kind == Placement::Kind::kOneShard) placement = home;
     if (home.kind == Placement::Kind::kSeveralShards) log_->doom();
   }

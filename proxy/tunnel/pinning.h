@@ -131,7 +131,6 @@ class Pinning final : Postponed::Runner {
   void note_sent(const Request& request, ReplayLog::Sent how);
   // Whether the tunnel can take a request now. If it is no longer in the right place, it is closed.
   bool follow_map(const Request& request);
-  Placement place_all(std::span<const KeptRequest> requests);
   Delivery outlive_tunnel();
   bool watch_lost() const { return log_ && log_->watch_lost(); }
   bool must_fail(const Request& exec) const;

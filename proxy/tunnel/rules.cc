@@ -47,6 +47,26 @@ bool queues_at_any_shard(const Request& request) {
          !request.is("client|reply");
 }
 
+Placement place_all(std::span<const KeptRequest> requests, const Shards& shards) {
+  Placement all;
+  std::vector<size_t> key_positions;
+  for (const KeptRequest& kept : requests) {
+    const ParsedRequest request(kept);
+    if (!request->runnable || suits_any_shard(*request)) continue;
+    const Placement placement = Placement::of(*request, shards.slots(), key_positions);
+    const bool several = needs_several(*request, placement, shards);
+    all.include(several ? Placement{Placement::Kind::kSeveralShards} : placement);
+  }
+  return all;
+}
+
+bool may_stay(const ReplayLog& log, size_t shard, const Shards& shards) {
+  Placement placement = place_all(log.watches(), shards);
+  placement.include(place_all(log.transaction(), shards));
+  if (placement.kind == Placement::Kind::kAnywhere) return log.transaction().empty();
+  return placement.kind == Placement::Kind::kOneShard && placement.shard == shard;
+}
+
 bool is_about_proxy(const Request& request) {
   return request.command->routing.has(commands::kAboutProxy) ||
          !connection::credentials_in(*request.command, request.args).empty();

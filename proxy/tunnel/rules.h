@@ -6,6 +6,7 @@
 
 #include "common/connection/identity.h"
 #include "proxy/forward/router.h"
+#include "proxy/tunnel/replay_log.h"
 
 namespace stele::proxy {
 
@@ -20,6 +21,11 @@ bool counts_replicas(const Request& request, const Shards& shards);
 bool suits_any_shard(const Request& request);
 // Whether any server would queue it, unless its keys say otherwise.
 bool queues_at_any_shard(const Request& request);
+// Where the requests of one transaction can run together.
+Placement place_all(std::span<const KeptRequest> requests, const Shards& shards);
+// Whether the client's watches and transaction still belong at that shard. A transaction that has
+// no key yet belongs at none.
+bool may_stay(const ReplayLog& log, size_t shard, const Shards& shards);
 
 // Whether the proxy must run it itself even in a transaction, or with replies off.
 bool is_about_proxy(const Request& request);
