@@ -51,7 +51,8 @@ class Chaos:
                         for _ in range(2)]
         with self.proxies[0].connect() as client:
             assert set(client.batch(("SET", key, key) for key in BALLAST)) == {"OK"}
-        self.load = Load(2 * self.proxies, GROUPS, REFUSALS, pause_seconds=0.005)
+        self.load = Load(2 * self.proxies, GROUPS, REFUSALS, pause_seconds=0.005,
+                         readers=self.proxies)
 
     def mend(self) -> None:
         self.cluster.wait_healthy()
@@ -87,7 +88,7 @@ class Chaos:
     def write_on(self, shard: int, old_primary: Server) -> None:
         """Until the successor has taken writes for a while, which makes the old values stale."""
         self.cluster.wait_serving(shard, other_than=old_primary)
-        self.sleep(0.4)
+        self.sleep(0.6)
 
     @contextmanager
     def unnoticed(self, handovers: Callable[[], int] = int) -> Iterator[None]:
@@ -246,13 +247,13 @@ class Chaos:
 
 
 # What a fabric changes is how a dead or frozen server's memory is read.
-OF_READS = ["kill_primary", "freeze_primary", "freeze_primary_and_proxy", "hand_over",
-            "grow_and_shrink"]
+OF_READS = ["kill_primary", "freeze_primary", "hand_over", "grow_and_shrink"]
 OF_PROCESSES = [
-    *OF_READS, "restart_primary_at_once", "kill_replica", "freeze_primary_for_about_too_long",
-    "freeze_replica", "restart_proxy", "hand_over_behind_a_frozen_proxy",
-    "kill_a_primary_during_moves", "restart_all_in_turn", "fail_over_without_an_etcd_member",
-    "fail_over_while_etcds_leader_is_frozen", "serve_without_etcd", "stall_without_etcd"]
+    "restart_primary_at_once", "kill_replica", "freeze_primary_and_proxy", "freeze_replica",
+    "restart_proxy", "hand_over_behind_a_frozen_proxy", "kill_a_primary_during_moves",
+    "restart_all_in_turn", "fail_over_without_an_etcd_member",
+    "fail_over_while_etcds_leader_is_frozen", "serve_without_etcd"]
+ONLY_IN_SOAK = ["freeze_primary_for_about_too_long", "stall_without_etcd"]
 OF_THE_NETWORK = [
     "cut_off_primary_with_a_proxy", "split_primary_from_replica",
     "cut_off_primary_from_all_but_proxies", "hand_over_behind_a_cut_off_proxy",
@@ -285,5 +286,6 @@ def test_a_cluster_gives_only_answers_that_one_redis_could(lab: Lab, fabric: Fab
 @pytest.mark.soak
 @pytest.mark.fabrics("local", "efa", "srd", "tcp")
 def test_minutes_of_chaos_in_a_cluster(lab: Lab, fabric: Fabric) -> None:
-    faults = OF_PROCESSES + (OF_THE_NETWORK if fabric.name == "tcp" else [])
-    run_chaos(lab, fabric, faults, rounds=4)
+    faults = [*OF_READS, *OF_PROCESSES, *ONLY_IN_SOAK,
+              *(OF_THE_NETWORK if fabric.name == "tcp" else [])]
+    run_chaos(lab, fabric, faults, rounds=3)

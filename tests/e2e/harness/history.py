@@ -8,7 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,10 +67,13 @@ class Load:
     """One thread for each node given, each with a connection that it makes again when lost.
 
     `refusals` matches the errors that may be given, all of which mean that nothing was done.
+    Each of `readers` gets a thread that only reads and soon gives up, so that reading goes on
+    while all the others wait for writes.
     """
 
     def __init__(self, nodes: Sequence[Node], groups: Sequence[Keys] = (Keys(),),
-                 refusals: str = "is unreachable", pause_seconds: float = 0) -> None:
+                 refusals: str = "is unreachable", pause_seconds: float = 0,
+                 readers: Sequence[Node] = ()) -> None:
         self.history: list[str] = []
         self.mishaps: list[str] = []  # each refusal, and each connection lost
         self._groups = groups
@@ -79,9 +82,11 @@ class Load:
         self._numbers = itertools.count(1)  # of values and connections
         self._served = [0] * len(nodes)
         self._stopping = False
-        self._pool = ThreadPoolExecutor(len(nodes))
+        self._pool = ThreadPoolExecutor(len(nodes) + len(readers))
         self._threads: list[Future[None]] = [
             self._pool.submit(self._work, index, node) for index, node in enumerate(nodes)]
+        self._threads += [self._pool.submit(self._read, index, node)
+                          for index, node in enumerate(readers, len(nodes))]
 
     def wait_for_progress(self) -> None:
         before = list(self._served)
@@ -126,6 +131,17 @@ class Load:
             except ConnectionError as error:
                 self.mishaps.append(f"{node.name}: {error!r}")
                 time.sleep(0.01)
+
+    def _read(self, index: int, node: Node) -> None:
+        dice = random.Random(index)
+        while not self._stopping:
+            with suppress(ConnectionError, TimeoutError), node.connect() as client:
+                client.socket.settimeout(seconds(0.02))
+                while not self._stopping:
+                    if not (command := self._command(dice, dice.choice(self._groups))).changes:
+                        self._exchange(client, [(next(self._numbers), command)])
+                        time.sleep(self._pause_seconds)
+            time.sleep(self._pause_seconds)
 
     def _exchange(self, client: Client, batch: list[tuple[int, Command]]) -> bool:
         """Each command comes with its connection's number for the checker."""
