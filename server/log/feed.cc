@@ -39,9 +39,14 @@ Feed::Feed(Engine& engine, Uncommitted& uncommitted)
 
 void Feed::set_logging(bool logging) {
   if (std::exchange(logging_, logging) == logging) return;
-  buffer_.bytes = std::string();
+  drop_batch();
   overflowed_ = false;
   attach();
+}
+
+void Feed::drop_batch() {
+  buffer_.bytes.clear();
+  buffer_.bytes.shrink_to_fit();
 }
 
 void Feed::attach() { store_.set_recorder(logging_ || !copies_.empty() ? this : nullptr); }
@@ -60,7 +65,7 @@ void Feed::record(Wants wants, Write write) {
   if (!keeps) return buffer_.bytes.resize(start);
   if (buffer_.bytes.size() <= kMaxBatchBytes) return;
   overflowed_ = true;
-  std::string().swap(buffer_.bytes);
+  drop_batch();
 }
 
 template <typename Write>

@@ -56,6 +56,7 @@ class Feed final : Recorder {
   void record(Wants wants, Write write);
   template <typename Write>
   void record_key(Key key, Write write);
+  void drop_batch();
   void attach();
 
   Engine& engine_;
