@@ -162,7 +162,7 @@ Upstream& UpstreamPool::get(Shard& shard, int db, resp::Protocol protocol, Lane 
   const size_t position = shard.index() * kPerShard + kind * protocol::kDatabases + db;
   if (position >= upstreams_.size()) upstreams_.resize((shard.index() + 1) * kPerShard);
   auto& upstream = upstreams_[position];
-  if (upstream && upstream->superseded()) superseded_.push_back(std::move(upstream));
+  if (upstream && upstream->superseded()) superseded_.push_back(std::exchange(upstream, nullptr));
   if (!upstream) upstream = std::make_unique<Upstream>(shard, db, protocol, lane, errors_);
   return *upstream;
 }

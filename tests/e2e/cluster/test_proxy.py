@@ -55,15 +55,14 @@ def count_in_a_pipeline(client: Client, turn: int) -> None:
 def split_commands(client: Client, turn: int) -> None:
     keys = [f"split{tag}" for tag in TAGS]
     values = [f"{key}:{turn}".encode() for key in keys]
-    pairs = [word for pair in zip(keys, values) for word in pair]
+    pairs = [word for key, value in zip(keys, values) for word in (key.encode(), value)]
     assert client.batch([("MSET", *pairs), ("MGET", *keys), ("PING",), ("DEL", *keys),
                          ("EXISTS", *keys)]) == ["OK", values, "PONG", len(keys), 0]
 
 
 def scripts_in_two_databases(client: Client, turn: int) -> None:
-    script = "return redis.call('INCR', KEYS[1])"
-    commands = [command for db in (1, 2) for tag in TAGS[:4]
-                for command in (("SELECT", db), ("EVAL", script, 1, f"script{tag}"))]
+    commands = [command for db in (1, 2) for tag in TAGS[:4] for command in (
+        f"SELECT {db}", f"EVAL return(redis.call('INCR',KEYS[1])) 1 script{tag}")]
     assert client.batch(commands) == ["OK", turn + 1] * 8
 
 

@@ -10,31 +10,32 @@ from harness import (Authority, Closed, Cluster, Error, Lab, eventually, pipelin
 
 
 def test_only_an_unanswered_write_costs_a_connection(lab: Lab) -> None:
-    cluster = Cluster(lab, shards=2, spares=1, failover_ms=1500)
+    cluster = Cluster(lab, shards=2, spares=1, failover_ms=1500,
+                      server_flags=["--lease-ms", round(seconds(600))])
     key, other = cluster.key_in(0), cluster.key_in(1)
     old = cluster.primary_of(0)
-    proxy = cluster.add_proxy("--threads", 2, seeds=[old])
-    idle, reader, writer, both, late, queueing, watcher, follower, subscriber = (
-        proxy.connect() for _ in range(9))
+    proxy = cluster.add_proxy(seeds=[old])
+    idle, reader, writer, both, late, queueing, watcher, follower, taker, subscriber = (
+        proxy.connect() for _ in range(10))
     for client in reader, writer:
         assert client.batch([("RPUSH", key, "a"), ("SET", other, "x")])[1] == "OK"
     assert queueing.batch(["MULTI", ("LLEN", key), ("SET", f"{{{key}}}n", 1)])[2] == "QUEUED"
     assert watcher("WATCH", key) == "OK"
     assert subscriber("SUBSCRIBE", "news")[2] == 1
     follower.send("XREAD", "BLOCK", 0, "STREAMS", f"{{{key}}}s", 0)
-    eventually(lambda: old.info("clients")["blocked_clients"] == "1", "it blocks")
+    taker.send("BLPOP", f"{{{key}}}jobs", 0)
+    eventually(lambda: old.info("clients")["blocked_clients"] == "2", "they block")
 
     old.freeze()
     reader.write(pipeline(("LINDEX", key, 0), ("STRLEN", other), ("LINDEX", key, 1)))
-    writer.send("RPUSH", key, "unanswered")
-    both.write(pipeline(("LLEN", key), ("SET", other, "x"), ("RPUSH", key, "unanswered")))
+    writer.send("INCR", f"{{{key}}}writer")
+    both.write(pipeline(("LLEN", key), ("SET", other, "x"), ("INCR", f"{{{key}}}both")))
 
     def doubted() -> bool:
         info = proxy.info("stele")
         return info["cluster_state"] == "fail" or info.fields("server0")["address"] != old.address
 
     eventually(doubted, "the proxy stops sending")
-    time.sleep(seconds(0.1))  # for its other thread
     late.send("INCR", f"{{{key}}}late")
     queueing.send("EXEC")
     assert idle("GET", other) == b"x"
@@ -43,7 +44,16 @@ def test_only_an_unanswered_write_costs_a_connection(lab: Lab) -> None:
     assert late.read() == 1
     assert queueing.read() == [2, "OK"]
     assert watcher.batch(["MULTI", ("DEL", key), "EXEC"]) == ["OK", "QUEUED", None]
-    assert writer.read_to_end() == both.read_to_end() == subscriber.read_to_end() == b""
+    assert taker.read_to_end() == subscriber.read_to_end() == b""
+    # If this test was held up, the proxy had stopped sending, and so these ran at the new primary.
+    expected: dict[str, list[object]] = {"writer": [1], "both": [2, "OK", 1]}
+    for client, (name, replies) in zip((writer, both), expected.items()):
+        try:
+            first = client.read()
+        except Closed:
+            assert idle("GET", f"{{{key}}}{name}") is None
+        else:
+            assert [first, *(client.read() for _ in replies[1:])] == replies
     assert idle("XADD", f"{{{key}}}s", "1-1", "f", "v") == b"1-1"
     assert follower.read()[0][1] == [[b"1-1", [b"f", b"v"]]]
 
