@@ -95,7 +95,6 @@ enum class Safeguard {
   kBroadcastsNoticeMoves,
   kLostSlotsEndSession,
   kLookUpsNoticeMoves,
-  kLeaseNeedsSameMap,
 };
 
 // Always true in the programs. Only the simulator links another definition. Code asks after it has

@@ -43,7 +43,8 @@ void Shard::act_as(std::string_view user, resp::Output& requests) const {
 
 void Shard::write_expectation(int64_t& told, resp::Output& requests) const {
   told = session_.map().version();
-  resp::write_request(requests, {protocol::kCommand, "EXPECT", std::to_string(told)});
+  resp::write_request(
+      requests, {protocol::kCommand, "EXPECT", std::to_string(told), std::to_string(index())});
 }
 
 void Shard::take_redirection(std::string_view reply, int64_t told) {

@@ -280,7 +280,7 @@ bool Session::accept_server() {
     return refuse("it belongs to another cluster");
   // It has yet to hear of its promotion, or it is a new process with neither the keys nor the
   // users.
-  too_early_ = connection_.greeting().slots.none();
+  too_early_ = !standing_.is_primary(connection_.greeting().slots);
   if (too_early_) return refuse("it is not the primary");
   standing_.doubt("no answer yet", /*since_ns=*/0);
   return accepted_ = true;

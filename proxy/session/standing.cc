@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "common/base/time.h"
-#include "common/protocol/safeguards.h"
 #include "proxy/session/cluster_map.h"
 
 namespace stele::proxy {
@@ -21,8 +20,7 @@ void Standing::claim(const protocol::Topology& topology, size_t shard) {
 }
 
 bool Standing::maps_agree() const {
-  return (claimed_.epoch == assigned_.epoch && claimed_.slots == assigned_.slots) ||
-         !protocol::enforced(protocol::Safeguard::kLeaseNeedsSameMap);
+  return claimed_.epoch == assigned_.epoch && claimed_.slots == assigned_.slots;
 }
 
 void Standing::doubt(std::string_view why, int64_t since_ns) {

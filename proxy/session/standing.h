@@ -18,6 +18,11 @@ class Standing {
   const protocol::Topology::Shard& assigned() const { return assigned_; }
   // The server's own map.
   void claim(const protocol::Topology& topology, size_t shard);
+  // Whether a server that greets with these slots is this shard's primary by its own map. A new
+  // process at a dead member's address may be another shard's.
+  bool is_primary(const protocol::SlotSet& slots) const {
+    return slots.any() && slots == claimed_.slots;
+  }
   // A lease is of use only while this holds.
   bool maps_agree() const;
 

@@ -70,6 +70,20 @@ def test_only_an_unanswered_write_costs_a_connection(lab: Lab) -> None:
     assert proxy.info("replication")["connected_slaves"] == "0"
 
 
+def test_a_dead_primarys_address_may_pass_to_another_shard(lab: Lab) -> None:
+    cluster = Cluster(lab, shards=2, copies=1, failover_ms=500)
+    key, other = cluster.key_in(0), cluster.key_in(1)
+    first, second = cluster.primary_of(0), cluster.primary_of(1)
+    proxy = cluster.add_proxy("--server-timeout-ms", round(seconds(500)))
+    assert proxy.ask("SET", other, "v") == "OK"
+    first.kill()
+    second.kill()
+    cluster.add_server(name=cluster.name_of(first), port=second.port)
+    eventually(lambda: proxy.ask("SET", key, "v") == "OK", "shard 0 starts afresh")
+    for words in ("GET", other), ("DBSIZE",):
+        assert proxy.ask(*words).text.startswith("CLUSTERDOWN shard 1 is not served")
+
+
 def test_a_proxy_outlasts_its_cluster(lab: Lab) -> None:
     """It starts before the first, and goes on with another at the same address."""
     first = Cluster(lab, copies=1, create=False)
