@@ -116,9 +116,7 @@ ShardGate::Verdict CommandGate::judge(Client& client, const commands::Command& c
   }
   const std::optional<int64_t> expected = client.shard.map_version;
   const Reach reach = reach_of(client, command, args);
-  // What goes to every shard would miss the keys that have moved since the proxy's map.
-  const bool outdated = reach.has_keyless && expected && *expected < slots_version_ &&
-                        enforced(Safeguard::kSlotsExpected);
+  const bool outdated = reach.has_keyless && means_other_slots(client);
   if (primary_ != nullptr && !reach.foreign_slot && !outdated) {
     if (is_too_early(client, command, args)) return keep_waiting(client, error);
     if (!waits_.empty()) waits_.erase(&client);
@@ -192,6 +190,15 @@ CommandGate::Reach CommandGate::reach_of(const Client& client, const commands::C
     return reach.foreign_slot.has_value();
   });
   return reach;
+}
+
+// What goes to every shard would miss the keys that have moved since the proxy's map. And a process
+// at a dead member's address may lead another shard.
+bool CommandGate::means_other_slots(const Client& client) const {
+  const ShardTies& ties = client.shard;
+  if (primary_ == nullptr || !ties.map_version) return false;
+  if (ties.number && std::cmp_not_equal(*ties.number, primary_->shard())) return true;
+  return *ties.map_version < slots_version_ && enforced(Safeguard::kSlotsExpected);
 }
 
 bool CommandGate::is_too_early(Client& client, const commands::Command& command, resp::Args args) {

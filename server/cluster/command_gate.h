@@ -63,6 +63,7 @@ class CommandGate final : public ShardGate {
 
   bool uses_data(const Client& client, const commands::Command& command, resp::Args args) const;
   Reach reach_of(const Client& client, const commands::Command& command, resp::Args args);
+  bool means_other_slots(const Client& client) const;
   bool is_too_early(Client& client, const commands::Command& command, resp::Args args);
   Wait& wait_of(Client& client);
   Verdict keep_waiting(Client& client, std::string& error);

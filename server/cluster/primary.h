@@ -21,6 +21,7 @@ class Primary {
   Primary(const NodeContext& context, size_t shard, int64_t start_ns);
   ~Primary() { context_.uncommitted.withhold(true); }
 
+  size_t shard() const { return shard_; }
   // False once the state shows that it is not. It then proposes nothing, and drops no replica.
   bool in_office() const;
   // Whether commands may run at that reading of the clock.

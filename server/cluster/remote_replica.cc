@@ -86,8 +86,8 @@ void RemoteReplica::take_welcome(const peer::Welcome& welcome) {
     if (!log.continues(welcome.end) && enforced(Safeguard::kLogMustContinue))
       return give_up("its log is not a part of the primary's");
     following_ = true;
-    for (const Log::Batch& batch : log.after(std::max(welcome.end.batch, log.committed())))
-      send(&batch);
+    for (uint64_t sent = std::max(welcome.end.batch, log.committed()); sent < log.end().batch;)
+      send(&log.at(++sent));
   }
   welcomed_ = true;
   failure_.clear();

@@ -31,7 +31,7 @@ void ReplicaSet::follow_record(const cluster::ShardRecord& record) {
               shard_, joiner()->copied_keys());
     replicas_.back().note_listed();
   }
-  for (const cluster::Member& member : record.members | std::views::drop(1)) {
+  for (const cluster::Member& member : std::span(record.members).subspan(1)) {
     if (find(member.id) == nullptr)
       replicas_.emplace_front(context_, feed_, shard_, epoch_, member, ReplicaStage::kListed);
   }

@@ -37,6 +37,7 @@ struct ShardTies {
   bool shows_data() const { return used_data || (sent_unasked && !is_session); }
 
   std::optional<int64_t> map_version;  // if a proxy has said which it goes by
+  std::optional<int64_t> number;       // of the shard that it takes this server to lead
   bool redirected = false;             // whatever else it sends is thrown away
   bool is_session = false;             // its pushes say nothing of any key that is not committed
   // Since its output was last judged.

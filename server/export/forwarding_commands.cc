@@ -165,6 +165,7 @@ void ForwardingCommands::verify(resp::Args args) {
 
 void ForwardingCommands::expect(resp::Args args) {
   client_.shard.map_version = resp::parse_integer(args[0]).value_or(0);
+  client_.shard.number = args.size() > 1 ? resp::parse_integer(args[1]) : std::nullopt;
 }
 
 bool ForwardingCommands::select(std::string_view db, std::string_view protocol) {

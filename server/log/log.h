@@ -7,7 +7,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <ranges>
 #include <string>
 #include <string_view>
 
@@ -47,12 +46,10 @@ class Log {
   // Whether a log that ends there can be brought up to this one.
   bool continues(LogPosition other) const {
     if (other.batch <= committed() || other.batch > end().batch) return other == committed_;
-    return batches_[other.batch - committed() - 1].position == other;
+    return at(other.batch).position == other;
   }
-  auto after(uint64_t batch) const {
-    assert(batch >= committed());
-    return batches_ | std::views::drop(batch - committed());
-  }
+  // One that is not committed.
+  const Batch& at(uint64_t batch) const { return batches_.at(batch - committed() - 1); }
 
   void append(Batch batch) {
     assert(batch.position.batch == end().batch + 1);

@@ -1,5 +1,6 @@
 """When a cluster's servers answer, wait and refuse. Clients talk to the servers."""
 
+import socket
 from pathlib import Path
 
 import pytest
@@ -176,3 +177,15 @@ def test_a_long_transaction_causes_no_failover(lab: Lab) -> None:
         repeats = round(2 * cluster.failover_seconds / each)
         assert client.batch(["MULTI", *["LCS a b LEN"] * repeats, "EXEC"])[-1] == [999] * repeats
     assert cluster.record(0) == before
+
+
+def test_a_command_for_another_shard_is_redirected_and_nothing_after_it_runs(lab: Lab) -> None:
+    cluster = Cluster(lab, copies=1)
+    primary = cluster.primary_of(0)
+    version = primary.info("stele")["cluster_map_version"]
+    with primary.connect() as client:
+        client.write(pipeline(f"STELE EXPECT {version} 0", "SET k v", "DBSIZE",
+                              f"STELE EXPECT {version} 1", "FLUSHALL", "SET k w"))
+        client.socket.shutdown(socket.SHUT_WR)
+        assert client.read_to_end().startswith(b"+OK\r\n:1\r\n!")
+    assert primary.ask("GET", "k") == b"v"

@@ -226,7 +226,7 @@ TEST(LogTest, IsContinuedOnlyFromAPositionOfItsOwn) {
   log.commit(11);
   EXPECT_FALSE(log.continues({10, 1}));
   EXPECT_EQ(log.uncommitted_bytes(), 2);
-  EXPECT_EQ(log.after(11).front().changes, "bc");
+  EXPECT_EQ(log.at(12).changes, "bc");
 }
 
 }  // namespace
