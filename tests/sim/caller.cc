@@ -5,8 +5,8 @@ namespace stele::sim {
 Caller::Caller(World& world, const Plan& plan, Host& host, std::string callee)
     : world_(world),
       plan_(plan),
-      host_(host),
       callee_(std::move(callee)),
+      host_(host),
       timer_(host.timer([this] { channel_.is_open() ? act() : dial(); })) {
   act_in(0);
 }
@@ -28,16 +28,17 @@ void Caller::on_received(size_t /*bytes*/) {
   }
 }
 
-void Caller::on_input_end(std::string_view /*error*/) {
+void Caller::hang_up() {
+  dialing_.reset();
   channel_.close();
   on_lost();
   act_in(world_.dice().delay(plan_.think_ns));
 }
 
 void Caller::dial() {
-  dialing_ = host_.connect({callee_}, kSecond,
+  dialing_ = host_.connect({callee_}, dial_timeout_ns_,
                            [this](std::unique_ptr<net::Stream> stream, std::string_view) {
-                             if (!stream) return act_in(plan_.lease_ns / 2);
+                             if (!stream) return on_unreachable();
                              channel_.open(std::move(stream));
                              channel_.receive();
                              on_connected();

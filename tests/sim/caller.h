@@ -12,10 +12,14 @@ class Caller : net::Channel::Owner {
   Caller(World& world, const Plan& plan, Host& host, std::string callee);
   virtual ~Caller() = default;
 
+  // Closes the connection, as if it were lost.
+  void hang_up();
+
  protected:
   virtual void on_connected() = 0;
   virtual void on_reply(std::string reply) = 0;
   virtual void on_lost() = 0;
+  virtual void on_unreachable() { act_in(plan_.lease_ns / 2); }
   // After act_in(), unless the connection was lost meanwhile.
   virtual void act() = 0;
 
@@ -24,16 +28,17 @@ class Caller : net::Channel::Owner {
 
   World& world_;
   const Plan& plan_;
+  std::string callee_;
+  int64_t dial_timeout_ns_ = kSecond;
 
  private:
   void on_received(size_t bytes) override;
   void on_writable() override { send({}); }
-  void on_input_end(std::string_view error) override;
+  void on_input_end(std::string_view /*error*/) override { hang_up(); }
 
   void dial();
 
   Host& host_;
-  std::string callee_;
   net::Channel channel_{*this};
   std::unique_ptr<net::Timer> timer_;
   std::unique_ptr<net::Operation> dialing_;

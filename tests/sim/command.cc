@@ -1,6 +1,7 @@
 #include "tests/sim/command.h"
 
 #include <map>
+#include <span>
 
 #include "common/resp/writer.h"
 
@@ -18,15 +19,15 @@ Words script_words(const Action& action, size_t place, const Plan& plan, const V
   script += plan.uses_hashes ? "'HSET', key, 'v'" : "'SET', key";
   script += ", ARGV[i]) end return 1";
   Words words = {"EVAL", script, std::to_string(action.names.size())};
-  for (const uint32_t name : action.names) words.push_back(key_name(name));
+  for (const uint32_t name : action.names) words.push_back(key_name(plan, name));
   for (const uint32_t value : action.values) words.push_back(values.bytes(value));
   words.insert(words.end(), {std::string(kScriptChannel), std::to_string(place)});
   return words;
 }
 
 // Empty if the verb is the same for any type.
-Words hash_words(const Action& action, const Values& values) {
-  const std::string key = key_name(action.names[0]);
+Words hash_words(const Action& action, const Plan& plan, const Values& values) {
+  const std::string key = key_name(plan, action.names[0]);
   switch (action.verb) {
     case Verb::kGet:
       return {"HGET", key, "v"};
@@ -69,12 +70,12 @@ Words words_of(const Action& action, size_t place, const Plan& plan, const Value
   if (verb == Verb::kSwapDb) return {"SWAPDB", "0", "1"};
   if (verb == Verb::kFlushDb) return {"FLUSHDB"};
   if (is_script(verb)) return script_words(action, place, plan, values);
-  Words words = plan.uses_hashes ? hash_words(action, values) : Words();
+  Words words = plan.uses_hashes ? hash_words(action, plan, values) : Words();
   if (!words.empty()) return words;
 
   words = {kNames.at(verb)};
   for (size_t i = 0; i < action.names.size(); ++i) {
-    words.push_back(key_name(action.names[i]));
+    words.push_back(key_name(plan, action.names[i]));
     if (!action.values.empty()) words.push_back(values.bytes(action.values[i]));
   }
   if (verb == Verb::kSetGet) words.emplace_back("GET");
@@ -90,18 +91,26 @@ Words words_of(const Action& action, size_t place, const Plan& plan, const Value
 
 }  // namespace
 
-std::string encode(const Command& command, const Plan& plan, const Values& values) {
+Requests encode(const Command& command, const Plan& plan, const Values& values) {
   resp::Output output;
-  const bool transaction = command.form == Command::Form::kTransaction;
-  if (transaction) resp::write_request(output, {"MULTI"});
-  for (const Action& action : command.actions) {
+  const auto write = [&](const Action& action) {
     const Words words = words_of(action, command.place, plan, values);
     resp::Writer request(output, resp::Protocol::kResp2);
     request.array(words.size());
     for (const std::string& word : words) request.bulk(word);
+  };
+  std::span<const Action> actions = command.actions;
+  std::string watch;
+  if (command.form == Command::Form::kWatched) {
+    resp::write_request(output, {"WATCH", key_name(plan, actions[0].names[0])});
+    write(actions[0]);
+    actions = actions.subspan(1);
+    watch = output.take_string();
   }
-  if (transaction) resp::write_request(output, {"EXEC"});
-  return output.take_string();
+  if (command.has_exec()) resp::write_request(output, {"MULTI"});
+  for (const Action& action : actions) write(action);
+  if (command.has_exec()) resp::write_request(output, {"EXEC"});
+  return watch.empty() ? Requests{output.take_string()} : Requests{watch, output.take_string()};
 }
 
 }  // namespace stele::sim

@@ -61,17 +61,30 @@ struct Command {
   enum class Form {
     kPlain,        // one action
     kTransaction,  // between MULTI and EXEC
+    kWatched,      // WATCH and a GET, and once those are answered a transaction that sets the key
     kLoose,        // sent one by one, and yet recorded as atomic: for Sabotage::kMgetInPieces
   };
 
-  size_t replies() const { return actions.size() + (form == Form::kTransaction ? 2 : 0); }
+  // To WATCH and its GET.
+  static constexpr size_t kWatchReplies = 2;
+
+  bool has_exec() const { return form == Form::kTransaction || form == Form::kWatched; }
+  size_t replies() const {
+    return actions.size() + (has_exec() ? 2 : 0) + (form == Form::kWatched ? 1 : 0);
+  }
   bool is_plain(Verb verb) const { return form == Form::kPlain && actions[0].verb == verb; }
 
   Form form = Form::kPlain;
   std::vector<Action> actions;
-  size_t place = 0;  // in the histories
+  bool direct = false;  // it goes to a server, and not to a proxy
+  size_t place = 0;     // in the histories
 };
 
-std::string encode(const Command& command, const Plan& plan, const Values& values);
+struct Requests {
+  std::string now;
+  std::string later;  // once those are answered
+};
+
+Requests encode(const Command& command, const Plan& plan, const Values& values);
 
 }  // namespace stele::sim

@@ -123,7 +123,9 @@ class FabricEndpoint final : public rdma::Endpoint {
  private:
   // Cuts the read at word boundaries, often just after the stamp or the key.
   void cut(const rdma::Read& read, std::vector<Sample>& samples) {
-    const std::vector<char>& arena = static_cast<FabricPeer&>(*read.peer).memory.bytes;
+    const Memory& memory = static_cast<FabricPeer&>(*read.peer).memory;
+    const std::vector<char>& arena = memory.bytes;
+    ++memory.reads;
     if (read.offset % 8 != 0 || read.offset + read.bytes > arena.size()) {
       return world_.fail("a read outside the arena");
     }

@@ -12,6 +12,7 @@ namespace stele::sim {
 struct Memory {
   std::vector<char> bytes;
   int64_t unreadable_from_ns;
+  mutable uint64_t reads = 0;
 };
 
 class Fabric {

@@ -46,7 +46,11 @@ int64_t Host::now_ns() {
   return before_ns % 2 == 0 ? before_ns : own_ns();
 }
 
-int64_t Host::unix_us() { return kFirstUnixUs + (own_ns() - wall_origin_ns_) / kMicrosecond; }
+int64_t Host::unix_us() {
+  const int64_t wall_ns =
+      wall_ahead_ns_ ? world_.now_ns() + *wall_ahead_ns_ : own_ns() - wall_origin_ns_;
+  return kFirstUnixUs + wall_ns / kMicrosecond;
+}
 
 std::unique_ptr<net::Timer> Host::timer(std::function<void()> fired) {
   return std::make_unique<HostHandle>(world_, *this, std::move(fired));

@@ -2,6 +2,8 @@
 // outlives its processes.
 #pragma once
 
+#include <map>
+
 #include "common/net/loop.h"
 #include "tests/sim/plan.h"
 #include "tests/sim/world.h"
@@ -9,6 +11,13 @@
 namespace stele::sim {
 
 class Host;
+
+// Clock rates at the two ends of this range differ by just under protocol::kClockTolerance.
+inline constexpr double kMaxDrift = 0.047;
+
+inline double any_clock_rate(Dice& dice) {
+  return 1 + kMaxDrift * dice.pick({-1.0, -1.0, 0.0, 1.0, 1.0});
+}
 
 // What connects hosts.
 class Dialer {
@@ -36,11 +45,13 @@ class Host final : public net::Loop, public Processor {
   // Lets time pass for everyone, as if the caller had been at work for a while.
   void poll() override;
 
-  const std::string& name() const { return name_; }
+  const std::string& name() const override { return name_; }
   // How long, in true time, this host's clock takes to count so much.
   int64_t true_ns(int64_t own_ns) const;
   // Sets the wall clock to what it showed at first, so that a new server repeats old stamps.
   void rewind_wall_clock() { wall_origin_ns_ = own_ns(); }
+  // From now on the wall clock keeps true time, but is so far ahead.
+  void discipline_wall_clock(int64_t ahead_ns) { wall_ahead_ns_ = ahead_ns; }
 
   void pause(int64_t duration_ns);
   int64_t paused_until_ns() const override { return paused_until_ns_; }
@@ -57,6 +68,8 @@ class Host final : public net::Loop, public Processor {
   std::function<void(std::unique_ptr<net::Stream>)> accept;
   // Until then, nothing gets through on the connections that it dialled.
   int64_t cut_off_until_ns = 0;
+  // Until when nothing that it sends gets to each of these.
+  std::map<const Host*, int64_t> unheard_until_ns;
 
  private:
   int64_t own_ns() const;
@@ -68,6 +81,7 @@ class Host final : public net::Loop, public Processor {
   double clock_rate_;
   int64_t boot_ns_;
   int64_t wall_origin_ns_;
+  std::optional<int64_t> wall_ahead_ns_;
   int64_t paused_until_ns_ = -1;
   bool preempted_ = false;
   bool polling_ = false;

@@ -2,6 +2,7 @@
 
 #include "proxy/worker.h"
 #include "server/server.h"
+#include "tests/sim/etcd.h"
 #include "tests/sim/values.h"
 
 namespace stele::sim {
@@ -9,8 +10,9 @@ namespace {
 
 class ServerMachine final : public Machine {
  public:
-  ServerMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index)
-      : world_(world), plan_(plan), fabric_(fabric), host_(host) {
+  ServerMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index,
+                Etcd* etcd)
+      : world_(world), plan_(plan), fabric_(fabric), host_(host), etcd_(etcd) {
     using server::EvictionPolicy;
     config_.lease_ms = plan.lease_ns / kMillisecond;
     config_.slab_bytes = plan.slab_bytes;
@@ -25,9 +27,16 @@ class ServerMachine final : public Machine {
           world.dice().pick({EvictionPolicy::kAllKeysLru, EvictionPolicy::kAllKeysLfu,
                              EvictionPolicy::kAllKeysRandom, EvictionPolicy::kVolatileTtl});
     }
+    if (etcd != nullptr) {
+      config_.cluster.name = config_.cluster.host_id = host.name();
+      config_.cluster.address = {host.name(), 1};
+      // Only so that the server counts as being in a cluster.
+      config_.cluster.etcd.endpoints.emplace_back();
+      return;
+    }
     if (plan.servers == 1) return;
     for (uint32_t name = 1; name < plan.names; name += 2) {
-      config_.slots.reset(protocol::slot_of(key_name(name)));
+      config_.slots.reset(protocol::slot_of(key_name(plan, name)));
     }
     if (index == 1) config_.slots.flip();
   }
@@ -35,8 +44,9 @@ class ServerMachine final : public Machine {
   void start() override {
     memory_ = &fabric_.add_memory(plan_.slabs * plan_.slab_bytes);
     exporter_ = fabric_.make_exporter(*memory_);
-    server_ =
-        std::make_unique<server::Server>(host_, config_, memory_->bytes, std::span(&exporter_, 1));
+    if (etcd_ != nullptr) coordinator_ = etcd_->make_coordinator(host_);
+    server_ = std::make_unique<server::Server>(
+        host_, config_, memory_->bytes, std::span(&exporter_, 1), nullptr, coordinator_.get());
     host_.accept = [this](auto stream) { server_->accept(std::move(stream)); };
   }
 
@@ -49,18 +59,28 @@ class ServerMachine final : public Machine {
     // A killed server runs no destructor, so its stamps stay as they were.
     const std::vector<char> frozen = memory_->bytes;
     server_.reset();
+    coordinator_.reset();
     std::copy(frozen.begin(), frozen.end(), memory_->bytes.begin());
     memory_->unreadable_from_ns = world_.now_ns() + 4 * plan_.outage_ns(world_.dice());
   }
+
+  uint64_t one_sided_reads() const override { return memory_->reads; }
+  void lift_maxmemory() override {
+    config_.memory.maxmemory = 0;
+    if (server_) server_->engine().config().memory.maxmemory = 0;
+  }
+  server::Server* server() override { return server_.get(); }
 
  private:
   World& world_;
   const Plan& plan_;
   Fabric& fabric_;
   Host& host_;
+  Etcd* etcd_;
   server::Config config_;
   Memory* memory_ = nullptr;
   std::unique_ptr<rdma::Exporter> exporter_;
+  std::unique_ptr<cluster::Coordinator> coordinator_;
   std::unique_ptr<server::Server> server_;
 };
 
@@ -70,6 +90,8 @@ class ProxyMachine final : public Machine {
       : world_(world), fabric_(fabric), host_(host) {
     config_.servers.clear();
     for (size_t i = 0; i < plan.servers; ++i) config_.servers.push_back({{server_name(i), 1}});
+    // Some proxies are given few of a cluster's servers, and must find the others.
+    if (plan.cluster && index % 2 == 1) config_.servers.resize(2);
     config_.server_timeout_ms = plan.server_timeout_ms;
     config_.read_timeout_ms = plan.read_timeout_ms;
     config_.verify_checksums = plan.verify_checksums;
@@ -127,8 +149,8 @@ class ProxyMachine final : public Machine {
 std::string server_name(size_t index) { return "server" + std::to_string(index); }
 
 std::unique_ptr<Machine> make_server(World& world, const Plan& plan, Fabric& fabric, Host& host,
-                                     size_t index) {
-  return std::make_unique<ServerMachine>(world, plan, fabric, host, index);
+                                     size_t index, Etcd* etcd) {
+  return std::make_unique<ServerMachine>(world, plan, fabric, host, index, etcd);
 }
 
 std::unique_ptr<Machine> make_proxy(World& world, const Plan& plan, Fabric& fabric, Host& host,

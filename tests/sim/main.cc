@@ -4,10 +4,10 @@
 #include <csignal>
 #include <cstdio>
 
-#include "common/base/log.h"
 #include "common/resp/text.h"
 #include "tests/sim/mutants.h"
 #include "tests/sim/simulation.h"
+#include "tests/sim/trace.h"
 
 // Defined only under a sanitizer.
 extern "C" [[gnu::weak]] void __sanitizer_set_death_callback(void (*callback)());
@@ -18,7 +18,9 @@ namespace {
 constexpr std::string_view kUsage =
     "usage: stele-sim seeds COUNT [FIRST]     run so many seeds, from 1 or from FIRST\n"
     "       stele-sim mutants [NAME]          break each rule in turn, and expect to notice\n"
-    "       stele-sim replay SEED [MUTANT]    run one seed, with its log and histories\n";
+    "       stele-sim replay SEED [MUTANT]    run one seed, with its log and histories\n"
+    "With `cluster` before any of these, it runs clusters, which have seeds and mutants of their "
+    "own.\n";
 
 constexpr uint64_t kMaxRunsPerMutant = 5000;
 // The name for a seed that runs with checksums on, over a fabric that damages bytes.
@@ -26,6 +28,8 @@ constexpr std::string_view kBackstop = "backstop";
 // After a mutant's name: its plan, with nothing broken.
 constexpr std::string_view kControl = "/control";
 
+// Whether the seeds and the mutants are those of clusters.
+bool clusters = false;
 // Kept ready, since a crash can only write it out.
 std::string replay_hint;
 
@@ -48,16 +52,18 @@ void print_replay_hint_on_crash() {
   }
 }
 
+std::span<const Mutant> all_mutants() { return clusters ? cluster_mutants() : mutants(); }
+
 const Mutant* find_mutant(std::string_view name) {
   if (name.ends_with(kControl)) name.remove_suffix(kControl.size());
-  for (const Mutant& mutant : mutants()) {
+  for (const Mutant& mutant : all_mutants()) {
     if (mutant.name == name) return &mutant;
   }
   return nullptr;
 }
 
 Plan plan_of(uint64_t seed, std::string_view variant) {
-  Plan plan(seed);
+  Plan plan = clusters ? Plan::of_cluster(seed) : Plan(seed);
   if (const Mutant* mutant = find_mutant(variant)) {
     mutant->tune(plan);
     if (variant == mutant->name) {
@@ -72,7 +78,8 @@ Plan plan_of(uint64_t seed, std::string_view variant) {
 }
 
 Outcome run_seed(uint64_t seed, std::string_view variant, Tally& tally) {
-  replay_hint = fmt::format("To see it again: stele-sim replay {} {}\n", seed, variant);
+  replay_hint = fmt::format("To see it again: stele-sim {}replay {} {}\n",
+                            clusters ? "cluster " : "", seed, variant);
   return simulate(plan_of(seed, variant), tally);
 }
 
@@ -90,6 +97,13 @@ std::string histories_of(const Outcome& outcome) {
   return text;
 }
 
+bool is_out_of_reach(std::string_view tallied) {
+  // With checksums off, only a record with the right stamp and the wrong key counts as that.
+  if (tallied == "fallback_checksum") return true;
+  // A cluster's proxies all read the index.
+  return clusters && (tallied == "fallback_command" || tallied == "fallback_no_descriptor");
+}
+
 bool run_seeds(uint64_t count, uint64_t first) {
   Tally tally;
   Tally unused;
@@ -100,14 +114,13 @@ bool run_seeds(uint64_t count, uint64_t first) {
       fmt::print(stderr, "seed {} gave two different runs\n", seed);
       return false;
     }
-    if (seed % 32 == 1 && !passes(run_seed(seed, kBackstop, unused))) return false;
+    if (seed % 32 == 1 && !clusters && !passes(run_seed(seed, kBackstop, unused))) return false;
   }
   fmt::print("{} seeds from {} passed\n", count, first);
   bool all_reached = true;
   for (const auto& [name, total] : tally) {
     fmt::print("{:>12} {}\n", total, name);
-    // With checksums off, only a record with the right stamp and the wrong key counts as that.
-    all_reached &= total > 0 || name == "fallback_checksum";
+    all_reached &= total > 0 || is_out_of_reach(name);
   }
   if (all_reached || count < 100) return true;
   fmt::print(stderr, "something above never happened, so it was not tested\n");
@@ -122,7 +135,7 @@ bool is_caught(const Mutant& mutant) {
                                : outcome.explanation.find(mutant.failure) == std::string::npos) {
       continue;
     }
-    fmt::print("{:<25} caught by seed {}\n", mutant.name, seed);
+    fmt::print("{:<28} caught by seed {}\n", mutant.name, seed);
     std::fflush(stdout);
     // The mutation must be what made the difference.
     return passes(run_seed(seed, std::string(mutant.name).append(kControl), unused));
@@ -133,14 +146,14 @@ bool is_caught(const Mutant& mutant) {
 
 bool run_mutants(std::string_view only) {
   bool all_caught = true;
-  for (const Mutant& mutant : mutants()) {
+  for (const Mutant& mutant : all_mutants()) {
     if (only.empty() || only == mutant.name) all_caught &= is_caught(mutant);
   }
   return all_caught;
 }
 
 bool replay(uint64_t seed, std::string_view variant) {
-  log::set_level("debug");
+  show_log();
   fmt::print(stderr, "{}\n", plan_of(seed, variant).text());
   Tally unused;
   const Outcome outcome = run_seed(seed, variant, unused);
@@ -168,9 +181,10 @@ std::optional<bool> run_words(std::string_view mode, std::string_view first,
 }  // namespace stele::sim
 
 int main(int argc, char** argv) {
-  stele::log::set_level("nothing");
   stele::sim::print_replay_hint_on_crash();
-  const auto word = [&](int i) { return i < argc ? argv[i] : ""; };
+  stele::sim::clusters = argc > 1 && std::string_view(argv[1]) == "cluster";
+  const int skipped = stele::sim::clusters ? 1 : 0;
+  const auto word = [&](int i) { return i + skipped < argc ? argv[i + skipped] : ""; };
   const std::optional<bool> passed = stele::sim::run_words(word(1), word(2), word(3));
   if (!passed) fmt::print(stderr, "{}", stele::sim::kUsage);
   return passed ? (*passed ? 0 : 1) : 2;

@@ -8,8 +8,6 @@ namespace {
 using protocol::Safeguard;
 using Tuning = void (*)(Plan&);
 
-void as_it_is(Plan& /*plan*/) {}
-
 // One kind of fault, often, and nothing else that would get in its way.
 void only(Plan& plan, Fault fault, uint64_t odds) {
   plan.faults = {fault};
@@ -121,10 +119,6 @@ void expiring_keys(Plan& plan, Fault fault) {
   plan.proxies = plan.clients = 1;
 }
 
-constexpr Mutant without(std::string_view name, Safeguard safeguard, Tuning tune = as_it_is,
-                         std::string_view failure = "") {
-  return {name, safeguard, Sabotage::kNone, tune, failure};
-}
 constexpr Mutant with(std::string_view name, Sabotage sabotage, Tuning tune = as_it_is) {
   return {name, std::nullopt, sabotage, tune, ""};
 }

@@ -18,6 +18,14 @@ struct Mutant {
   std::string_view failure;
 };
 
+inline void as_it_is(Plan& /*plan*/) {}
+
+constexpr Mutant without(std::string_view name, protocol::Safeguard safeguard,
+                         void (*tune)(Plan&) = as_it_is, std::string_view failure = "") {
+  return {name, safeguard, Sabotage::kNone, tune, failure};
+}
+
 std::span<const Mutant> mutants();
+std::span<const Mutant> cluster_mutants();
 
 }  // namespace stele::sim

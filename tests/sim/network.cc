@@ -24,10 +24,10 @@ struct Wire : std::enable_shared_from_this<Wire> {
   // Applies `change` to an end, once a packet could have got there.
   template <typename Change>
   void send(size_t to, Change change) {
-    const int64_t wait_ns = std::max<int64_t>(blocked_until_ns() - world.now_ns(), 0);
+    const int64_t wait_ns = std::max<int64_t>(blocked_until_ns(to) - world.now_ns(), 0);
     world.after(wait_ns + dice.delay(plan.latency_ns), [wire = shared_from_this(), to, change] {
       if (wire->dropped) return;
-      if (wire->world.now_ns() < wire->blocked_until_ns()) return wire->send(to, change);
+      if (wire->world.now_ns() < wire->blocked_until_ns(to)) return wire->send(to, change);
       change(wire->ends[to]);
       wire->wake(to);
     });
@@ -55,8 +55,9 @@ struct Wire : std::enable_shared_from_this<Wire> {
     if (end.reset) end.on_writable->start(0);
   }
 
-  int64_t blocked_until_ns() const {
-    return std::max(held_until_ns, ends[0].host->cut_off_until_ns);
+  int64_t blocked_until_ns(size_t to) const {
+    return std::max({held_until_ns, ends[0].host->cut_off_until_ns,
+                     Network::cut_until_ns(*ends[1 - to].host, *ends[to].host)});
   }
 
   World& world;
@@ -168,18 +169,35 @@ struct Dial final : net::Operation {
 
 std::unique_ptr<net::Operation> Network::dial(Host& from, const std::string& to, int64_t timeout_ns,
                                               net::Loop::Connected done) {
-  const int64_t wait_ns = std::max<int64_t>(from.cut_off_until_ns - world_.now_ns(), 0) +
-                          world_.dice().delay(2 * plan_.latency_ns);
+  Host& callee = *hosts_.at(to);
+  const int64_t open_ns = std::max({world_.now_ns(), from.cut_off_until_ns,
+                                    cut_until_ns(from, callee), cut_until_ns(callee, from)});
+  const int64_t wait_ns = open_ns - world_.now_ns() + world_.dice().delay(2 * plan_.latency_ns);
   auto dial = std::make_unique<Dial>();
-  dial->timer = from.timer(
-      [this, &from, &to = *hosts_.at(to), late = wait_ns > timeout_ns, done = std::move(done)] {
+  dial->timer =
+      from.timer([this, &from, &callee, late = wait_ns > timeout_ns, done = std::move(done)] {
         if (late) return done(nullptr, "connection timed out");
-        std::unique_ptr<net::Stream> stream = join(from, to);
+        std::unique_ptr<net::Stream> stream = join(from, callee);
         const std::string_view error = stream ? "" : "connection refused";
         done(std::move(stream), error);
       });
   dial->timer->start(std::min(wait_ns, timeout_ns));
   return dial;
+}
+
+void Network::cut(Host& from, const Host& to, int64_t duration_ns) {
+  int64_t& until_ns = from.unheard_until_ns[&to];
+  until_ns = std::max(until_ns, world_.now_ns() + duration_ns);
+}
+
+void Network::part(Host& a, Host& b, int64_t duration_ns) {
+  cut(a, b, duration_ns);
+  cut(b, a, duration_ns);
+}
+
+int64_t Network::cut_until_ns(const Host& from, const Host& to) {
+  const auto found = from.unheard_until_ns.find(&to);
+  return found != from.unheard_until_ns.end() ? found->second : 0;
 }
 
 void Network::hold_up_a_connection() {

@@ -1,5 +1,6 @@
 // Simulated TCP. Bytes arrive in order, late and in any pieces; buffers fill; and a connection can
-// be held up, or lost with each end finding out in its own time.
+// be held up, or lost with each end finding out in its own time. Any two hosts can be parted, in
+// one direction or in both.
 #pragma once
 
 #include <map>
@@ -17,6 +18,12 @@ class Network final : public Dialer {
   void add(Host& host) override { hosts_[host.name()] = &host; }
   std::unique_ptr<net::Operation> dial(Host& from, const std::string& to, int64_t timeout_ns,
                                        net::Loop::Connected done) override;
+
+  // What `from` sends to `to` waits for so long, and neither can dial the other.
+  void cut(Host& from, const Host& to, int64_t duration_ns);
+  void part(Host& a, Host& b, int64_t duration_ns);
+  // Until when what `from` sends to `to` waits; in the past if it does not.
+  static int64_t cut_until_ns(const Host& from, const Host& to);
 
   void hold_up_a_connection();
   void drop_a_connection();

@@ -78,11 +78,11 @@ std::string Plan::text() const {
       "{} servers, {} proxies, {} clients; {} databases of {} keys; {} slabs of {} bytes; values "
       "of "
       "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric; {} in buckets of {}; {} "
-      "proxies without the index",
+      "proxies without the index{}",
       servers, proxies, clients, databases, names, slabs, slab_bytes, value_bytes[0],
       value_bytes[1], value_bytes[2], maxmemory, lease_ns / kMillisecond,
       fabric.synchronous ? "a synchronous" : "an asynchronous", uses_hashes ? "hashes" : "strings",
-      bucket_slots, proxies_without_index);
+      bucket_slots, proxies_without_index, cluster ? "; " + cluster->text() : "");
 }
 
 }  // namespace stele::sim

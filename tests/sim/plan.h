@@ -8,6 +8,7 @@
 
 #include "common/protocol/safeguards.h"
 #include "rdma/transport.h"
+#include "tests/sim/cluster_plan.h"
 #include "tests/sim/world.h"
 
 namespace stele::sim {
@@ -45,16 +46,29 @@ struct Plan {
     uint64_t empty_success;
     uint64_t lost_completion;
     uint64_t failed_attach;
+    // For each request to etcd, and each word of a change.
+    uint64_t etcd_loss;
+    uint64_t etcd_lateness;
   };
 
   explicit Plan(uint64_t seed);
+  static Plan of_cluster(uint64_t seed);
 
   // From a moment to a few leases.
   int64_t outage_ns(Dice& dice) const { return dice.between(1, dice.pick({1, 2, 4}) * lease_ns); }
+  // Key names are dealt in turn to groups, each of which has a history of its own. A group is a
+  // server's keys, or in a cluster a slot's.
+  size_t groups() const { return cluster ? cluster->groups : servers; }
+  size_t group_of(uint32_t name) const { return name % groups(); }
+  int64_t skew_ns() const { return cluster ? cluster->skew_ns : 0; }
+  // Whether something was broken on purpose, so that a wrong answer is expected.
+  bool broken() const { return dropped || (sabotage != Sabotage::kNone && !verify_checksums); }
   std::string text() const;
 
   uint64_t seed;
   std::optional<protocol::Safeguard> dropped;
+  // One that would hide the lack of the other. The run that must pass does without it too.
+  std::optional<protocol::Safeguard> also_dropped;
   Sabotage sabotage = Sabotage::kNone;
   bool verify_checksums = false;
 
@@ -89,6 +103,7 @@ struct Plan {
 
   Odds odds{};
   std::vector<Fault> faults;
+  std::optional<ClusterPlan> cluster;
 };
 
 }  // namespace stele::sim

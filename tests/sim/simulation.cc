@@ -5,8 +5,9 @@
 #include "common/base/block.h"
 #include "common/protocol/bucket.h"
 #include "tests/sim/application.h"
-#include "tests/sim/checker/checker.h"
+#include "tests/sim/cluster_simulation.h"
 #include "tests/sim/deaf_proxy.h"
+#include "tests/sim/machines.h"
 #include "tests/sim/network.h"
 #include "tests/sim/subscriber.h"
 
@@ -16,8 +17,6 @@ namespace {
 constexpr int64_t kServiceReturnsNs = 3 * kSecond;
 // For anything that only has to happen in the end.
 constexpr int64_t kTimeoutNs = 60 * kSecond;
-// The two ends of this range differ by just under protocol::kClockTolerance.
-constexpr double kMaxDrift = 0.047;
 static_assert((1 + kMaxDrift) / (1 - kMaxDrift) < 1 + 1.0 / protocol::kClockTolerance);
 
 class Simulation {
@@ -26,7 +25,6 @@ class Simulation {
   ~Simulation();
 
   Outcome run();
-  bool enforces(protocol::Safeguard safeguard);
 
  private:
   struct Node {
@@ -36,12 +34,10 @@ class Simulation {
   };
 
   Host& add_host(const std::string& name, double clock_rate);
-  double any_clock_rate() { return 1 + kMaxDrift * dice_.pick({-1.0, -1.0, 0.0, 1.0, 1.0}); }
   bool may_send();
   void inject(Fault fault);
   void restart(Node& node, std::optional<size_t> server);
   void recover();
-  void await(const char* what, int64_t within_ns, const std::function<bool()>& done);
 
   Plan plan_;
   Tally& tally_;
@@ -61,17 +57,16 @@ class Simulation {
   bool ending_ = false;
 };
 
-Simulation* current_simulation = nullptr;
+const Plan* current_plan = nullptr;
 
 Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tally) {
-  current_simulation = this;
   for (size_t i = 0; i < plan_.servers; ++i) {
-    Host& host = add_host(server_name(i), any_clock_rate());
+    Host& host = add_host(server_name(i), any_clock_rate(dice_));
     servers_.push_back({&host, make_server(world_, plan_, fabric_, host, i)});
     servers_.back().machine->start();
   }
   for (size_t i = 0; i < plan_.proxies; ++i) {
-    const double rate = plan_.sabotage == Sabotage::kSlowClocks ? 0.25 : any_clock_rate();
+    const double rate = plan_.sabotage == Sabotage::kSlowClocks ? 0.25 : any_clock_rate(dice_);
     Host& host = add_host("proxy" + std::to_string(i), rate);
     proxies_.push_back({&host, make_proxy(world_, plan_, fabric_, host, i)});
     proxies_.back().machine->start();
@@ -81,9 +76,9 @@ Simulation::Simulation(const Plan& plan, Tally& tally) : plan_(plan), tally_(tal
     std::optional<size_t> server;
     if (i >= plan_.proxies && dice_.one_in(3)) server = dice_.below(plan_.servers);
     const Node& callee = server ? servers_[*server] : proxies_[i % plan_.proxies];
-    applications_.push_back(std::make_unique<Application>(world_, plan_, host, workload_,
-                                                          callee.host->name(), server,
-                                                          [this] { return may_send(); }));
+    Application::Seat seat{callee.host->name(), server, [this] { return may_send(); }};
+    applications_.push_back(
+        std::make_unique<Application>(world_, plan_, host, workload_, std::move(seat)));
   }
   if (plan_.uses_rare_commands) {
     const Node& callee = dice_.one_in(3) ? servers_.back() : proxies_.back();
@@ -101,47 +96,21 @@ Simulation::~Simulation() {
   for (const Node& node : proxies_) node.machine->kill(tally_);
   for (const Node& node : servers_) node.machine->kill(tally_);
   world_.discard_events();
-  current_simulation = nullptr;
 }
 
 Outcome Simulation::run() {
-  await("the clients get on", kTimeoutNs * 10, [this] { return commands_ >= plan_.commands; });
+  world_.await("the clients get on", kTimeoutNs * 10,
+               [this] { return commands_ >= plan_.commands; });
   recover();
   ending_ = true;
-  await("every command is answered", kTimeoutNs, [this] {
+  world_.await("every command is answered", kTimeoutNs, [this] {
     return std::none_of(applications_.begin(), applications_.end(),
                         [](const auto& application) { return application->waiting(); });
   });
 
   tally_["commands"] += commands_;
   if (subscriber_) tally_["messages heard"] += subscriber_->messages();
-  Outcome outcome{.histories = workload_.take_histories()};
-  if (!world_.failure().empty()) {
-    outcome.kind = Outcome::Kind::kOtherFailure;
-    outcome.explanation = world_.failure();
-    return outcome;
-  }
-  for (const History& history : outcome.histories) {
-    tally_["commands of unknown fate"] +=
-        std::count_if(history.operations.begin(), history.operations.end(),
-                      [](const Operation& operation) { return operation.end_ns == kNever; });
-    // Where a failure is expected, another seed is cheaper than a long proof.
-    const bool broken =
-        plan_.dropped || (plan_.sabotage != Sabotage::kNone && !plan_.verify_checksums);
-    const Verdict verdict = broken ? check(history, 10'000) : check(history);
-    if (verdict.kind == Verdict::Kind::kLinearizable) continue;
-    outcome.kind = verdict.kind == Verdict::Kind::kViolation ? Outcome::Kind::kWrongAnswer
-                                                             : Outcome::Kind::kUndecided;
-    outcome.explanation = verdict.explanation;
-    break;
-  }
-  return outcome;
-}
-
-// The places that ask are also good ones to be stopped at, such as between two stamps of an MSET.
-bool Simulation::enforces(protocol::Safeguard safeguard) {
-  if (Processor* host = world_.current_host()) host->maybe_preempt();
-  return plan_.dropped != safeguard;
+  return judge(plan_, workload_.take_histories(), world_.failure(), tally_);
 }
 
 Host& Simulation::add_host(const std::string& name, double clock_rate) {
@@ -200,7 +169,7 @@ void Simulation::restart(Node& node, std::optional<size_t> server) {
   if (server) {
     const int64_t quiet_ns =
         node.host->true_ns(plan_.lease_ns + protocol::margin_ns(plan_.lease_ns));
-    workload_.note_restart(*server, world_.now_ns() + down_ns + quiet_ns);
+    workload_.note_loss(*server, world_.now_ns() + down_ns + quiet_ns);
   }
   world_.after(down_ns, [this, &node] {
     // The check of TTL takes a server and its successor to have the same clock.
@@ -216,7 +185,7 @@ void Simulation::recover() {
   // Otherwise the clients that are served make a long history while the others wait.
   plan_.think_ns = std::max(plan_.think_ns, 10 * kMillisecond);
   const int64_t calmed_ns = world_.now_ns();
-  await("service is back", kServiceReturnsNs, [&] {
+  world_.await("service is back", kServiceReturnsNs, [&] {
     return std::all_of(applications_.begin(), applications_.end(), [&](const auto& application) {
       return application->served_ns() > calmed_ns;
     });
@@ -226,22 +195,15 @@ void Simulation::recover() {
   if (plan_.maxmemory != 0 || attaches_failed) return;
   for (const Node& proxy : proxies_) {
     const uint64_t before = proxy.machine->one_sided_reads();
-    await("one-sided reads are back", kTimeoutNs,
-          [&] { return proxy.machine->one_sided_reads() > before; });
-  }
-}
-
-void Simulation::await(const char* what, int64_t within_ns, const std::function<bool()>& done) {
-  const int64_t deadline_ns = world_.now_ns() + within_ns;
-  while (world_.failure().empty() && !done()) {
-    if (!world_.step(deadline_ns)) world_.fail(std::string("waited in vain until ") + what);
+    world_.await("one-sided reads are back", kTimeoutNs,
+                 [&] { return proxy.machine->one_sided_reads() > before; });
   }
 }
 
 uint64_t hash_seed_for(const Plan& plan) {
   if (!plan.tags_collide) return plan.seed;
-  const std::string a = key_name(0);
-  const std::string b = key_name(static_cast<uint32_t>(plan.servers));
+  const std::string a = key_name(plan, 0);
+  const std::string b = key_name(plan, static_cast<uint32_t>(plan.groups()));
   const auto tag = [](std::string_view key, uint64_t seed) {
     return protocol::Slot::tag_of(hash_bytes(key, seed));
   };
@@ -257,11 +219,14 @@ Outcome simulate(const Plan& plan, Tally& tally) {
   Block::trim_pool();
   Block::trim_pool();
   seed_hash(hash_seed_for(plan));
-  return Simulation(plan, tally).run();
+  current_plan = &plan;
+  return plan.cluster ? simulate_cluster(plan, tally) : Simulation(plan, tally).run();
 }
 
 }  // namespace stele::sim
 
+// The places that ask are also good ones to be stopped at, such as between two stamps of an MSET.
 bool stele::protocol::enforced(Safeguard safeguard) {
-  return sim::current_simulation->enforces(safeguard);
+  if (sim::Processor* host = sim::World::current()->current_host()) host->maybe_preempt();
+  return sim::current_plan->dropped != safeguard && sim::current_plan->also_dropped != safeguard;
 }

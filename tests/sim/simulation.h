@@ -3,18 +3,9 @@
 // one-sided reads came back once the faults had stopped.
 #pragma once
 
-#include "tests/sim/checker/history.h"
-#include "tests/sim/machines.h"
+#include "tests/sim/outcome.h"
 
 namespace stele::sim {
-
-struct Outcome {
-  enum class Kind { kPassed, kWrongAnswer, kUndecided, kOtherFailure };
-
-  Kind kind = Kind::kPassed;
-  std::string explanation;
-  std::vector<History> histories;
-};
 
 // One at a time in a process, since protocol::enforced() asks the current one.
 Outcome simulate(const Plan& plan, Tally& tally);

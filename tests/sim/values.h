@@ -1,21 +1,27 @@
 // Keys, and values that can be told apart: each begins with its number, and all its bytes are kept.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <vector>
 
 #include "tests/sim/checker/history.h"
-#include "tests/sim/world.h"
+#include "tests/sim/plan.h"
 
 namespace stele::sim {
 
 // A whole word, so that values start on one and can pass for records.
 inline constexpr size_t kKeyBytes = 8;
-inline constexpr std::string_view kKeyPrefix = "sim-key";
+inline constexpr std::string_view kKeyPrefix = "sim-";
 
-inline std::string key_name(uint32_t name) {
-  return std::string(kKeyPrefix) + static_cast<char>('0' + name);
+// In a cluster, the keys of a group share a slot.
+inline std::string hash_tag(size_t group) { return {'{', static_cast<char>('a' + group), '}'}; }
+
+inline std::string key_name(const Plan& plan, uint32_t name) {
+  return std::string(kKeyPrefix)
+      .append(plan.cluster ? hash_tag(plan.group_of(name)) : "key")
+      .append(1, static_cast<char>('0' + name));
 }
 
 class Values {
@@ -36,15 +42,19 @@ class Values {
 
   const std::string& bytes(uint32_t number) const { return values_[number]; }
 
-  // A string that was appended to goes by its last part. Any wrong byte makes it kGarbage.
+  // A string that was appended to goes by its last part. Any wrong byte makes it kGarbage, and so
+  // does a part that is there twice.
   uint32_t identify(std::string_view bytes) const {
     uint32_t number = kGarbage;
+    std::vector<uint32_t> parts;
     for (; !bytes.empty(); bytes.remove_prefix(values_[number].size())) {
       if (bytes.size() < sizeof number) return kGarbage;
       std::memcpy(&number, bytes.data(), sizeof number);
-      if (number == kMissing || number >= values_.size() || !bytes.starts_with(values_[number])) {
+      if (number == kMissing || number >= values_.size() || !bytes.starts_with(values_[number]) ||
+          std::ranges::count(parts, number) > 0) {
         return kGarbage;
       }
+      parts.push_back(number);
     }
     return number;
   }

@@ -27,34 +27,43 @@ Workload::Workload(World& world, const Plan& plan, const Fabric& fabric, WallClo
       dice_(world.dice()),
       unix_ms_(std::move(unix_ms)) {}
 
-Command Workload::begin(uint64_t connection, uint32_t& db, std::optional<size_t> only_server) {
-  Command command{.place = operations_.size()};
+Command Workload::begin(uint64_t connection, uint32_t& db, std::optional<size_t> only_group,
+                        bool may_write) {
+  Command command{.direct = only_group.has_value(), .place = operations_.size()};
   operations_.push_back({connection, world_.now_ns(), kNever});
-  const bool writes = dice_.below(100) < plan_.write_percent;
-  const Verb verb = writes ? choose_write(false) : choose_read();
-  // Hashes have no MGET or MSET.
-  const bool several_hashes = plan_.uses_hashes && (verb == Verb::kMget || verb == Verb::kMset);
-  if (plan_.databases > 1 && dice_.one_in(12)) {
-    db = 1 - db;
-    command.actions = {{Verb::kSelect, db}};
-  } else if (several_hashes || dice_.one_in(8)) {
-    command.form = Command::Form::kTransaction;
-    const size_t server = only_server.value_or(dice_.below(plan_.servers));
-    for (int64_t i = dice_.between(2, 3); i > 0; --i) {
-      Verb part = writes ? choose_write(true) : choose_read();
-      if (part == Verb::kMget && plan_.uses_hashes) part = Verb::kGet;
-      command.actions.push_back(make_action(part, db, server));
-    }
-  } else {
-    command.actions = {make_action(verb, db, only_server)};
-  }
-
+  choose_actions(command, db, only_group, may_write);
   if (plan_.sabotage == Sabotage::kMgetInPieces && command.is_plain(Verb::kMget)) {
     const Action whole = std::exchange(command.actions, {}).front();
     command.form = Command::Form::kLoose;
     for (const uint32_t name : whole.names) command.actions.push_back({Verb::kGet, db, {name}});
   }
   return command;
+}
+
+void Workload::choose_actions(Command& command, uint32_t& db, std::optional<size_t> only_group,
+                              bool may_write) {
+  const bool writes = dice_.below(100) < plan_.write_percent && may_write;
+  const Verb verb = writes ? choose_write(false) : choose_read();
+  // Hashes have no MGET or MSET.
+  const bool several_hashes = plan_.uses_hashes && (verb == Verb::kMget || verb == Verb::kMset);
+  if (plan_.databases > 1 && dice_.one_in(plan_.cluster ? plan_.cluster->select_odds : 12)) {
+    db = 1 - db;
+    command.actions = {{Verb::kSelect, db}};
+  } else if (writes && plan_.cluster && dice_.one_in(plan_.cluster->watch_odds)) {
+    command.form = Command::Form::kWatched;
+    const Action write = make_action(Verb::kSet, db, only_group);
+    command.actions = {{Verb::kGet, db, write.names}, write};
+  } else if (several_hashes || dice_.one_in(8)) {
+    command.form = Command::Form::kTransaction;
+    const size_t group = only_group.value_or(dice_.below(plan_.groups()));
+    for (int64_t i = dice_.between(2, 3); i > 0; --i) {
+      Verb part = writes ? choose_write(true) : choose_read();
+      if (part == Verb::kMget && plan_.uses_hashes) part = Verb::kGet;
+      command.actions.push_back(make_action(part, db, group));
+    }
+  } else {
+    command.actions = {make_action(verb, db, only_group)};
+  }
 }
 
 Verb Workload::choose_read() {
@@ -71,6 +80,8 @@ Verb Workload::choose_write(bool in_transaction) {
     return dice_.one_in(8) ? Verb::kPersist : Verb::kPexpireAt;
   }
   if (in_transaction) return dice_.pick({Verb::kSet, Verb::kSet, Verb::kGet, Verb::kDel});
+  if (plan_.cluster && dice_.one_in(plan_.cluster->flush_odds)) return Verb::kFlushDb;
+  if (plan_.cluster && dice_.one_in(plan_.cluster->append_odds)) return Verb::kAppend;
   if (plan_.uses_ttls && dice_.one_in(plan_.uses_hashes ? 3 : 6)) {
     return dice_.one_in(4) ? Verb::kPersist : Verb::kPexpire;
   }
@@ -84,15 +95,21 @@ Verb Workload::choose_write(bool in_transaction) {
   return dice_.one_in(3) ? Verb::kMset : Verb::kSet;
 }
 
-Action Workload::make_action(Verb verb, uint32_t db, std::optional<size_t> only_server) {
+Action Workload::make_action(Verb verb, uint32_t db, std::optional<size_t> only_group) {
+  // A client of one server cannot know which slots that has.
+  bool every_group = plan_.cluster && (verb == Verb::kFlushDb || verb == Verb::kSwapDb);
+  if (every_group && only_group && plan_.cluster->max_shards > 1) {
+    verb = Verb::kDel;
+    every_group = false;
+  }
   if (verb == Verb::kRename || is_script(verb)) {
-    only_server = only_server.value_or(dice_.below(plan_.servers));
+    only_group = only_group.value_or(dice_.below(plan_.groups()));
   }
   // Only the first server has channels.
-  if (verb == Verb::kLongScript && only_server != 0) verb = Verb::kScriptedMset;
+  if (verb == Verb::kLongScript && only_group != 0) verb = Verb::kScriptedMset;
   Action action{verb, db};
   for (uint32_t name = 0; name < plan_.names; ++name) {
-    if (only_server && server_of(name) != *only_server) continue;
+    if (only_group && !every_group && plan_.group_of(name) != *only_group) continue;
     action.names.push_back(name);
     std::swap(action.names.back(), action.names[dice_.below(action.names.size())]);
   }
@@ -120,7 +137,7 @@ void Workload::add_details(Action& action) {
     action.number = dice_.pick<int64_t>({0, slab_bytes / 5});
   if (verb == Verb::kGetStart) action.number = dice_.between(3, slab_bytes);
   if (verb == Verb::kTtl || verb == Verb::kPexpireAt)
-    action.number = unix_ms_(server_of(action.names[0]));
+    action.number = unix_ms_(plan_.group_of(action.names[0]));
   if (verb != Verb::kPexpireAt) return;
   // Its seconds left are about to round to one fewer.
   action.deadline = static_cast<uint32_t>(deadlines_ms_.size());
@@ -130,6 +147,7 @@ void Workload::add_details(Action& action) {
 }
 
 void Workload::end(const Command& command, std::span<const std::string> replies) {
+  if (command.form == Command::Form::kWatched) return end_watched(command, replies);
   bool known = replies.size() == command.replies();
   if (known && command.form == Command::Form::kTransaction) replies = replies.last(1);
   std::string joined;
@@ -153,15 +171,37 @@ void Workload::end(const Command& command, std::span<const std::string> replies)
   }
 }
 
+// If the transaction ran, the key still held what the GET found.
+void Workload::end_watched(const Command& command, std::span<const std::string> replies) {
+  for (const std::string& reply : replies) {
+    if (reply[0] == '-') may_have_run(command, reply);
+  }
+  const bool known = replies.size() == command.replies();
+  const bool ran = !known || replies.back().starts_with("*1");
+  Operation& operation = operations_[command.place];
+  if (known) operation.end_ns = world_.now_ns();
+  if (known && replies[1][0] != '-' && (replies[0][0] != '-' || !ran)) {
+    resp::ReplyReader found(replies[1]);
+    add_steps(command.actions[0], &found, operation.steps);
+  }
+  if (ran) add_steps(command.actions[1], nullptr, operation.steps);
+}
+
+bool Workload::has_cause(const Command& command, std::string_view error) const {
+  if (command.is_plain(Verb::kSelect)) return false;
+  if (error.starts_with("-ERR server ")) return true;
+  if (plan_.maxmemory != 0 && error.find("OOM") != std::string_view::npos) return true;
+  if (error.starts_with("-EXECABORT")) return plan_.maxmemory != 0 || plan_.cluster;
+  return plan_.cluster && (error.starts_with("-CLUSTERDOWN") ||
+                           error.starts_with(command.direct ? "-MOVED" : "-TRYAGAIN"));
+}
+
 // An error means that nothing was done, unless the command was split among servers.
 bool Workload::may_have_run(const Command& command, std::string_view error) {
-  const bool full = plan_.maxmemory != 0 && (error.find("OOM") != std::string_view::npos ||
-                                             error.starts_with("-EXECABORT"));
-  if ((!full && !error.starts_with("-ERR server ")) || command.is_plain(Verb::kSelect)) {
-    world_.fail("an error that has no cause: " + std::string(error));
-  }
-  return plan_.servers > 1 && (command.is_plain(Verb::kMset) || command.is_plain(Verb::kFlushDb) ||
-                               command.is_plain(Verb::kSwapDb));
+  if (!has_cause(command, error)) world_.fail("an error that has no cause: " + std::string(error));
+  if (plan_.cluster && (command.direct || plan_.cluster->max_shards == 1)) return false;
+  return plan_.groups() > 1 && (command.is_plain(Verb::kMset) || command.is_plain(Verb::kFlushDb) ||
+                                command.is_plain(Verb::kSwapDb));
 }
 
 void Workload::add_steps(const Action& action, resp::ReplyReader* reply, std::vector<Step>& steps) {
@@ -228,7 +268,9 @@ void Workload::add_read_steps(const Action& action, resp::ReplyReader& reply,
   if (verb == Verb::kGetStart && token.type == '$') {
     const uint32_t value = token.text.empty() ? kMissing : values_.identify_start(token.text);
     // A string that was appended to goes by its last part, which this does not show.
-    const bool hidden = plan_.uses_rare_commands && value != kMissing && value != kGarbage;
+    const bool appends =
+        plan_.uses_rare_commands || (plan_.cluster && plan_.cluster->append_odds != 0);
+    const bool hidden = appends && value != kMissing && value != kGarbage;
     hidden ? add_presence(true) : add_value(0, value);
   } else if (verb == Verb::kGetOtherType && (token.is_error() || token.type == '_')) {
     add_presence(token.is_error());
@@ -256,8 +298,10 @@ Step Workload::step_of_ttl(const Action& action, int64_t seconds) {
   const auto seconds_at = [&](int64_t unix_ms) {
     return (deadlines_ms_[deadline] - unix_ms + 500) / 1000;
   };
+  const int64_t latest_ms =
+      unix_ms_(plan_.group_of(action.names[0])) + plan_.skew_ns() / kMillisecond;
   if (deadline >= deadlines_ms_.size() || seconds > seconds_at(action.number) ||
-      seconds < seconds_at(unix_ms_(server_of(action.names[0])))) {
+      seconds < seconds_at(latest_ms)) {
     return {StepKind::kRead, key, kGarbage};
   }
   return {StepKind::kDeadline, key, deadline};
@@ -276,22 +320,24 @@ void Workload::note_message(std::string_view message) {
   operation.end_ns = std::min(operation.end_ns, world_.now_ns());
 }
 
-void Workload::note_restart(size_t server, int64_t by_ns) {
+void Workload::note_loss(size_t group, int64_t by_ns) {
   Operation loss{kRestartConnections + operations_.size(), world_.now_ns(), by_ns};
   for (uint32_t key = 0; key < plan_.databases * plan_.names; ++key) {
-    if (server_of(key % plan_.names) == server) loss.steps.push_back({StepKind::kErase, key});
+    if (plan_.group_of(key % plan_.names) == group) loss.steps.push_back({StepKind::kErase, key});
   }
   operations_.push_back(std::move(loss));
 }
 
 std::vector<History> Workload::take_histories() {
-  std::vector<History> histories(plan_.servers, {.evicting = plan_.evicts});
+  std::vector<History> histories(plan_.groups(),
+                                 {.evicting = plan_.evicts, .skew_ns = plan_.skew_ns()});
   for (const Operation& operation : std::exchange(operations_, {})) {
-    for (size_t server = 0; server < plan_.servers; ++server) {
+    for (size_t group = 0; group < plan_.groups(); ++group) {
       Operation part = operation;
-      std::erase_if(part.steps,
-                    [&](const Step& step) { return server_of(step.key % plan_.names) != server; });
-      if (!part.steps.empty()) histories[server].operations.push_back(std::move(part));
+      std::erase_if(part.steps, [&](const Step& step) {
+        return plan_.group_of(step.key % plan_.names) != group;
+      });
+      if (!part.steps.empty()) histories[group].operations.push_back(std::move(part));
     }
   }
   return histories;

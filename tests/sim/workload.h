@@ -1,4 +1,5 @@
-// Makes up commands, and turns them and their replies into histories, one for each server.
+// Makes up commands, and turns them and their replies into histories, one for each group of
+// keys.
 #pragma once
 
 #include <span>
@@ -11,29 +12,31 @@ namespace stele::sim {
 
 class Workload {
  public:
-  using WallClock = std::function<int64_t(size_t server)>;
+  // That of the server which has the group. In a cluster, the one that is furthest behind.
+  using WallClock = std::function<int64_t(size_t group)>;
 
   Workload(World& world, const Plan& plan, const Fabric& fabric, WallClock unix_ms);
 
-  // Key names are dealt to the servers in turn.
-  size_t server_of(uint32_t name) const { return name % plan_.servers; }
-
-  // For a connection in database `db`, which a SELECT changes. With `only_server` it has only that
-  // one's keys. The command is taken to start now.
-  Command begin(uint64_t connection, uint32_t& db, std::optional<size_t> only_server);
-  std::string encode(const Command& command) const { return sim::encode(command, plan_, values_); }
+  // For a connection in database `db`, which a SELECT changes. One to a server has only the keys of
+  // `only_group`. The command is taken to start now.
+  Command begin(uint64_t connection, uint32_t& db, std::optional<size_t> only_group,
+                bool may_write);
+  Requests encode(const Command& command) const { return sim::encode(command, plan_, values_); }
   // With fewer replies than it has, the command's fate is unknown.
   void end(const Command& command, std::span<const std::string> replies);
   // A long script has taken effect by now.
   void note_message(std::string_view message);
-  // The server loses all its data at some time from now until `by_ns`.
-  void note_restart(size_t server, int64_t by_ns);
+  // The group loses all its keys at some time from now until `by_ns`.
+  void note_loss(size_t group, int64_t by_ns);
 
   std::vector<History> take_histories();
 
  private:
-  Action make_action(Verb verb, uint32_t db, std::optional<size_t> only_server);
+  Action make_action(Verb verb, uint32_t db, std::optional<size_t> only_group);
   void add_details(Action& action);
+  void choose_actions(Command& command, uint32_t& db, std::optional<size_t> only_group,
+                      bool may_write);
+  void end_watched(const Command& command, std::span<const std::string> replies);
   Verb choose_read();
   Verb choose_write(bool in_transaction);
   // Without a reply, the steps that it takes if it takes any.
@@ -44,6 +47,7 @@ class Workload {
     return action.db * plan_.names + action.names[i];
   }
   uint32_t read_value(resp::ReplyReader& reply) const;
+  bool has_cause(const Command& command, std::string_view error) const;
   bool may_have_run(const Command& command, std::string_view error);
 
   World& world_;

@@ -5,18 +5,27 @@
 namespace stele::sim {
 namespace {
 
-constexpr int64_t kMaxJitterNs = 10'000;
 // Far more than any sound run takes.
 constexpr uint64_t kMaxEvents = 20'000'000;
 
+World* current_world = nullptr;
+
 }  // namespace
+
+World::World(uint64_t seed, int64_t jitter_ns) : dice_(seed), jitter_ns_(jitter_ns) {
+  current_world = this;
+}
+
+World::~World() { current_world = nullptr; }
+
+World* World::current() { return current_world; }
 
 std::shared_ptr<Task> World::make_task(Processor* host, std::function<void()> run) {
   return std::make_shared<Task>(Task{++last_task_id_, host, std::move(run)});
 }
 
 void World::schedule(std::shared_ptr<Task> task, int64_t at_ns) {
-  if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, kMaxJitterNs);
+  if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, jitter_ns_);
   const uint64_t version = task->version;
   events_.push({at_ns, std::move(task), version});
 }
@@ -44,6 +53,19 @@ bool World::step(int64_t limit_ns) {
   event.task->run();
   current_host_ = interrupted;
   return true;
+}
+
+void World::await(std::string_view what, int64_t within_ns, const std::function<bool()>& done) {
+  const int64_t deadline_ns = now_ns_ + within_ns;
+  while (failure_.empty() && !done()) {
+    if (!step(deadline_ns)) fail(std::string("waited in vain until ").append(what));
+  }
+}
+
+void World::run_for(int64_t duration_ns) {
+  const int64_t until_ns = now_ns_ + duration_ns;
+  while (failure_.empty() && step(until_ns)) {
+  }
 }
 
 void World::run_others() {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <queue>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/base/hash.h"
@@ -40,6 +41,7 @@ class Dice {
 // What runs tasks, and can be stopped for a while.
 class Processor {
  public:
+  virtual const std::string& name() const = 0;
   virtual int64_t paused_until_ns() const = 0;
   // A signal can stop a process between any two instructions. Each call is such a place.
   virtual void maybe_preempt() = 0;
@@ -57,7 +59,15 @@ struct Task {
 
 class World {
  public:
-  explicit World(uint64_t seed) : dice_(seed) {}
+  static constexpr int64_t kUsualJitterNs = 10'000;
+
+  // There is one at a time in a process. A host's task runs up to `jitter_ns` late.
+  explicit World(uint64_t seed, int64_t jitter_ns = kUsualJitterNs);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+  // Null between runs.
+  static World* current();
 
   int64_t now_ns() const { return now_ns_; }
   Dice& dice() { return dice_; }
@@ -71,6 +81,9 @@ class World {
 
   // Runs the next event if it is due by `limit_ns`. Otherwise it moves the time there.
   bool step(int64_t limit_ns);
+  // Runs events until `done`. It is a failure if that takes longer.
+  void await(std::string_view what, int64_t within_ns, const std::function<bool()>& done);
+  void run_for(int64_t duration_ns);
   // Runs other hosts from inside the current one's code, for as long as that one is paused.
   void run_others();
   bool inside_a_pause() const { return inside_a_pause_; }
@@ -93,6 +106,7 @@ class World {
   };
 
   Dice dice_;
+  int64_t jitter_ns_;
   int64_t now_ns_ = 0;
   uint64_t last_task_id_ = 0;
   uint64_t events_run_ = 0;

@@ -114,3 +114,10 @@ def test_minutes_of_chaos(lab: Lab, fabric: Fabric) -> None:
 def test_simulated_seeds_that_have_not_run_before() -> None:
     first = random.randrange(1 << 48)
     subprocess.run([BUILD_DIR / "tests/stele-sim", "seeds", "100000", str(first)], check=True)
+
+
+@pytest.mark.soak
+def test_simulated_clusters_that_have_not_run_before() -> None:
+    first = random.randrange(1 << 48)
+    simulator = BUILD_DIR / "tests/stele-sim"
+    subprocess.run([simulator, "cluster", "seeds", "20000", str(first)], check=True)

@@ -37,11 +37,11 @@ uint64_t mixed(uint64_t x) {
   return x ^ (x >> 31);
 }
 
-void set_ttl(Cell& cell, const Operation& operation, const Step& step) {
+void set_ttl(Cell& cell, const Operation& operation, const Step& step, int64_t skew_ns) {
   cell.deadline = step.kind == Step::Kind::kExpire ? step.value : 0;
   const int64_t ttl_ms = step.ttl_ms;
   const int64_t ttl_ns = ttl_ms * kTickNs;
-  const int64_t doubt_ns = ttl_ns / 16 + 2 * kTickNs;
+  const int64_t doubt_ns = ttl_ns / 16 + 2 * kTickNs + skew_ns;
   cell.may_expire_ns = ttl_ms == 0 ? kNever : operation.start_ns + ttl_ns - doubt_ns;
   cell.must_expire_ns =
       ttl_ms == 0 || operation.end_ns == kNever ? kNever : operation.end_ns + ttl_ns + doubt_ns;
@@ -99,6 +99,7 @@ class Search {
   std::string describe_position() const;
 
   bool evicting_;
+  int64_t skew_ns_;
   size_t max_options_;
   size_t patience_;
   bool thorough_;
@@ -120,6 +121,7 @@ class Search {
 
 Search::Search(const History& history, size_t max_options, size_t patience)
     : evicting_(history.evicting),
+      skew_ns_(history.skew_ns),
       max_options_(max_options),
       patience_(patience),
       thorough_(max_options == kEveryOption && patience == kForEver) {
@@ -363,7 +365,7 @@ bool Search::apply(const Operation& operation, const Step& step) {
       return may_be_there;
     case Step::Kind::kWrite:
       if (deadline_awaited(cell.deadline)) return false;
-      set_ttl(cell, operation, step);
+      set_ttl(cell, operation, step, skew_ns_);
       return !awaited(std::exchange(cell.value, step.value));
     case Step::Kind::kEdit:
       if (may_be_gone) cell.must_expire_ns = kNever;
@@ -373,7 +375,7 @@ bool Search::apply(const Operation& operation, const Step& step) {
     case Step::Kind::kExpire:
       if (!may_be_there) return !deadline_awaited(step.value);
       if (deadline_awaited(cell.deadline)) return false;
-      set_ttl(cell, operation, step);
+      set_ttl(cell, operation, step, skew_ns_);
       return true;
     case Step::Kind::kSwap:
       std::swap(cell, cells_[step.value]);

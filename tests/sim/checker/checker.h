@@ -3,9 +3,9 @@
 // right. All keys are checked together, so an operation with several steps must be atomic.
 //
 // Where the history cannot tell, the checker gives the benefit of the doubt. A key may expire at
-// any time that its command's start and end allow, give or take a sixteenth of its time to live and
-// the rounding to milliseconds. An unanswered command whose values nobody read is held to no order,
-// and may have changed only some of its keys.
+// any time that its command's start and end allow, give or take a sixteenth of its time to live,
+// the skew and the rounding to milliseconds. An unanswered command whose values nobody read is held
+// to no order, and may have changed only some of its keys.
 #pragma once
 
 #include <string>

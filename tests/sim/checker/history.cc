@@ -12,6 +12,8 @@ namespace {
 constexpr std::array<std::string_view, 8> kStepNames = {"read", "deadline", "present", "write",
                                                         "edit", "erase",    "expire",  "swap"};
 
+constexpr std::string_view kSkewWord = "skew ";
+
 std::string_view take_until(char separator, std::string_view& text) {
   const std::string_view part = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(part.size() + 1, text.size()));
@@ -59,6 +61,7 @@ std::string to_text(const Operation& operation) {
 
 std::string to_text(const History& history) {
   std::string text = history.evicting ? "evicting\n" : "";
+  if (history.skew_ns != 0) text += fmt::format("{}{}\n", kSkewWord, history.skew_ns);
   for (const Operation& operation : history.operations) text.append(to_text(operation)) += '\n';
   return text;
 }
@@ -69,6 +72,8 @@ std::optional<History> parse_history(std::string_view text) {
     const std::string_view line = take_until('\n', text);
     if (line == "evicting") {
       history.evicting = true;
+    } else if (line.starts_with(kSkewWord)) {
+      if (!parse_whole(line.substr(kSkewWord.size()), history.skew_ns)) return std::nullopt;
     } else if (!line.empty() && !parse_operation(line, history.operations.emplace_back())) {
       return std::nullopt;
     }

@@ -1,7 +1,8 @@
 // What clients asked of one server and what they were told, as the checker takes it.
 //
 // As text, each line is an operation: its connection, start and end in nanoseconds (`?` if no reply
-// came), and then its steps. A line that says `evicting` sets that flag.
+// came), and then its steps. A line that says `evicting` sets that flag, and one that says `skew`
+// and a number gives that.
 //
 //   3 1000 2500 write:0:17:0 write:1:18:0      MSET of the values 17 and 18 to the keys 0 and 1
 //   4 1200 1900 read:0:0:0                     GET of key 0, which was missing
@@ -53,6 +54,8 @@ struct History {
   bool evicting = false;
   // Those of one connection are in the order in which they were sent.
   std::vector<Operation> operations;
+  // How far apart the wall clocks are of the servers that take turns to have the keys.
+  int64_t skew_ns = 0;
 };
 
 std::string to_text(const Operation& operation);
