@@ -94,7 +94,6 @@ enum class Safeguard {
   kLostWatchFailsExec,
   kBroadcastsNoticeMoves,
   kLostSlotsEndSession,
-  kLookUpsNoticeMoves,
 };
 
 // Always true in the programs. Only the simulator links another definition. Code asks after it has

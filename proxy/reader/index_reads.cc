@@ -55,9 +55,7 @@ void IndexReads::queue(KeyRead& key, int64_t now_ns) {
   const LeaseState& lease = session.lease();
   if (!lease.running(now_ns) || !session.reads_index()) return ask_server(key, Fallback::kLease);
   // A key that has left its shard meanwhile would seem to be missing there.
-  if (sessions_.map().moves() != moves_ &&
-      protocol::enforced(protocol::Safeguard::kLookUpsNoticeMoves))
-    return ask_server(key, Fallback::kLease);
+  if (sessions_.map().moves() != moves_) return ask_server(key, Fallback::kLease);
   const std::optional<BucketPlace> place = session.directories().find(db_, key.key);
   if (!place) return session.refresh_directory(db_);
   // The epoch is noted before the post, since a slab that a slot names may be retired after it.
