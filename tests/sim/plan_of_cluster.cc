@@ -1,5 +1,3 @@
-#include "tests/sim/cluster_plan.h"
-
 #include <fmt/core.h>
 
 #include "common/cluster/state.h"
