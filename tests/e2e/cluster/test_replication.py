@@ -78,8 +78,8 @@ def test_a_spare_is_filled_while_the_keys_change(lab: Lab) -> None:
             nonlocal step
             step += 1
             client.batch([command for n in range(step * 40, step * 40 + 40) for command in (
-                ("APPEND", f"pad{n % 8000}", "+"), ("RPUSH", f"queue{n % 300}", n),
-                ("DEL", f"pad{n * 7 % 8000}"), ("RENAME", f"queue{n % 7}", f"was{n % 500}"))])
+                f"APPEND pad{n % 8000} +", f"RPUSH queue{n % 300} {n}",
+                f"DEL pad{n * 7 % 8000}", f"RENAME queue{n % 7} was{n % 500}")])
 
         spare = cluster.add_server(wait=False)
         while cluster.members_of(0) != [primary, spare]:
