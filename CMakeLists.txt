@@ -6,6 +6,7 @@ option(STELE_TESTS "Build the tests" OFF)
 option(STELE_FUZZ "Build the fuzzers too; needs clang" OFF)
 option(STELE_WERROR "Treat warnings as errors" OFF)
 option(STELE_LTO "Optimise across libraries, where the compiler can" OFF)
+option(STELE_PRECOMPILE "Parse the standard library's headers once" OFF)
 set(STELE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
 include(cmake/Toolchain.cmake)

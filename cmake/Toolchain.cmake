@@ -29,6 +29,29 @@ if(STELE_LTO)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION LANGUAGES CXX)
 endif()
 
+# stele_precompiled(NAME [HEADERS ...] [LIBRARIES ...]): the standard headers and these, which
+# stele_use_precompiled(TARGET NAME) then gives to a target with the same compiler flags. The
+# linters' build has none, so it misses no include.
+function(stele_precompiled name)
+  if(STELE_PRECOMPILE)
+    cmake_parse_arguments(PARSE_ARGV 1 with "" "" "HEADERS;LIBRARIES")
+    file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+    add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+    target_precompile_headers(${name} PRIVATE <algorithm> <array> <bitset> <chrono> <deque>
+                              <filesystem> <functional> <list> <map> <memory> <optional> <set>
+                              <span> <string> <unordered_map> <vector> ${with_HEADERS})
+    target_link_libraries(${name} PRIVATE ${with_LIBRARIES})
+  endif()
+endfunction()
+
+function(stele_use_precompiled target name)
+  if(STELE_PRECOMPILE)
+    target_precompile_headers(${target} REUSE_FROM ${name})
+  endif()
+endfunction()
+
+stele_precompiled(stele_standard_headers)
+
 # stele_export_headers(TARGET): lets the target, and those that link it, include this folder's
 # headers by their paths from the root. The root itself is on no include path of the programs, so a
 # folder cannot include one that it does not link.
@@ -48,4 +71,5 @@ function(stele_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
   stele_export_headers(${name})
+  stele_use_precompiled(${name} stele_standard_headers)
 endfunction()
