@@ -20,13 +20,12 @@ SlotImport::SlotImport(const NodeContext& context, ReplicaSet& replicas, size_t 
 }
 
 void SlotImport::advance(int64_t now_ns) {
-  if (flushed_) return fail("a database of its own was flushed or swapped meanwhile");
+  if (flushed_ && !declined_) decline("a database of its own was flushed or swapped meanwhile");
   take_frames();
-  if (ended_) return;
   if (bound_revision_ != 0) return await_swap(now_ns);
   const cluster::Parameters& parameters = context_.parameters();
-  if (!link_->failure().empty() || now_ns - link_->heard_ns() > parameters.promise_ns())
-    return fail("it has heard nothing for too long");
+  ended_ = !link_->failure().empty() || now_ns - link_->heard_ns() > parameters.promise_ns();
+  if (ended_ || declined_) return;
   if (now_ns - link_->sent_ns() >= parameters.heartbeat_ns()) link_->send(peer::Alive{});
   if (!closed_ || (replicas_.pending() != 0 && enforced(Safeguard::kImportCommitted))) return;
   bound_revision_ = context_.state().shards[shard_].revision;
@@ -46,21 +45,24 @@ void SlotImport::on_effect(const Effect& effect) {
 }
 
 void SlotImport::take_frames() {
-  Engine& engine = context_.engine;
-  while (!engine.in_script() && (closed_ || !replicas_.full())) {
+  while (!context_.engine.in_script() && (closed_ || !replicas_.full())) {
     std::optional<peer::Frame> frame = link_->front();
     if (!frame) return;
-    if (const auto changes = frame->take<peer::Changes>(); changes && !closed_) {
-      engine.begin_batch();
-      if (const std::string error = context_.replayer.apply(frame->body); !error.empty())
-        return fail(error);
-      if (!engine.make_room()) return fail("it has reached maxmemory, and may evict nothing");
-      replicas_.close_batch();
-      link_->send(peer::Ack{.copied_bytes = changes->sent_bytes});
-    }
-    if (frame->take<peer::Seal>()) closed_ = true;
+    if (const auto changes = frame->take<peer::Changes>(); changes && !closed_ && !declined_)
+      apply(*changes, frame->body);
+    if (frame->take<peer::Seal>()) closed_ = !declined_;
     link_->pop(*frame);
   }
+}
+
+void SlotImport::apply(const peer::Changes& part, std::string_view changes) {
+  context_.engine.begin_batch();
+  if (const std::string error = context_.replayer.apply(changes); !error.empty())
+    return decline(error);
+  if (!context_.engine.make_room())
+    return decline("it has reached maxmemory, and may evict nothing");
+  replicas_.close_batch();
+  link_->send(peer::Ack{.copied_bytes = part.sent_bytes});
 }
 
 void SlotImport::await_swap(int64_t now_ns) {
@@ -75,11 +77,11 @@ void SlotImport::await_swap(int64_t now_ns) {
     context_.view.propose(context_.view.swap_of(shard_, record), ClusterView::Binding::kNone);
 }
 
-void SlotImport::fail(std::string_view why) {
-  assert(bound_revision_ == 0);
+// The source hangs up. Closing here, with its frames unread, could lose it the reason.
+void SlotImport::decline(std::string_view why) {
+  assert(!closed_);
+  declined_ = true;
   link_->send(peer::Decline{}, why);
-  link_->flush();
-  ended_ = true;
 }
 
 }  // namespace stele::server

@@ -30,14 +30,16 @@ class SlotImport final : Journal::Listener {
   void on_commit() override {}
 
   void take_frames();
+  void apply(const peer::Changes& part, std::string_view changes);
   void await_swap(int64_t now_ns);
-  void fail(std::string_view why);
+  void decline(std::string_view why);
 
   const NodeContext& context_;
   ReplicaSet& replicas_;
   const size_t shard_;
   std::unique_ptr<PeerLink> link_;
   bool flushed_ = false;
+  bool declined_ = false;
   bool closed_ = false;
   int64_t bound_revision_ = 0;  // zero until it is bound
   int64_t bound_ns_ = 0;
