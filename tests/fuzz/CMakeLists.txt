@@ -8,7 +8,7 @@ file(GLOB parsers CONFIGURE_DEPENDS ${common}/resp/*.cc)
 add_library(stele_fuzzed STATIC ${parsers} ${common}/base/block.cc ${common}/base/hash.cc
             ${common}/connection/client_state.cc ${common}/protocol/capabilities.cc
             ${common}/protocol/messages.cc ${common}/protocol/packed_hash.cc
-            ${common}/protocol/slots.cc)
+            ${common}/protocol/slots.cc ${common}/protocol/topology.cc)
 target_compile_options(stele_fuzzed PUBLIC -fsanitize=fuzzer-no-link)
 target_link_libraries(stele_fuzzed PUBLIC fmt::fmt PkgConfig::xxhash)
 

@@ -114,7 +114,11 @@ void Etcd::submit(const std::shared_ptr<Process>& process, cluster::Transaction 
   if (held_ns == 0 && dice_.one_in(plan_.odds.etcd_lateness))
     held_ns = plan_.cluster->spell_ns(dice_);
   if (!reachable || lost || held_ns > 0) fails_at_once |= dice_.one_in(2);
-  if (fails_at_once) call->answer({.error = "the connection broke"});
+  if (fails_at_once) {
+    cluster::Outcome unknown;
+    unknown.error = "the connection broke";
+    call->answer(std::move(unknown));
+  }
   if (lost) return;
 
   auto arrive = [this, process, transaction = std::move(transaction), weak = std::weak_ptr(call)] {
