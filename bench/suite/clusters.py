@@ -200,7 +200,9 @@ class ValkeyCluster(Cluster):
         flags: list[object] = [
             "--masterauth", password(), "--repl-diskless-sync-delay", 0,
             "--repl-diskless-load", "on-empty-db", "--rdbcompression", "no", "--rdbchecksum", "no",
-            "--shutdown-timeout", 0]
+            "--shutdown-timeout", 0,
+            # A replica that has keys syncs by way of this file, which no later server may load.
+            "--dbfilename", f"{address.port}.rdb"]
         if self._stage.shards > 1:
             self._bus_ports[address] = free_port()
             flags += ["--cluster-enabled", "yes", "--cluster-port", self._bus_ports[address],
