@@ -75,7 +75,7 @@ class Cluster(Deployment, ABC):
 
     @contextmanager
     def cut_off(self) -> Iterator[None]:
-        network.cut(self._far_ports())
+        network.cut(self._ports() - set(self._far_ports()), self._far_ports())
         try:
             yield
         finally:
@@ -105,6 +105,9 @@ class Cluster(Deployment, ABC):
     def _form(self) -> None:
         """Returns when every shard serves, with all its copies."""
 
+    def _ports(self) -> set[int]:
+        return {address.port for address in (*self._servers, *self.endpoints)}
+
     def _far_ports(self) -> list[int]:
         return [self.server.port, self.endpoints[-1].port]
 
@@ -115,7 +118,7 @@ class Cluster(Deployment, ABC):
 
 class SteleCluster(Cluster):
     def start_server(self) -> None:
-        port = free_port()
+        port = self._etcd_port = free_port()
         self._etcd, peer = f"http://{LOOPBACK}:{port}", f"http://{LOOPBACK}:{free_port()}"
         self._spawn(self._site.programs["etcd"], "--data-dir", self._site.folder / f"etcd-{port}",
                     "--listen-client-urls", self._etcd, "--advertise-client-urls", self._etcd,
@@ -142,6 +145,9 @@ class SteleCluster(Cluster):
         self._started += 1
         name = f"s{self._started:03}"
         return ["--etcd", self._etcd, "--name", name, "--host-id", name]
+
+    def _ports(self) -> set[int]:
+        return super()._ports() | {self._etcd_port}
 
     def _proxy_servers(self) -> Sequence[object]:
         return list(self._servers)
@@ -211,6 +217,9 @@ class ValkeyCluster(Cluster):
                       "--cluster-require-full-coverage", "no",
                       "--cluster-allow-replica-migration", "no"]
         return flags
+
+    def _ports(self) -> set[int]:
+        return super()._ports() | set(self._bus_ports.values())
 
     def _far_ports(self) -> list[int]:
         return [self.server.port, self._bus_ports[self.server]]

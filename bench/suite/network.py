@@ -53,13 +53,15 @@ def join_far_side() -> None:
         raise BenchError("a thread cannot change its group")
 
 
-def cut(far_ports: Collection[int]) -> None:
-    """Drops packets as they arrive, both ways, so that no sender gets a hint. Only in private()."""
-    ports = ", ".join(map(str, far_ports))
+def cut(near_ports: Collection[int], far_ports: Collection[int]) -> None:
+    """Drops packets as they arrive, both ways, so that no sender gets a hint. Only in private().
+
+    Other ports are left alone: they are those of the systems that wait for their turn.
+    """
     _run("nft", "\n".join(
         f"add rule ip bench arriving meta l4proto tcp ct mark {mark} "
-        f"ct original proto-dst {relation} {{ {ports} }} drop"
-        for mark, relation in ((0, "=="), (1, "!="))))
+        f"ct original proto-dst {{ {', '.join(map(str, ports))} }} drop"
+        for mark, ports in ((0, far_ports), (1, near_ports))))
 
 
 def heal() -> None:
