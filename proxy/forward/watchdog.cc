@@ -88,6 +88,11 @@ void Watchdog::tick() {
     }
   }
   if (!any_probed) return;
+  // In a cluster, failing a connection puts its session in doubt.
+  if (!session_.ready()) {
+    for (Connection* connection : connections_) connection->silence_.probed = false;
+    return;
+  }
   probe_out_ = true;
   session_.probe(*this, blocking_clients);
 }
