@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 namespace stele::server {
 namespace {
@@ -124,22 +125,22 @@ class MessageUnpacker {
         take(1);
         return lua_pushnil(lua_);
       case MP_BOOL:
-        return lua_pushboolean(lua_, read(mp_decode_bool) ? 1 : 0);
+        return lua_pushboolean(lua_, read<mp_decode_bool>() ? 1 : 0);
       case MP_UINT:
         // Redis reads it as signed.
-        return lua_pushinteger(lua_, static_cast<int64_t>(read(mp_decode_uint)));
+        return lua_pushinteger(lua_, static_cast<int64_t>(read<mp_decode_uint>()));
       case MP_INT:
-        return lua_pushinteger(lua_, read(mp_decode_int));
+        return lua_pushinteger(lua_, read<mp_decode_int>());
       case MP_FLOAT:
-        return lua_pushnumber(lua_, read(mp_decode_float));
+        return lua_pushnumber(lua_, read<mp_decode_float>());
       case MP_DOUBLE:
-        return lua_pushnumber(lua_, read(mp_decode_double));
+        return lua_pushnumber(lua_, read<mp_decode_double>());
       case MP_STR:
-        return push_text(lua_, take(read(mp_decode_strl)));
+        return push_text(lua_, take(read<mp_decode_strl>()));
       case MP_ARRAY:
-        return unpack_table(read(mp_decode_array), /*with_keys=*/false, depth);
+        return unpack_table(read<mp_decode_array>(), /*with_keys=*/false, depth);
       case MP_MAP:
-        return unpack_table(read(mp_decode_map), /*with_keys=*/true, depth);
+        return unpack_table(read<mp_decode_map>(), /*with_keys=*/true, depth);
       default:
         luaL_error(lua_, "Bad data format in input.");
     }
@@ -166,12 +167,12 @@ class MessageUnpacker {
   }
 
   // MsgPuck's decoders check no bounds, so they are given a copy that is always long enough.
-  template <typename Value>
-  Value read(Value (*decode)(const char**)) {
+  template <auto kDecode>
+  std::invoke_result_t<decltype(kDecode), const char**> read() {
     char head[kMaxPackedHeadBytes] = {};
     rest_.copy(head, sizeof head);
     const char* end = head;
-    const Value value = decode(&end);
+    const auto value = kDecode(&end);
     take(end - head);
     return value;
   }
