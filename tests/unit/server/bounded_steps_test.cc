@@ -94,10 +94,11 @@ TEST_F(BoundedStepsTest, ALowerMaxmemoryIsReachedInStepsAndRefusesNothing) {
   fill(kKeys);
   ASSERT_EQ(client_({"CONFIG", "SET", "maxmemory", "100kb", "maxmemory-policy", "allkeys-lru"}),
             kOk);
-  while (engine_.has_work()) {
+  while (true) {
     size_t before = keys();
     engine_.step();
     ASSERT_LE(before - keys(), Evictor::kStepKeys);
+    if (!engine_.has_work()) break;
     before = keys();
     ASSERT_EQ(client_({"SET", "new" + std::to_string(before), "v"}), kOk);
     ASSERT_EQ(keys(), before + 1);
