@@ -19,6 +19,8 @@ inline constexpr size_t kMaxCopies = 5;
 // Where a server listens. A port of zero is one that it does not have.
 struct ServerAddress {
   bool operator==(const ServerAddress&) const = default;
+  // The one by which it is shown to people and to direct clients.
+  uint16_t main_port() const { return port != 0 ? port : tls_port; }
 
   std::string host;
   uint16_t port = 0;

@@ -234,7 +234,7 @@ std::string CommandGate::refusal(std::optional<uint16_t> slot) const {
   for (const cluster::ShardRecord& record : context_.state().shards) {
     if (!record.slots[*slot] || record.members.empty()) continue;
     const protocol::ServerAddress& at = record.members.front().address;
-    return fmt::format("MOVED {} {}:{}", *slot, at.host, at.port != 0 ? at.port : at.tls_port);
+    return fmt::format("MOVED {} {}:{}", *slot, at.host, at.main_port());
   }
   return "CLUSTERDOWN Hash slot not served";
 }

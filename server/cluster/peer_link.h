@@ -39,7 +39,6 @@ class PeerLink final : net::Channel::Owner {
   // When bytes last came, or else when it was made.
   int64_t heard_ns() const { return heard_ns_; }
   int64_t sent_ns() const { return sent_ns_; }
-  size_t unsent_bytes() const { return channel_.output.size(); }
 
  private:
   PeerLink(net::Loop& loop, std::function<void()> on_news);

@@ -5,10 +5,6 @@
 namespace stele::server {
 namespace {
 
-uint16_t port_of(const protocol::ServerAddress& address) {
-  return address.port != 0 ? address.port : address.tls_port;
-}
-
 const cluster::ShardRecord* record_of(const NodeReport& node) {
   const cluster::State& state = node.view.state();
   const bool has_role = node.primary != nullptr || node.standby != nullptr;
@@ -62,7 +58,7 @@ std::string NodeReport::replication_info() const {
         "role:slave\r\nmaster_host:{}\r\nmaster_port:{}\r\nmaster_link_status:{}\r\n"
         "master_last_io_seconds_ago:{}\r\nmaster_sync_in_progress:{:d}\r\nslave_repl_offset:{}\r\n"
         "slave_read_only:1\r\nconnected_slaves:0\r\n{}",
-        address.host, port_of(address), is_in_sync(*this) ? "up" : "down",
+        address.host, address.main_port(), is_in_sync(*this) ? "up" : "down",
         is_in_sync(*this) ? (now_ns - standby->heard_ns()) / kSecond : -1, is_syncing(*this),
         log.end().batch, offset);
   }
@@ -76,7 +72,7 @@ std::string NodeReport::replication_info() const {
     const protocol::ServerAddress& address = replica.member().address;
     text +=
         fmt::format("slave{}:ip={},port={},state={},offset={},lag={}\r\n", number++, address.host,
-                    port_of(address), &replica == replicas.joiner() ? "send_bulk" : "online",
+                    address.main_port(), &replica == replicas.joiner() ? "send_bulk" : "online",
                     replica.acknowledged().value_or(0), (now_ns - replica.heard_ns()) / kSecond);
   }
   return text + offset;
@@ -95,7 +91,7 @@ void NodeReport::write_role(resp::Writer reply) const {
     reply.array(5);
     reply.bulk("slave");
     reply.bulk(address.host);
-    reply.integer(port_of(address));
+    reply.integer(address.main_port());
     reply.bulk(is_in_sync(*this) ? "connected" : is_syncing(*this) ? "sync" : "connect");
     return reply.integer(is_in_sync(*this) ? offset : -1);
   }
@@ -107,7 +103,7 @@ void NodeReport::write_role(resp::Writer reply) const {
   for (const RemoteReplica& replica : replicas.replicas()) {
     if (&replica == replicas.joiner()) continue;
     const protocol::ServerAddress& address = replica.member().address;
-    reply.words({address.host, std::to_string(port_of(address)),
+    reply.words({address.host, std::to_string(address.main_port()),
                  std::to_string(replica.acknowledged().value_or(0))});
   }
 }

@@ -17,7 +17,7 @@ std::string_view word_for(Health::Level level) {
 }
 
 std::string address_text(const protocol::ServerAddress& address) {
-  return net::Address{address.host, address.port != 0 ? address.port : address.tls_port}.text();
+  return net::Address{address.host, address.main_port()}.text();
 }
 
 std::string memory_text(int64_t bytes) {
