@@ -43,6 +43,8 @@ class FdSet {
   FdSet();
   void add(int fd);
   bool try_add(int fd);
+  // It need not have been added.
+  void remove(int fd);
   int get() const { return epoll_.get(); }
 
  private:

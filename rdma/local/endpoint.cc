@@ -1,10 +1,7 @@
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <cstring>
 
 #include "rdma/local/handover.h"
@@ -22,15 +19,11 @@ class LocalPeer final : public Peer {
  public:
   LocalPeer(const Ticket& ticket, uint64_t arena_bytes)
       : ticket_(ticket), arena_bytes_(arena_bytes) {
-    call();
+    advance();
   }
 
   State state() override {
-    if (state_ == State::kConnecting && !called_) call();
-    if (state_ == State::kConnecting && called_) receive();
-    if (state_ == State::kConnecting && monotonic_ns() > deadline_ns_) {
-      fail("the server did not hand over its arena in time");
-    }
+    if (state_ == State::kConnecting) advance();
     return state_;
   }
 
@@ -38,40 +31,21 @@ class LocalPeer final : public Peer {
   const char* mapping() const override { return mapping_.bytes().data(); }
 
  private:
-  void call() {
-    const SocketName name(ticket_.socket_id);
-    if (::connect(socket_.get(), name.get(), name.size()) == 0 &&
-        send_secret(socket_.get(), ticket_.token)) {
-      called_ = true;
-    } else if (errno == ECONNREFUSED) {
-      fail("the server is on another host, or in another network namespace");
-    } else if (errno != EAGAIN) {
-      fail("cannot reach the server's Unix socket: " + errno_text(errno));
+  void advance() {
+    try {
+      called_ = called_ || present_token(socket_.get(), ticket_);
+      Fd file;
+      if (called_ && take_file(socket_.get(), ticket_, arena_bytes_, file)) return map(file);
+      if (monotonic_ns() > deadline_ns_) fail("the server did not hand over its arena in time");
+    } catch (const Error& error) {
+      fail(error.what());
     }
-  }
-
-  void receive() {
-    Secret proof{};
-    Fd file;
-    const Receipt receipt = receive_secret(socket_.get(), proof, &file);
-    if (receipt == Receipt::kNotYet) return;
-    if (receipt == Receipt::kRefused) return fail("the server did not honour the ticket");
-    if (proof != ticket_.proof) return fail("another process holds the server's Unix socket");
-    if (!file) return fail("no file descriptor is free for the arena: raise `ulimit -n`");
-    map(file);
   }
 
   void map(const Fd& file) {
-    // A file that is short, or could become so, would turn a read into SIGBUS.
-    const int seals = fcntl(file.get(), F_GET_SEALS);
-    struct stat status {};
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-        static_cast<uint64_t>(status.st_size) < arena_bytes_) {
-      return fail("the server's file is not a sealed arena of the size that it announced");
-    }
-    const auto bytes = static_cast<size_t>(status.st_size);
+    const size_t bytes = size_of(file);
     mapping_ = Mapping(bytes, PROT_READ, MAP_SHARED | MAP_NORESERVE, file.get());
-    if (!mapping_) return fail("cannot map the server's arena: " + errno_text(errno));
+    if (!mapping_) throw_errno("cannot map the server's arena");
     madvise(mapping_.bytes().data(), bytes, MADV_HUGEPAGE);
     madvise(mapping_.bytes().data(), bytes, MADV_DONTDUMP);
     socket_ = Fd();
@@ -88,7 +62,7 @@ class LocalPeer final : public Peer {
   Ticket ticket_;
   uint64_t arena_bytes_;
   int64_t deadline_ns_ = monotonic_ns() + kConnectNs;
-  Fd socket_ = open_socket();
+  Fd socket_ = open_socket(SOCK_SEQPACKET);
   bool called_ = false;
   State state_ = State::kConnecting;
   std::string failure_;

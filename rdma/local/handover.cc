@@ -1,12 +1,16 @@
 #include "rdma/local/handover.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
 #include <string>
+
+#include "rdma/transport.h"
 
 namespace stele::rdma::local {
 namespace {
@@ -34,8 +38,8 @@ SocketName::SocketName(uint64_t socket_id) {
   size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
 }
 
-Fd open_socket() {
-  Fd fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+Fd open_socket(int type) {
+  Fd fd(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!fd) throw_errno("cannot open a Unix socket");
   return fd;
 }
@@ -65,6 +69,35 @@ Receipt receive_secret(int socket, Secret& secret, Fd* file) {
     *file = Fd(received);
   }
   return bytes == sizeof secret ? Receipt::kReceived : Receipt::kRefused;
+}
+
+bool present_token(int socket, const Ticket& ticket) {
+  const SocketName name(ticket.socket_id);
+  if (connect(socket, name.get(), name.size()) == 0 && send_secret(socket, ticket.token))
+    return true;
+  if (errno == EAGAIN) return false;
+  if (errno == ECONNREFUSED)
+    throw Error("the server is on another host, or in another network namespace");
+  throw_errno("cannot reach the server's Unix socket");
+}
+
+bool take_file(int socket, const Ticket& ticket, uint64_t bytes, Fd& file) {
+  Secret proof{};
+  const Receipt receipt = receive_secret(socket, proof, &file);
+  if (receipt == Receipt::kNotYet) return false;
+  if (receipt == Receipt::kRefused) throw Error("the server did not honour the ticket");
+  if (proof != ticket.proof) throw Error("another process holds the server's Unix socket");
+  if (!file) throw Error("no file descriptor is free for the server's memory: raise `ulimit -n`");
+  const int seals = fcntl(file.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || size_of(file) < bytes)
+    throw Error("the server's file is not sealed memory of the size that it announced");
+  return true;
+}
+
+uint64_t size_of(const Fd& file) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) throw_errno("cannot measure the server's file");
+  return status.st_size;
 }
 
 }  // namespace stele::rdma::local

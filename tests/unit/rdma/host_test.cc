@@ -78,7 +78,7 @@ TEST(Local, IsNotHeldUpBySilentCallers) {
   const local::SocketName name(from_wire<local::Ticket>("local", "ticket", ticket).socket_id);
   std::vector<Fd> silent;
   while (silent.size() < 100) {
-    silent.push_back(local::open_socket());
+    silent.push_back(local::open_socket(SOCK_SEQPACKET));
     ASSERT_EQ(connect(silent.back().get(), name.get(), name.size()), 0);
   }
   EXPECT_TRUE(reads_well(*endpoint, *connect_ready(*endpoint, ticket), server));
