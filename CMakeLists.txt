@@ -13,7 +13,8 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 
 enable_testing()
-foreach(folder common rdma server proxy preload tools/cluster tools/doctor tools/run bench tests)
+foreach(folder common rdma rdma/stream server proxy preload tools/cluster tools/doctor tools/run
+        bench tests)
   add_subdirectory(${folder})
 endforeach()
 

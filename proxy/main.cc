@@ -30,16 +30,21 @@ std::vector<std::unique_ptr<Worker>> make_workers(const Loops& loops, WorkerGrou
   });
   std::string fabrics;
   for (unsigned i = 0; i < loops.size(); ++i) {
-    rdma::Endpoints endpoints = rdma::open_endpoints({.fabric = host_only ? "local" : config.fabric,
-                                                      .device = config.device,
-                                                      .reader_index = i});
+    const rdma::Options fabric{
+        .fabric = host_only ? "local" : config.fabric, .device = config.device, .reader_index = i};
+    rdma::Endpoints endpoints = rdma::open_endpoints(fabric);
+    rdma::stream::Setup writes = rdma::stream::set_up(
+        fabric, config.connections.fabric_writes,
+        config.connections.fabric_write_memory / loops.size(), /*accepts=*/false);
     if (i == 0) {
       for (const std::string& warning : endpoints.warnings) log::warning("{}", warning);
       for (const auto& endpoint : endpoints.best_first)
         fabrics.append(" ").append(endpoint->name());
+      rdma::stream::log_setup(writes, config.connections.fabric_writes);
     }
     workers.push_back(std::make_unique<Worker>(*loops[i], group, std::move(endpoints.best_first),
-                                               bypass != nullptr ? &bypass->stats(i) : nullptr));
+                                               bypass != nullptr ? &bypass->stats(i) : nullptr,
+                                               std::move(writes)));
   }
   log::info("fabrics to try, best first:{}{}", fabrics.empty() ? " none" : fabrics,
             rdma::fake_device_loaded() ? " (fake EFA device, not hardware)" : "");
@@ -60,7 +65,8 @@ void serve(Config config) {
   log::set_level(config.loglevel);
   const Fd stop_signals = catch_stop_signals();
   const connection::ReloadSignal reload_signal;
-  raise_open_file_limit(config.connections.maxclients + 64);
+  raise_open_file_limit(config.connections.maxclients + 64 +
+                        rdma::stream::Limits{config.connections.fabric_write_memory}.max_pairs());
   seed_hash(random_seed());
   net::shorten_time_slice();
 

@@ -15,7 +15,8 @@ struct Worker::Visit {
   std::atomic<size_t> parts_left = 1;  // the round itself, and each client that it has killed
 };
 
-Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass)
+Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass,
+               rdma::stream::Setup writes)
     : loop_(loop),
       group_(group),
       index_(group.workers.size()),
@@ -24,9 +25,10 @@ Worker::Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, Bypass
       config_(group.config),
       errors_(group.refusals),
       reader_(loop, config_, index_, std::move(best_first), group.abort),
-      shards_(loop, config_, reader_.sessions()),
+      streams_(loop, std::move(writes)),
+      shards_(streams_, config_, reader_.sessions()),
       upstreams_(errors_),
-      uploader_(config_, shards_, tunnels_) {
+      uploader_(config_, shards_) {
   group.workers.push_back(this);
   maintenance_timer_->start(kSecond);
 }
@@ -110,6 +112,7 @@ void Worker::add_to(ProxyReport& report) {
   report.stats.add(stats_);
   report.errors.add(errors_.counts());
   if (bypass_ != nullptr) report.bypass = report.bypass.value_or(BypassStats{}) + *bypass_;
+  streams_.add_to(report.streams);
   report.add_reader(reader_, loop_.now_ns());
   for (size_t index = 0; index < shards_.size(); ++index) {
     report.silent_connections += shards_[index].watchdog().failures();
@@ -121,6 +124,7 @@ void Worker::reset_stats() {
   if (bypass_ != nullptr) *bypass_ = {.links = bypass_->links};
   errors_.reset();
   reader_.reset_counts();
+  streams_.counts() = {};
   for (size_t index = 0; index < shards_.size(); ++index)
     shards_[index].watchdog().reset_failures();
 }
@@ -176,6 +180,7 @@ void Worker::run_maintenance() {
   Block::trim_pool();
   upstreams_.trim();
   tunnels_.trim();
+  uploader_.trim();
   reader_.trim();
   client_memory_.look_again();
   evict_if_due();

@@ -36,7 +36,8 @@ class Worker final : Thread, Client::Owner, UserView::Owner {
  public:
   // It adds itself to the group. The loop and the group must outlive it, and so must `bypass`,
   // which is null if that is off.
-  Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass = nullptr);
+  Worker(net::Loop& loop, WorkerGroup& group, Endpoints best_first, BypassStats* bypass = nullptr,
+         rdma::stream::Setup writes = {});
 
   void accept(std::unique_ptr<net::Stream> stream);
   const Stats& stats() const { return stats_; }
@@ -78,10 +79,11 @@ class Worker final : Thread, Client::Owner, UserView::Owner {
   Stats stats_;
   Errors errors_;
   Reader reader_;
+  rdma::stream::Hub streams_;
   Shards shards_;
   UserView users_{config_, reader_.sessions(), *this};
   UpstreamPool upstreams_;
-  TunnelPool tunnels_;
+  TunnelPool tunnels_{rdma::stream::RingSize::kSmall};
   Uploader uploader_;
   ReplyBurst burst_{loop_};
   std::map<uint64_t, Client> clients_;

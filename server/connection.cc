@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/protocol/record.h"
 #include "common/protocol/safeguards.h"
+#include "rdma/stream/fabric_stream.h"
 
 namespace stele::server {
 namespace {
@@ -139,10 +140,8 @@ Connection::Stall Connection::run_requests() {
     if (deferred_) break;
     paused_request_ = {};
     input.consume(parser_.consumed());
-    if (is_peer_) [[unlikely]] {
-      node_->accept(channel_);
-      state_ = State::kAborted;
-    }
+    if (next_ != Next::kRequest) [[unlikely]]
+      hand_over();
   }
   if (!shard.redirected) return Stall::kOther;
   // Closing now could reset the connection before the proxy has read why.
@@ -155,22 +154,46 @@ Connection::Stall Connection::run_requests() {
 Engine::Execution Connection::run(resp::Args args) {
   if (args.empty()) return Engine::Execution::kDone;
   if (!resp::is_word(args[0], "stele")) return engine_.execute(*this, args);
-  if (node_ != nullptr && args.size() == 3 &&
-      (resp::is_word(args[1], "peer") || resp::is_word(args[1], "status"))) {
+  const bool asks_for_stream = args.size() > 2 && resp::is_word(args[1], "stream");
+  if (node_ != nullptr &&
+      (asks_for_stream ? args.size() == 4
+                       : args.size() == 3 && (resp::is_word(args[1], "peer") ||
+                                              resp::is_word(args[1], "status")))) {
     run_with_secret(args);
     return Engine::Execution::kDone;
   }
   if (!proxy_commands_) proxy_commands_ = std::make_unique<ProxyCommands>(engine_, export_, *this);
-  return proxy_commands_->execute(args);
+  if (!asks_for_stream || !proxy_commands_->refusal().empty())
+    return proxy_commands_->execute(args);
+  ask_for_stream(args[2]);
+  return Engine::Execution::kDone;
 }
 
 // The cluster's secret stands in for a login, since its users are among the things that it copies.
 void Connection::run_with_secret(resp::Args args) {
-  if (!node_->is_secret(args[2]))
+  if (!node_->is_secret(args.back()))
     return fail("WRONGPASS this server knows no cluster with that secret");
   if (resp::is_word(args[1], "status")) return writer().bulk(node_->report().status());
-  is_peer_ = !channel_.receiving() && output().empty();
-  if (!is_peer_) fail("ERR STELE PEER must be a connection's first request");
+  if (resp::is_word(args[1], "stream")) return ask_for_stream(args[2]);
+  if (!channel_.idle()) return fail("ERR STELE PEER must be a connection's first request");
+  next_ = Next::kPeer;
+}
+
+void Connection::ask_for_stream(std::string_view version) {
+  if (stream_version_) return fail("ERR a connection may send STELE STREAM only once");
+  stream_version_ = resp::parse_integer(version).value_or(0);
+  next_ = Next::kStream;
+}
+
+void Connection::hand_over() {
+  if (std::exchange(next_, Next::kRequest) == Next::kPeer) {
+    node_->accept(channel_);
+    state_ = State::kAborted;
+    return;
+  }
+  // The reply to a login goes first.
+  flush();
+  rdma::stream::accept(export_.streams(), channel_, *stream_version_);
 }
 
 // Has the rest of a long value received straight into the arena.

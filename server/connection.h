@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "common/connection/limits.h"
 #include "common/net/channel.h"
@@ -44,6 +45,8 @@ class Connection final : public Client, net::Channel::Owner {
 
  private:
   enum class State { kOpen, kClosing, kAborted, kReleased };
+  // What follows a request: another, the frames of a cluster's peer, or a stream's negotiation.
+  enum class Next { kRequest, kPeer, kStream };
   enum class Stall { kInput, kOther };
 
   void on_received(size_t bytes) override;
@@ -54,6 +57,8 @@ class Connection final : public Client, net::Channel::Owner {
   Stall run_requests();
   Engine::Execution run(resp::Args args);
   void run_with_secret(resp::Args args);
+  void ask_for_stream(std::string_view version);
+  void hand_over();
   void stage_large_value();
   size_t flush();
   void receive();
@@ -78,7 +83,8 @@ class Connection final : public Client, net::Channel::Owner {
   size_t reported_bytes_ = 0;
   State state_ = State::kOpen;
   bool serving_ = false;
-  bool is_peer_ = false;  // what follows the request is for the node
+  Next next_ = Next::kRequest;
+  std::optional<int64_t> stream_version_;  // once it has asked for one
   // The parser holds a request that the engine has deferred. The input may not move meanwhile,
   // unless the block that the request lies in is kept here.
   bool deferred_ = false;

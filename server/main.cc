@@ -53,7 +53,8 @@ void serve(Config config) {
   log::set_level(config.loglevel);
   const Fd stop_signals = catch_stop_signals();
   const connection::ReloadSignal reload_signal;
-  raise_open_file_limit(config.connections.maxclients + 32);
+  raise_open_file_limit(config.connections.maxclients + 32 +
+                        rdma::stream::Limits{config.connections.fabric_write_memory}.max_pairs());
   seed_hash(random_seed());
 
   const auto tls = config.connections.certificates =
@@ -64,13 +65,17 @@ void serve(Config config) {
                                                           *loop, config.cluster.etcd, etcd_tls)
                                                     : nullptr;
   connection::Listener listener(config.connections);
-  const rdma::Export exported = rdma::export_arena(
-      arena_bytes_of(config),
-      {.fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.connections)});
+  const rdma::Options fabric{
+      .fabric = config.fabric, .device = config.device, .ip = fabric_ip_of(config.connections)};
+  const rdma::Export exported = rdma::export_arena(arena_bytes_of(config), fabric);
   for (const std::string& warning : exported.warnings) log::warning("{}", warning);
+  rdma::stream::Setup writes =
+      rdma::stream::set_up(fabric, config.connections.fabric_writes,
+                           config.connections.fabric_write_memory, /*accepts=*/true);
+  rdma::stream::log_setup(writes, config.connections.fabric_writes);
 
   Server server(*loop, config, exported.arena, exported.exporters, page_returner_for(exported),
-                coordinator.get());
+                coordinator.get(), std::move(writes));
   std::string fabrics;
   for (const std::string& name : server.fabrics()) fabrics.append(" ").append(name);
   log::info("stele-server {} listening on {}; fabrics:{}{}", kVersion, listener.description(),

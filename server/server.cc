@@ -19,12 +19,12 @@ constexpr int64_t kWorkPauseNs = 100 * kMicrosecond;
 
 Server::Server(net::Loop& loop, Config config, std::span<char> arena,
                std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages,
-               cluster::Coordinator* coordinator)
+               cluster::Coordinator* coordinator, rdma::stream::Setup writes)
     : loop_(loop),
       config_(std::move(config)),
       store_(arena, config_.slab_bytes, config_.memory, loop.unix_us(), config_.bucket_slots),
       compactor_(store_),
-      export_(loop, config_, store_, exporters),
+      export_(loop, config_, store_, exporters, std::move(writes)),
       return_pages_(std::move(return_pages)),
       quiet_timer_(loop.timer([this] { begin_serving(); })),
       tick_timer_(loop.timer([this] { tick(); })),
@@ -173,7 +173,9 @@ std::string Server::stele_info() {
       arena.bytes(), arena.slab_bytes(), arena.free_slabs(), arena.waiting_slabs(),
       arena.reused_slabs(), records.heap_string_bytes(), compactor_.moved_bytes(),
       export_.followers().pushes());
-  return node_ ? own + node_->report().cluster_info() : own;
+  rdma::stream::Report streams;
+  export_.streams().add_to(streams);
+  return own + streams.info() + (node_ ? node_->report().cluster_info() : "");
 }
 
 void Server::begin_serving() {

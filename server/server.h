@@ -35,7 +35,7 @@ class Server final : Host, Connection::Owner, Node::Owner {
   // must outlive it too, it joins that cluster.
   Server(net::Loop& loop, Config config, std::span<char> arena,
          std::span<const std::unique_ptr<rdma::Exporter>> exporters, ReturnPages return_pages = {},
-         cluster::Coordinator* coordinator = nullptr);
+         cluster::Coordinator* coordinator = nullptr, rdma::stream::Setup writes = {});
   ~Server();
 
   // It should stop the loop. `error` is empty unless the server cannot start.

@@ -40,6 +40,10 @@ struct Config {
   // Not a setting: the process's certificates, for CONFIG SET to replace. Null in the simulator.
   std::shared_ptr<net::Tls> certificates;
 
+  // For the connections between Stele's own programs.
+  std::string fabric_writes = "auto";
+  uint64_t fabric_write_memory = 128ULL << 20;
+
   std::string requirepass;
   bool protected_mode = true;
 

@@ -216,6 +216,9 @@ class AsioStream final : public SocketStream {
   size_t relay_to(int socket, size_t bytes, std::string& overflow) override {
     return relay_pages(fd(), socket, bytes, overflow);
   }
+  size_t relay_into(std::span<char> memory) override {
+    return std::max<ssize_t>(recv(fd(), memory.data(), memory.size(), MSG_DONTWAIT), 0);
+  }
 
   void await_readable(Reader& reader) override {
     const auto done = [state = state_, &reader](const ErrorCode&) {

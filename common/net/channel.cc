@@ -27,10 +27,14 @@ void Channel::close() {
   receiving_ = input_ended_ = awaiting_writable_ = false;
 }
 
+std::unique_ptr<Stream> Channel::release() {
+  assert(idle());
+  return std::move(stream_);
+}
+
 void Channel::take_over(Channel& other) {
-  assert(!other.receiving_ && !other.awaiting_writable_ && other.output.empty());
   input = std::exchange(other.input, {});
-  open(std::move(other.stream_));
+  open(other.release());
 }
 
 void Channel::receive(size_t frame_bytes, size_t max_bytes) {

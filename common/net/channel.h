@@ -35,7 +35,11 @@ class Channel final : Stream::Handler {
   void open(std::unique_ptr<Stream> stream);
   // Drops the stream and all that is buffered. It may be opened again.
   void close();
-  // Takes over the stream and the input of one that is neither receiving nor sending.
+  // Neither receiving nor sending.
+  bool idle() const { return !receiving_ && !awaiting_writable_ && output.empty(); }
+  // Only while it is idle(). It may be opened again.
+  std::unique_ptr<Stream> release();
+  // Takes over the stream and the input of one that is idle().
   void take_over(Channel& other);
   bool is_open() const { return stream_ != nullptr; }
   Stream& stream() const { return *stream_; }

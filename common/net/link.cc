@@ -8,17 +8,18 @@ namespace stele::net {
 Link::Link(Loop& loop, Owner& owner)
     : loop_(loop), owner_(owner), send_timer_(loop.timer([this] { send(); })) {}
 
-void Link::connect(const Address& address, int64_t timeout_ns) {
+void Link::connect(const Address& address, int64_t timeout_ns, Layer layer) {
   assert(!in_use());
-  dialing_ = loop_.connect(address, timeout_ns,
-                           [this](std::unique_ptr<Stream> stream, std::string_view error) {
-                             if (!stream) return lose(error);
-                             dialing_.reset();
-                             channel_.open(std::move(stream));
-                             channel_.receive();
-                             send_soon();
-                             owner_.on_connected();
-                           });
+  dialing_ = loop_.connect(
+      address, timeout_ns,
+      [this, layer = std::move(layer)](std::unique_ptr<Stream> stream, std::string_view error) {
+        if (!stream) return lose(error);
+        channel_.open(layer ? layer(std::move(stream)) : std::move(stream));
+        dialing_.reset();
+        channel_.receive();
+        send_soon();
+        owner_.on_connected();
+      });
 }
 
 void Link::close() {

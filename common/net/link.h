@@ -2,6 +2,7 @@
 // together when the loop has handled the events that are ready, so many clients share one write.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -28,7 +29,10 @@ class Link final : Channel::Owner {
 
   Link(Loop& loop, Owner& owner);
 
-  void connect(const Address& address, int64_t timeout_ns);
+  // May put another stream on top of the one that has just connected.
+  using Layer = std::function<std::unique_ptr<Stream>(std::unique_ptr<Stream>)>;
+
+  void connect(const Address& address, int64_t timeout_ns, Layer layer = {});
   void close();
   // Connected or connecting.
   bool in_use() const { return dialing_ || channel_.is_open(); }

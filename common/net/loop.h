@@ -47,8 +47,9 @@ class Stream {
   // Takes up to `bytes` that have arrived at `from`, which has no read under way, and returns how
   // many; zero is always allowed. They are written here, or else appended to `overflow`.
   virtual size_t relay(Stream& /*from*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }
-  // relay()'s other half, for a stream whose next bytes lie in a socket.
+  // relay()'s other half, for a stream whose next bytes lie in a socket: to another, or to memory.
   virtual size_t relay_to(int /*socket*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }
+  virtual size_t relay_into(std::span<char> /*memory*/) { return 0; }
   virtual void await_writable() = 0;
   // Whether all that was written would reach the peer if the stream were destroyed now. If not, ask
   // again when it is writable.

@@ -86,6 +86,9 @@ enum class Safeguard {
   // Order within a connection.
   kReadsAwaitEarlierCommands,
   kDescriptorsFixedFirst,
+  // A stream over a fabric's writes.
+  kChunkChecksum,
+  kChunkChecksumCoversPosition,
   // A proxy's following of a cluster.
   kMapChangeAwaitsReplies,
   kResendsComeFirst,

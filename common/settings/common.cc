@@ -13,6 +13,7 @@ namespace {
 constexpr std::string_view kLogLevels[] = {"debug", "verbose", "notice", "warning", "nothing"};
 constexpr std::string_view kFabrics[] = {"auto", "none",  "local", "efa",
                                          "srd",  "verbs", "shm",   "tcp"};
+constexpr std::string_view kYesNoAuto[] = {"yes", "no", "auto"};
 constexpr uint64_t kSmallestLimitBytes = 1ULL << 20;
 constexpr uint64_t kLargestValueBytes = 512ULL << 20;
 
@@ -124,6 +125,10 @@ Table with_common_settings(connection::Config& connections, std::string& logleve
        "debug, verbose, notice, warning or nothing"},
   };
   const Table limits = {
+      {"fabric-writes", choice(connections.fabric_writes, kYesNoAuto), kAtStart,
+       "Send commands and replication over the fabric; auto: only on local"},
+      {"fabric-write-memory", size(connections.fabric_write_memory, 0, 64ULL << 30), kAtStart,
+       "The most memory for that, at up to 1 MB a connection"},
       {"maxclients", count(connections.maxclients, 1, UINT32_MAX), kLive, "Most clients at once"},
       {"timeout", count(connections.timeout_seconds, 0, INT32_MAX), kLive,
        "Close clients idle for so many seconds; 0 never does"},

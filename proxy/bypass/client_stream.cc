@@ -64,6 +64,13 @@ size_t ClientStream::relay_to(int socket, size_t bytes, std::string& overflow) {
   return taken;
 }
 
+size_t ClientStream::relay_into(std::span<char> memory) {
+  if (linked_) return linked_->relay_into(memory);
+  const size_t taken = socket_->relay_into(memory);
+  state_.received_bytes += taken;
+  return taken;
+}
+
 ptrdiff_t ClientStream::write(std::span<const std::string_view> pieces) {
   return linked_ ? linked_->write(pieces, /*as_pages=*/false) : count_sent(socket_->write(pieces));
 }

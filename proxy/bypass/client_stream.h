@@ -25,6 +25,7 @@ class ClientStream final : public net::Stream, net::Stream::Handler {
   ptrdiff_t write(std::span<const std::string_view> pieces) override;
   ptrdiff_t write_pages(std::span<const std::string_view> pieces) override;
   size_t relay_to(int socket, size_t bytes, std::string& overflow) override;
+  size_t relay_into(std::span<char> memory) override;
   void await_writable() override;
   bool drain() override { return !linked_ || linked_->drain(); }
   void finish_writing() override;

@@ -113,6 +113,13 @@ size_t LinkedStream::relay_to(int socket, size_t bytes, std::string& overflow) {
   return taken;
 }
 
+size_t LinkedStream::relay_into(std::span<char> memory) {
+  if (!end_->turn_to_socket()) return 0;
+  const size_t taken = socket_.relay_into(memory);
+  if (taken > 0) count_socket_request(taken);
+  return taken;
+}
+
 ptrdiff_t LinkedStream::write(std::span<const std::string_view> pieces, bool as_pages) {
   bypass::Link& link = memory_->link();
   if (!bypass::on_different_cores(link.proxy_cpu, link.application_cpu)) {

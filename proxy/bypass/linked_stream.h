@@ -47,6 +47,7 @@ class LinkedStream final : Poller::Member, net::SocketStream::Reader {
   void read(std::span<char> into);
   ptrdiff_t write(std::span<const std::string_view> pieces, bool as_pages);
   size_t relay_to(int socket, size_t bytes, std::string& overflow);
+  size_t relay_into(std::span<char> memory);
   void await_writable();
   bool drain() { return take_back(); }
 

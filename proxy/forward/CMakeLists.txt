@@ -1,1 +1,1 @@
-stele_library(stele_proxy_forward stele_proxy_reader)
+stele_library(stele_proxy_forward stele_proxy_reader stele_fabric_stream)

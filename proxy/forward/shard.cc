@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "rdma/stream/fabric_stream.h"
+
 namespace stele::proxy {
 
-Shard::Shard(net::Loop& loop, Session& session, int64_t timeout_ns, Pauses& pauses)
-    : loop_(loop), session_(session), timeout_ns_(timeout_ns), pauses_(pauses) {
+Shard::Shard(rdma::stream::Hub& streams, Session& session, int64_t timeout_ns, Pauses& pauses)
+    : streams_(streams), session_(session), timeout_ns_(timeout_ns), pauses_(pauses) {
   session_.observe(*this);
 }
 
@@ -21,9 +23,20 @@ std::string Shard::unreachable_error(std::string_view why) const {
   return fmt::format("ERR server {} is unreachable: {}", session_.address().text(), why);
 }
 
-size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol) {
+size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol,
+                      rdma::stream::RingSize rings) {
   const ControlConnection& control = session_.connection();
-  link.connect(control.endpoint(), timeout_ns_);
+  net::Link::Layer layer;
+  if (is_stele()) {
+    resp::Output login;
+    control.write_login(login);
+    const rdma::stream::Wish wish{
+        .size = rings, .login = login.take_string(), .timeout_ns = timeout_ns_};
+    layer = [&streams = streams_, wish](std::unique_ptr<net::Stream> socket) {
+      return rdma::stream::dial(streams, std::move(socket), wish);
+    };
+  }
+  link.connect(control.endpoint(), timeout_ns_, std::move(layer));
   size_t replies = 0;
   const auto send = [&](std::initializer_list<std::string_view> words) {
     resp::write_request(link.output(), words);
@@ -87,13 +100,14 @@ void Shard::wake_waiters() {
   for (Waiter* waiter : waiters_) waiter->wake(0);
 }
 
-Shards::Shards(net::Loop& loop, const Config& config, SessionSet& sessions)
-    : loop_(loop), config_(config), slots_(sessions.slots()), map_(sessions.map()) {
+Shards::Shards(rdma::stream::Hub& streams, const Config& config, SessionSet& sessions)
+    : streams_(streams), config_(config), slots_(sessions.slots()), map_(sessions.map()) {
   sessions.observe(*this);
 }
 
 void Shards::on_session_added(Session& session) {
-  shards_.push_back(std::make_unique<Shard>(loop_, session, config_.server_timeout_ns(), pauses_));
+  shards_.push_back(
+      std::make_unique<Shard>(streams_, session, config_.server_timeout_ns(), pauses_));
   session.observe(*this);
 }
 

@@ -16,6 +16,7 @@
 #include "proxy/forward/waiter.h"
 #include "proxy/forward/watchdog.h"
 #include "proxy/session/session_set.h"
+#include "rdma/stream/hub.h"
 
 namespace stele::proxy {
 
@@ -27,10 +28,10 @@ struct Pauses {
 
 class Shard final : Session::Observer {
  public:
-  Shard(net::Loop& loop, Session& session, int64_t timeout_ns, Pauses& pauses);
+  Shard(rdma::stream::Hub& streams, Session& session, int64_t timeout_ns, Pauses& pauses);
 
   size_t index() const { return session_.shard(); }
-  net::Loop& loop() { return loop_; }
+  net::Loop& loop() { return streams_.loop(); }
   Session& session() { return session_; }
   bool ready() const { return session_.ready(); }
   bool in_cluster() const { return session_.map().followed(); }
@@ -53,7 +54,7 @@ class Shard final : Session::Observer {
 
   // Connects, queues what must precede any command, and returns how many replies that will bring.
   // A Stele server is told the database and protocol by the caller.
-  size_t connect(net::Link& link, int db, resp::Protocol protocol);
+  size_t connect(net::Link& link, int db, resp::Protocol protocol, rdma::stream::RingSize rings);
   // Has a new connection's further commands run as this user. It brings no reply.
   void act_as(std::string_view user, resp::Output& requests) const;
   // The user that they run as otherwise.
@@ -75,7 +76,7 @@ class Shard final : Session::Observer {
   void fail_connections(std::string_view why);
   void write_expectation(int64_t& told, resp::Output& requests) const;
 
-  net::Loop& loop_;
+  rdma::stream::Hub& streams_;
   Session& session_;
   int64_t timeout_ns_;
   Pauses& pauses_;
@@ -83,14 +84,14 @@ class Shard final : Session::Observer {
   std::string last_endpoint_;
   Registry<Waiter> waiters_;
   Registry<Connection> connections_;
-  Watchdog watchdog_{loop_, session_, connections_, timeout_ns_};
+  Watchdog watchdog_{streams_.loop(), session_, connections_, timeout_ns_};
 };
 
 // One shard for each of a thread's sessions.
 class Shards final : SessionSet::Observer, Session::Observer {
  public:
   // All three must outlive it.
-  Shards(net::Loop& loop, const Config& config, SessionSet& sessions);
+  Shards(rdma::stream::Hub& streams, const Config& config, SessionSet& sessions);
 
   // It grows as a cluster does.
   size_t size() const { return shards_.size(); }
@@ -112,7 +113,7 @@ class Shards final : SessionSet::Observer, Session::Observer {
   void on_map_changed() override;
   void on_ready() override;
 
-  net::Loop& loop_;
+  rdma::stream::Hub& streams_;
   const Config& config_;
   const protocol::SlotMap& slots_;
   const ClusterMap& map_;

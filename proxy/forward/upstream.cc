@@ -43,7 +43,7 @@ void Upstream::on_superseded() {
 }
 
 void Upstream::connect() {
-  greeting_replies_ = shard_.connect(link_, db_, protocol_);
+  greeting_replies_ = shard_.connect(link_, db_, protocol_, rdma::stream::RingSize::kLarge);
   user_ = shard_.own_user();
   if (!shard_.is_stele()) return;
   resp::write_request(link_.output(), {protocol::kCommand, "SHARE", std::to_string(db_),

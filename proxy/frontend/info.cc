@@ -181,7 +181,7 @@ std::string ProxyReport::stele_section() const {
       "descriptors:{}\r\nnear_cache_bytes:{}\r\nsilent_connections:{}\r\n",
       reads.reads, reads.bytes, reads.doorbells, reads.errors, descriptors, near_cache_bytes,
       silent_connections);
-  return text + describe_bypass(bypass) + server_lines;
+  return text + streams.info() + describe_bypass(bypass) + server_lines;
 }
 
 void merge_info(Parts parts, const ProxyReport& report, bool with_stele, resp::Writer reply) {

@@ -13,6 +13,7 @@
 #include "proxy/forward/merges.h"
 #include "proxy/frontend/stats.h"
 #include "proxy/reader/reader.h"
+#include "rdma/stream/report.h"
 
 namespace stele::proxy {
 
@@ -37,6 +38,7 @@ struct ProxyReport {
   Stats stats;
   ErrorCounts errors;
   rdma::ReadCounts reads;
+  rdma::stream::Report streams;
   std::optional<BypassStats> bypass;  // none if it is off
   uint64_t threads = 0;
   uint64_t clients = 0;

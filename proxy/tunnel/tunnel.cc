@@ -10,8 +10,9 @@ bool is_unasked(std::string_view start) {
   return monitor_line || start.starts_with('>');
 }
 
-Tunnel::Tunnel(Shard& shard)
+Tunnel::Tunnel(Shard& shard, rdma::stream::RingSize rings)
     : shard_(shard),
+      rings_(rings),
       link_(shard.loop(), *this),
       has_sync_(shard.is_stele()),
       in_cluster_(shard.in_cluster()) {}
@@ -19,7 +20,8 @@ Tunnel::Tunnel(Shard& shard)
 resp::Output& Tunnel::requests(const connection::Identity& identity) {
   assert(waiter_ != nullptr);
   go_on();
-  if (!link_.in_use() && !lost_) swallow(shard_.connect(link_, identity.db, identity.protocol));
+  if (!link_.in_use() && !lost_)
+    swallow(shard_.connect(link_, identity.db, identity.protocol, rings_));
   const bool known = adopted_id_ == identity.id && state_.db == identity.db &&
                      state_.name == identity.name && in_step_with(identity);
   if (has_sync_ && !known) {

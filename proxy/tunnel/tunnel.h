@@ -21,7 +21,7 @@ bool is_unasked(std::string_view start);
 
 class Tunnel final : net::Link::Owner, Connection {
  public:
-  explicit Tunnel(Shard& shard);
+  Tunnel(Shard& shard, rdma::stream::RingSize rings);
 
   Shard& shard() const { return shard_; }
   bool shard_is_stele() const { return has_sync_; }
@@ -101,6 +101,7 @@ class Tunnel final : net::Link::Owner, Connection {
 
   Shard& shard_;
   Registry<Connection>::Entry registration_{shard_.connections(), *this};
+  rdma::stream::RingSize rings_;
   Waiter* waiter_ = nullptr;
   ReplayLog* log_ = nullptr;
   net::Link link_;

@@ -13,7 +13,7 @@ std::unique_ptr<Tunnel> TunnelPool::take(Shard& shard, Waiter& waiter) {
   if (shard.index() >= idle_.size()) idle_.resize(shard.index() + 1);
   auto& idle = idle_[shard.index()];
   while (!idle.empty() && !idle.back()->reusable()) idle.pop_back();
-  if (idle.empty()) idle.push_back(std::make_unique<Tunnel>(shard));
+  if (idle.empty()) idle.push_back(std::make_unique<Tunnel>(shard, rings_));
   std::unique_ptr<Tunnel> tunnel = std::move(idle.back());
   idle.pop_back();
   tunnel->set_waiter(&waiter);

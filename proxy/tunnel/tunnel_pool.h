@@ -10,6 +10,8 @@ namespace stele::proxy {
 
 class TunnelPool {
  public:
+  explicit TunnelPool(rdma::stream::RingSize rings) : rings_(rings) {}
+
   std::unique_ptr<Tunnel> take(Shard& shard, Waiter& waiter);
   // It must be settled, and have no state left.
   void give_back(std::unique_ptr<Tunnel> tunnel);
@@ -17,6 +19,7 @@ class TunnelPool {
   void trim();
 
  private:
+  rdma::stream::RingSize rings_;
   std::vector<std::vector<std::unique_ptr<Tunnel>>> idle_;  // for each shard, the oldest first
 };
 

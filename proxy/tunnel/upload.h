@@ -33,7 +33,7 @@ class Upload {
   Status advance();
   // While the value is spliced, a read only serves to learn that more of it has come.
   size_t max_read_bytes() const { return relaying_ && bytes_left_ > 0 ? kProbeBytes : SIZE_MAX; }
-  // Those that have gone from socket to socket since the last call, unseen by the channel.
+  // Those that have gone from the socket to the server since the last call, unseen by the channel.
   size_t take_relayed_bytes() { return std::exchange(relayed_bytes_, 0); }
 
  private:
@@ -55,17 +55,17 @@ class Upload {
 // Begins one thread's uploads, and bounds their number. It must outlive them.
 class Uploader {
  public:
-  Uploader(const Config& config, const Shards& shards, TunnelPool& tunnels)
-      : config_(config), shards_(shards), tunnels_(tunnels) {}
+  Uploader(const Config& config, const Shards& shards) : config_(config), shards_(shards) {}
 
   // Null unless the request is worth it, and can go now. The client is authenticated, and has no
   // other command outstanding.
   std::unique_ptr<Upload> begin(Upload::Source source);
+  void trim() { tunnels_.trim(); }
 
  private:
   const Config& config_;
   const Shards& shards_;
-  TunnelPool& tunnels_;
+  TunnelPool tunnels_{rdma::stream::RingSize::kLarge};
   Registry<Upload> under_way_;
 };
 

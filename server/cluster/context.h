@@ -22,9 +22,9 @@ struct NodeContext {
     const protocol::ServerAddress& at = callee.address;
     const bool tls =
         at.port == 0 || (engine.config().connections.tls.replication && at.tls_port != 0);
-    auto link =
-        std::make_unique<PeerLink>(loop, net::Address{at.host, tls ? at.tls_port : at.port, tls},
-                                   parameters().secret, parameters().patience_ns(), on_frames);
+    auto link = std::make_unique<PeerLink>(
+        exported.streams(), net::Address{at.host, tls ? at.tls_port : at.port, tls},
+        parameters().secret, parameters().patience_ns(), on_frames);
     hello.callee_id = callee.id;
     link->send(hello, tail);
     return link;

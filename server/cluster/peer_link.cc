@@ -2,6 +2,7 @@
 
 #include "common/protocol/messages.h"
 #include "common/resp/writer.h"
+#include "rdma/stream/fabric_stream.h"
 
 namespace stele::server {
 namespace {
@@ -17,17 +18,21 @@ PeerLink::PeerLink(net::Loop& loop, std::function<void()> on_news)
       heard_ns_(loop.now_ns()),
       sent_ns_(heard_ns_) {}
 
-PeerLink::PeerLink(net::Loop& loop, const net::Address& to, std::string_view secret,
+PeerLink::PeerLink(rdma::stream::Hub& streams, const net::Address& to, std::string_view secret,
                    int64_t timeout_ns, std::function<void()> on_news)
-    : PeerLink(loop, std::move(on_news)) {
+    : PeerLink(streams.loop(), std::move(on_news)) {
   resp::write_request(channel_.output, {protocol::kCommand, "PEER", secret});
-  dialing_ = loop.connect(to, timeout_ns,
-                          [this](std::unique_ptr<net::Stream> stream, std::string_view error) {
-                            if (!stream) return on_input_end(error);
-                            channel_.open(std::move(stream));
-                            channel_.receive();
-                            flush();
-                          });
+  const rdma::stream::Wish wish{.size = rdma::stream::RingSize::kLarge,
+                                .secret = std::string(secret),
+                                .timeout_ns = timeout_ns};
+  dialing_ = loop_.connect(
+      to, timeout_ns,
+      [this, &streams, wish](std::unique_ptr<net::Stream> socket, std::string_view error) {
+        if (!socket) return on_input_end(error);
+        channel_.open(rdma::stream::dial(streams, std::move(socket), wish));
+        channel_.receive();
+        flush();
+      });
 }
 
 PeerLink::PeerLink(net::Loop& loop, net::Channel& accepted, std::function<void()> on_news)

@@ -10,6 +10,7 @@
 #include <string>
 
 #include "common/net/channel.h"
+#include "rdma/stream/hub.h"
 #include "server/cluster/messages.h"
 
 namespace stele::server {
@@ -17,8 +18,8 @@ namespace stele::server {
 class PeerLink final : net::Channel::Owner {
  public:
   // Dials. Frames may be sent at once.
-  PeerLink(net::Loop& loop, const net::Address& to, std::string_view secret, int64_t timeout_ns,
-           std::function<void()> on_news);
+  PeerLink(rdma::stream::Hub& streams, const net::Address& to, std::string_view secret,
+           int64_t timeout_ns, std::function<void()> on_news);
   // Takes over a client's connection, with what has arrived on it.
   PeerLink(net::Loop& loop, net::Channel& accepted, std::function<void()> on_news);
 

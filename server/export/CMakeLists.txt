@@ -1,1 +1,1 @@
-stele_library(stele_server_export stele_server_engine stele_rdma)
+stele_library(stele_server_export stele_server_engine stele_fabric_stream)

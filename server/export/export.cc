@@ -8,11 +8,13 @@ constexpr int64_t kEvictingLatelyNs = 10 * kSecond;
 }  // namespace
 
 Export::Export(net::Loop& loop, const Config& config, Store& store,
-               std::span<const std::unique_ptr<rdma::Exporter>> exporters)
+               std::span<const std::unique_ptr<rdma::Exporter>> exporters,
+               rdma::stream::Setup writes)
     : loop_(loop),
       config_(config),
       store_(store),
       exporters_(loop, exporters),
+      streams_(loop, std::move(writes)),
       sessions_(store.records().arena(), lease_ns()),
       followers_(store),
       lapse_timer_(loop.timer([this] {

@@ -1,5 +1,5 @@
 // What the server offers to proxies as a whole: its fabrics, their sessions, and the pushes that
-// keep those current. It belongs to the server's one thread, and must outlive every ProxyCommands.
+// keep those current. It belongs to the server's one thread, and must outlive every connection.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 #include "common/net/loop.h"
 #include "common/protocol/messages.h"
+#include "rdma/stream/hub.h"
 #include "server/config/config.h"
 #include "server/export/exporters.h"
 #include "server/export/followers.h"
@@ -20,9 +21,9 @@ namespace stele::server {
 
 class Export {
  public:
-  // All four must outlive it.
+  // The first four must outlive it.
   Export(net::Loop& loop, const Config& config, Store& store,
-         std::span<const std::unique_ptr<rdma::Exporter>> exporters);
+         std::span<const std::unique_ptr<rdma::Exporter>> exporters, rdma::stream::Setup writes);
 
   protocol::Greeting greeting() const;
   int64_t lease_ns() const { return static_cast<int64_t>(config_.lease_ms) * kMillisecond; }
@@ -37,6 +38,7 @@ class Export {
   void advance_sessions();
 
   Exporters& exporters() { return exporters_; }
+  rdma::stream::Hub& streams() { return streams_; }
   Sessions& sessions() { return sessions_; }
   Restrictions& restrictions() { return restrictions_; }
   UserFeed& users() { return users_; }
@@ -48,6 +50,7 @@ class Export {
   const Config& config_;
   Store& store_;
   Exporters exporters_;
+  rdma::stream::Hub streams_;
   Sessions sessions_;
   Restrictions restrictions_{sessions_, lease_ns()};
   UserFeed users_{lease_ns()};

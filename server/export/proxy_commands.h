@@ -24,6 +24,8 @@ class ProxyCommands final : Sessions::Link,
   ~ProxyCommands();
 
   Engine::Execution execute(resp::Args args);
+  // The error if the connection may not use STELE at all; otherwise empty.
+  std::string_view refusal() const;
 
  private:
   void hello(resp::Args args);
@@ -41,8 +43,6 @@ class ProxyCommands final : Sessions::Link,
   void know(resp::Args args);
   void map(resp::Args args);
 
-  // The error if the connection may not use STELE at all; otherwise empty.
-  std::string_view refusal() const;
   // Whether keys can be looked at now, other than by a command.
   bool may_fetch() const;
   // Writes the answer only if it is kString.

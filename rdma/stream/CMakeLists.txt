@@ -1,0 +1,1 @@
+stele_library(stele_fabric_stream stele_rdma stele_net stele_protocol)
