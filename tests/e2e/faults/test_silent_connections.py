@@ -47,7 +47,7 @@ def relayed(lab: Lab) -> Iterator[tuple[Node, Proxy]]:
     server, port = lab.server("--busy-reply-threshold", 0), lab.free_port()
     relay = Relay(server, port)
     yield server, lab.proxy(f"127.0.0.1:{port}", "--server-timeout-ms",
-                            round(seconds(TIMEOUT * 1000)), fabric=LOCAL)
+                            round(seconds(TIMEOUT * 1000)), "--fabric-writes", "no", fabric=LOCAL)
     relay.listener.shutdown(socket.SHUT_RDWR)
     relay.listener.close()
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from .cache import from_conda_forge, libfabric_2
 from .process import Process
 
-# The fake device at its most awkward: reads are reordered, delayed, split and sometimes failed.
+# The fake device at its most awkward: reads and writes are reordered, delayed and split, and reads
+# sometimes fail. A write that fails closes its clients, so only tests that expect that ask for it.
 _FAULTS = {"FAIL_RATE": "0.001", "DELAY_US": "50", "MAX_READ": str(1 << 20)}
 
 
@@ -28,10 +29,17 @@ class Fabric:
     device: dict[str, str] = field(default_factory=dict)
     # The libfabric of conda-forge's to preload with the fake device: "latest", or such as "2.4".
     libfabric: str | None = None
+    # Whether commands and replication go over it too.
+    writes: bool = False
 
     @property
     def fails_reads(self) -> bool:
         return float(self.device.get("FAIL_RATE", 0)) > 0
+
+    @property
+    def writes_flag(self) -> str | None:
+        """For --fabric-writes, where the default is not what is wanted."""
+        return "yes" if self.writes and self.name != "local" else None
 
     def environment(self, build_dir: Path, seed: int) -> dict[str, str]:
         if not self.fake:
@@ -48,26 +56,27 @@ class Fabric:
 
 
 NONE = Fabric("none", "none")
-LOCAL = Fabric("local", "local")
+LOCAL = Fabric("local", "local", writes=True)
 
 FABRICS = {fabric.name: fabric for fabric in [
     LOCAL,
     Fabric("shm", "shm"),
-    Fabric("tcp", "tcp", passive=False),
+    Fabric("tcp", "tcp", passive=False, writes=True),
     Fabric("efa", "efa", fake=True, device=_FAULTS),
-    Fabric("srd", "srd", fake=True, device=_FAULTS),
-    Fabric("efa-direct", "efa", fake=True, device=_FAULTS, libfabric="latest"),
-    Fabric("verbs", "verbs"),
+    Fabric("srd", "srd", fake=True, device=_FAULTS, writes=True),
+    Fabric("efa-direct", "efa", fake=True, device=_FAULTS, libfabric="latest", writes=True),
+    Fabric("verbs", "verbs", writes=True),
 ]}
 
 # verbs needs a device, real or Soft-RoCE.
 DEFAULT_FABRICS = [name for name in FABRICS if name != "verbs"]
 
 
-def device(fabric: Fabric, folder: Path, flag: str | None = None, **settings: object) -> Fabric:
+def device(fabric: Fabric, folder: Path, flag: str | None = None, writes: bool = False,
+           **settings: object) -> Fabric:
     """The fabric on a device that keeps counters, and has no faults but those asked for."""
     chosen: dict[str, object] = {"STATS": folder / "counters.%p", **settings}
-    return replace(fabric, flag=flag or fabric.flag,
+    return replace(fabric, flag=flag or fabric.flag, writes=writes,
                    device={name: str(value) for name, value in chosen.items()})
 
 

@@ -43,6 +43,12 @@ def _with_defaults(flags: Sequence[Flag], defaults: Mapping[str, Flag | None]) -
     return words
 
 
+def _fabric_flags(fabric: Fabric, build: Path) -> dict[str, Flag | None]:
+    """A released program has no --fabric-writes."""
+    return {"--fabric": fabric.flag,
+            "--fabric-writes": fabric.writes_flag if build == BUILD_DIR else None}
+
+
 class Lab:
     """Owns processes, ports and hosts. A flag that a test passes replaces the Lab's default.
 
@@ -82,7 +88,7 @@ class Lab:
                tls: ssl.SSLContext | None = None) -> Server:
         ip, port = host.address if host else self.bind_address, port or self.free_port()
         words = _with_defaults(flags, {
-            **self._listen_flags(ip, port, password, tls), "--fabric": fabric.flag,
+            **self._listen_flags(ip, port, password, tls), **_fabric_flags(fabric, build),
             "--maxmemory": "128mb", "--lease-ms": round(seconds(lease_ms))})
         server = Server([str(program("stele-server", build)), *words], self._log_path("server"),
                         self.environment(fabric, env), ip, port, password, host)
@@ -103,7 +109,7 @@ class Lab:
         # The deadlines are long so that a loaded machine causes no fallback and no error. So is the
         # spin, so that a slow test's requests still take the ring.
         words = _with_defaults(flags, {
-            **self._listen_flags(ip, port, password, tls), "--fabric": fabric.flag,
+            **self._listen_flags(ip, port, password, tls), **_fabric_flags(fabric, build),
             "--bypass-spin-us": 20_000 if Proxy.expects_links else None,
             "--read-timeout-ms": round(seconds(2000)),
             "--server-timeout-ms": round(seconds(20_000))})
