@@ -14,7 +14,7 @@ set_target_properties(stele-fake-efa PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH
 
 if(STELE_TESTS)
   find_package(GTest REQUIRED)
-  add_executable(fake_efa_test test/nic.cc test/device_test.cc)
+  add_executable(fake_efa_test test/nic.cc test/device_test.cc test/write_test.cc)
   target_link_libraries(fake_efa_test PRIVATE stele-fake-efa GTest::gtest_main)
   set_target_properties(fake_efa_test PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -41,10 +41,10 @@ void Engine::deliver_mail() {
 
 // Returns false if the mail must wait. Mail for a queue pair that has gone is dropped.
 bool Engine::deliver(const Mail& mail) {
-  const QueuePairEntry& entry = host_.segment.queue_pairs.at(mail.to_device).at(mail.to_queue_pair);
+  QueuePairEntry& entry = host_.segment.queue_pairs.at(mail.to_device).at(mail.to_queue_pair);
   if (entry.domain == 0 || entry.qkey != mail.qkey) return true;
   QueuePair& queue_pair = *host_.queue_pairs.at(mail.to_device).at(mail.to_queue_pair);
-  if (queue_pair.receives.empty()) return false;
+  if (!entry.take_receive(entry.incarnation())) return false;
   const Receive receive = queue_pair.receives.front();
   queue_pair.receives.pop_front();
 

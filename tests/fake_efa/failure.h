@@ -14,7 +14,6 @@ namespace stele::fake_efa {
 enum class Status : uint32_t {
   kOk = 0,
   kFlushed = 1,
-  kUnsupported = 3,
   kBadAddressHandle = 4,
   kBadLocalKey = 5,
   kBadLength = 6,
@@ -25,6 +24,7 @@ enum class Status : uint32_t {
   kStoppedResponding = 13,
   kUnknownPeer = 14,
   kNeverAnswered = 15,
+  kFeatureMismatch = 18,
 };
 
 // How a verb that returns a pointer fails.

@@ -16,6 +16,10 @@
 namespace stele::fake_efa {
 
 struct HostState {
+  QueuePairEntry& entry_of(const QueuePair& queue_pair) {
+    return segment.queue_pairs.at(queue_pair.device).at(queue_pair.qp_base.qp_num);
+  }
+
   std::mutex mutex;  // guards all below, and the objects of objects.h
   Sysfs sysfs;
   Gid gid;  // of device 0

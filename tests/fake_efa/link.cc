@@ -3,7 +3,6 @@
 #include <infiniband/verbs.h>
 
 #include <cstring>
-#include <fstream>
 #include <string>
 
 namespace stele::fake_efa {
@@ -18,56 +17,47 @@ iovec remote_range(uint64_t address, size_t bytes) {
 bool Link::silent(const Destination& to) {
   const Status status = open();
   if (status != Status::kOk) return status == Status::kNeverAnswered;
-  return to.queue_pair < kMaxQueuePairs &&
-         segment_->queue_pairs.at(peer_.device).at(to.queue_pair).blackhole;
+  return to.queue_pair < kMaxQueuePairs && entry_at(to).blackhole;
 }
 
-bool Link::peer_stopped() const {
-  std::ifstream file("/proc/" + std::to_string(peer_.pid) + "/stat");
-  std::string line;
-  std::getline(file, line);
-  // The state follows the program's name, which may hold any character.
-  const size_t name_end = line.rfind(')');
-  return name_end != std::string::npos && line.compare(name_end, 3, ") T") == 0;
+bool Link::peer_stopped() const { return thread_state(peer_.pid, peer_.pid) == 'T'; }
+
+Status Link::transfer(const Destination& to, const Transfer& transfer, const Piece& piece) {
+  return transfer.write ? write(to, transfer, piece) : read(to, transfer, piece);
 }
 
-Status Link::transfer(const Destination& to, const Transfer& transfer) {
+Status Link::signal(const Destination& to, const Transfer& transfer) {
   uint32_t domain = 0;
   if (const Status status = reach(to, domain); status != Status::kOk) return status;
-  const auto translate = [&] {
-    return segment_->translate(KeyKind::kRemote, transfer.remote_key, domain,
-                               transfer.write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ,
-                               transfer.remote_address, transfer.bytes);
-  };
-  // A dead process's tables stay as they were, so its death must be looked for before a refusal.
-  const auto if_alive = [&](Status status) {
-    const Status life = copy_in({}, 0);
-    return life == Status::kOk ? status : life;
-  };
-  if (segment_->find_address_handle(domain, self_) == kNoAddressHandle) {
-    return if_alive(Status::kUnknownPeer);
-  }
-  const uint64_t start = translate();
-  if (start == 0) return if_alive(Status::kBadRemoteAddress);
+  // Read before the checks, so that they are not those of a predecessor.
+  const uint32_t incarnation = entry_at(to).incarnation();
+  uint64_t start = 0;
+  if (const Status status = admit(to, transfer, start); status != Status::kOk) return status;
+  if (const Status status = if_alive(Status::kOk); status != Status::kOk) return status;
 
-  const uint64_t address = start + transfer.piece_offset;
-  const Status status = transfer.write ? if_alive(Status::kOk)  //
-                                       : copy_in(transfer.local_piece, address);
-  if (status != Status::kOk) return status;
-  if (transfer.write) {
-    const iovec remote = remote_range(address, transfer.local_piece.iov_len);
-    const ssize_t written = process_vm_writev(peer_.pid, &transfer.local_piece, 1, &remote, 1, 0);
-    if (written != static_cast<ssize_t>(remote.iov_len)) return if_alive(Status::kBadRemoteAddress);
+  const Immediate& immediate = transfer.immediate.value();
+  const std::optional<uint32_t> slot = segment_->arrivals.reserve();
+  if (!slot) return Status::kReceiverNotReady;
+  if (!immediate.unsolicited && !entry_at(to).take_receive(incarnation)) {
+    segment_->arrivals.release(*slot);
+    return Status::kReceiverNotReady;
   }
-  // The region may have been closed, and its memory reused, during the copy.
-  return translate() == start ? Status::kOk : Status::kBadRemoteAddress;
+  segment_->arrivals.add(*slot, {.from = self_,
+                                 .from_queue_pair = immediate.from_queue_pair,
+                                 .to_device = peer_.device,
+                                 .to_queue_pair = to.queue_pair,
+                                 .incarnation = incarnation,
+                                 .bytes = transfer.bytes,
+                                 .immediate = immediate.value});
+  segment_->ring();
+  return Status::kOk;
 }
 
 Status Link::send(const Destination& to, uint32_t from_queue_pair, std::span<const iovec> parts,
                   const uint32_t* immediate) {
   uint32_t domain = 0;
   if (const Status status = reach(to, domain); status != Status::kOk) return status;
-  if (const Status status = copy_in({}, 0); status != Status::kOk) return status;
+  if (const Status status = if_alive(Status::kOk); status != Status::kOk) return status;
 
   for (size_t slot = 0; slot < Segment::kMailSlots; ++slot) {
     std::atomic<SlotState>& state = segment_->slot_states.at(slot);
@@ -102,13 +92,68 @@ Status Link::open() {
   return segment_ != nullptr ? Status::kOk : system_failure(errno);
 }
 
+QueuePairEntry& Link::entry_at(const Destination& to) const {
+  return segment_->queue_pairs.at(peer_.device).at(to.queue_pair);
+}
+
 Status Link::reach(const Destination& to, uint32_t& domain) {
-  if (cut_) return Status::kBadAddressHandle;
   if (const Status status = open(); status != Status::kOk) return status;
   if (to.queue_pair >= kMaxQueuePairs) return Status::kNoSuchQueuePair;
-  const QueuePairEntry& entry = segment_->queue_pairs.at(peer_.device).at(to.queue_pair);
+  const QueuePairEntry& entry = entry_at(to);
   domain = entry.domain;
   return domain != 0 && entry.qkey == to.qkey ? Status::kOk : Status::kNoSuchQueuePair;
+}
+
+// Makes the peer's checks, and finds where the transfer starts in its memory.
+Status Link::admit(const Destination& to, const Transfer& transfer, uint64_t& start) {
+  uint32_t domain = 0;
+  if (const Status status = reach(to, domain); status != Status::kOk) return status;
+  if (segment_->find_address_handle(domain, self_) == kNoAddressHandle) {
+    return if_alive(Status::kUnknownPeer);
+  }
+  if (transfer.immediate && transfer.immediate->unsolicited != entry_at(to).unsolicited) {
+    return if_alive(Status::kFeatureMismatch);
+  }
+  start = segment_->translate(KeyKind::kRemote, transfer.remote_key, domain,
+                              transfer.write ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_REMOTE_READ,
+                              transfer.remote_address, transfer.bytes);
+  return start != 0 ? Status::kOk : if_alive(Status::kBadRemoteAddress);
+}
+
+Status Link::read(const Destination& to, const Transfer& transfer, const Piece& piece) {
+  uint64_t start = 0;
+  Status status = admit(to, transfer, start);
+  if (status == Status::kOk) status = copy_in(piece.local, start + piece.offset);
+  // The region may have been closed, and its memory reused, during the copy.
+  return status == Status::kOk ? admit(to, transfer, start) : status;
+}
+
+Status Link::write(const Destination& to, const Transfer& transfer, const Piece& piece) {
+  for (;;) {
+    uint64_t start = 0;
+    Status status = admit(to, transfer, start);
+    if (status == Status::kOk) status = if_alive(status);
+    if (status != Status::kOk || piece.local.iov_len == 0) return status;
+
+    Copies::Copy* copy =
+        segment_->copies.begin(transfer.remote_key, start + piece.offset, piece.local.iov_len);
+    if (copy == nullptr) return Status::kStoppedResponding;
+    const bool copied = admit(to, transfer, start) == Status::kOk &&
+                        process_vm_writev(peer_.pid, &piece.local, 1, copy->range(), 1, 0) ==
+                            static_cast<ssize_t>(piece.local.iov_len);
+    const bool cancelled = copy->cancelled();
+    copy->end();
+    if (copied) return Status::kOk;
+    if (cancelled) continue;
+    status = admit(to, transfer, start);
+    return status != Status::kOk ? status : if_alive(Status::kBadRemoteAddress);
+  }
+}
+
+// A dead process's tables stay as they were, so its death must be looked for before a verdict.
+Status Link::if_alive(Status status) {
+  const Status life = copy_in({}, 0);
+  return life == Status::kOk ? status : life;
 }
 
 // Reads the peer's nonce in the same call as the bytes, so they cannot be another process's.

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "tests/fake_efa/dice.h"
 #include "tests/fake_efa/failure.h"
 #include "tests/fake_efa/link.h"
 #include "tests/fake_efa/segment.h"
@@ -20,9 +21,7 @@ namespace stele::fake_efa {
 
 inline constexpr uint32_t kMaxScatter = 2;
 inline constexpr uint32_t kMaxInlineBytes = 32;
-inline constexpr uint32_t kMaxCompletions = 32768;
-// Hardware offers far more, and libfabric would allocate and touch a buffer for each.
-inline constexpr uint32_t kMaxReceives = 512;
+inline constexpr uint32_t kRetryForEver = 7;  // as a value of rnr_retry
 
 struct Device : ibv_device {
   uint32_t index = 0;
@@ -70,6 +69,7 @@ struct Completion {
   uint32_t from_queue_pair = 0;
   uint16_t from_address_handle = 0;
   Gid from;
+  bool unsolicited = false;  // it used up no receive
 };
 
 struct CompletionQueue : ibv_cq_ex {
@@ -105,6 +105,11 @@ struct Scatter {
 
 struct Request {
   uint64_t bytes() const { return scatter.bytes() + inline_bytes; }
+  bool is_read() const { return opcode == IBV_WR_RDMA_READ; }
+  bool is_write() const {
+    return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+  }
+  bool is_send() const { return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM; }
 
   ibv_wr_opcode opcode = IBV_WR_SEND;
   uint64_t id = 0;
@@ -136,11 +141,13 @@ struct QueuePair : ibv_qp_ex {
   uint64_t operations = 0;  // the IBV_QP_EX_WITH_* bits asked for
   bool signal_all = false;
   bool low_latency = false;
-  uint64_t random_state = 0;
+  bool unsolicited = false;
+  uint32_t receiver_retries = kRetryForEver;
+  Dice dice;
   // A request holds its place in its queue until its completion has been polled.
   uint32_t sends_held = 0;
   uint32_t receives_held = 0;
-  std::deque<Receive> receives;
+  std::deque<Receive> receives;  // with those that a peer has taken, until their arrivals are seen
 
   std::mutex posting;  // held from ibv_wr_start() to ibv_wr_complete(); guards the next two
   std::vector<Request> batch;

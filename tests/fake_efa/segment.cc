@@ -27,6 +27,20 @@ Segment* map_segment_file(int fd) {
 
 }  // namespace
 
+bool QueuePairEntry::take_receive(uint32_t incarnation) {
+  uint64_t seen = receives;
+  while (seen >> 32 == incarnation && static_cast<uint32_t>(seen) > 0) {
+    if (receives.compare_exchange_weak(seen, seen - 1)) return true;
+  }
+  return false;
+}
+
+void QueuePairEntry::clear() {
+  domain = 0;
+  blackhole = false;
+  receives = uint64_t{incarnation() + 1} << 32;
+}
+
 uint64_t Segment::translate(KeyKind kind, uint32_t key, uint32_t domain, uint32_t access,
                             uint64_t address, uint64_t bytes) const {
   const RegionEntry& region = regions.at(key % kMaxRegions);

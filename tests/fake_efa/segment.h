@@ -1,16 +1,19 @@
 // What a NIC knows about its host, in memory that the host's peers map: queue pairs, memory
-// regions, address handles, and a mailbox for sends. A reader checks a request against the target's
-// segment by itself, which is why the target need not run.
+// regions, address handles, and mailboxes for sends and immediates. A peer checks a request against
+// the target's segment by itself, which is why the target need not run.
 //
-// Only the owner changes the tables. Nothing here is locked, because any process may be stopped or
-// killed at any instruction: an entry counts while its first field is set, and that is stored last.
-// All zeroes is the empty state.
+// Only the owner changes the tables, except that peers take receives. Nothing here is locked,
+// because any process may be stopped or killed at any instruction: an entry counts while its first
+// field is set, and that is stored last. All zeroes is the empty state.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstdint>
 
+#include "tests/fake_efa/arrivals.h"
+#include "tests/fake_efa/copies.h"
+#include "tests/fake_efa/gid.h"
 #include "tests/fake_efa/settings.h"
 
 namespace stele::fake_efa {
@@ -19,25 +22,18 @@ inline constexpr uint32_t kMaxRegions = 1 << 14;  // a key's low bits are its in
 inline constexpr uint32_t kMaxSendBytes = 8928;
 inline constexpr uint16_t kNoAddressHandle = 0xffff;
 
-// A GID says where its process's segment is, so peers meet without any shared file or name.
-struct Gid {
-  std::array<uint8_t, 3> prefix = {0xfe, 0x80, 0xfa};
-  uint8_t device = 0;
-  int32_t pid = 0;
-  uint32_t segment_fd : 24 = 0;
-  uint32_t zone : 8 = 0;
-  uint32_t nonce = 0;  // tells the process from a later one with the same id
-
-  uint64_t identity() const {
-    return uint64_t{nonce} << 32 | uint64_t{static_cast<uint32_t>(pid)} << 8 | device;
-  }
-};
-static_assert(sizeof(Gid) == 16);
-
 struct QueuePairEntry {
+  // Tells the queue pair from earlier ones with its number.
+  uint32_t incarnation() const { return static_cast<uint32_t>(receives >> 32); }
+  // False if that incarnation has no receive left.
+  bool take_receive(uint32_t incarnation);
+  void clear();
+
   std::atomic<uint32_t> domain;  // set while the queue pair can be reached
   std::atomic<uint32_t> qkey;
   std::atomic<bool> blackhole;
+  std::atomic<bool> unsolicited;
+  std::atomic<uint64_t> receives;  // the incarnation, above the number posted and not yet taken
 };
 
 struct RegionEntry {
@@ -98,6 +94,8 @@ struct Segment {
   std::array<RegionEntry, kMaxRegions> regions;
   std::array<std::atomic<SlotState>, kMailSlots> slot_states;
   std::array<Mail, kMailSlots> slots;
+  Copies copies;
+  Arrivals arrivals;
 };
 
 // Makes this process's segment, which lasts as long as the process, and fills in `gid`.

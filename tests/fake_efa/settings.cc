@@ -49,6 +49,12 @@ Capabilities capabilities_variable() {
   reject_variable("CAPS", "full, read-only or no-read");
 }
 
+bool old_rdma_core_variable() {
+  const std::string_view text = variable("RDMA_CORE");
+  if (!text.empty() && text != "44") reject_variable("RDMA_CORE", "44, or unset");
+  return !text.empty();
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
@@ -56,12 +62,19 @@ Settings Settings::from_environment() {
   Settings settings;
   settings.seed = number_variable<uint64_t>("SEED", 0, kAny);
   override_from("FAIL_RATE", 0, 1, settings.fail_rate);
+  override_from("WRITE_FAIL_RATE", 0, 1, settings.write_fail_rate);
+  override_from("DUPLICATE_RATE", 0, 1, settings.duplicate_rate);
+  override_from("LATE_US", 0, 600'000'000, settings.late_us);
+  override_switch("DROP_WRITES", settings.drop_writes);
   override_from("DELAY_US", 0, 600'000'000, settings.delay_us);
   override_from("MAX_READ", 1, settings.max_read_bytes, settings.max_read_bytes);
   override_from("QUEUE_DEPTH", 1, settings.queue_depth, settings.queue_depth);
+  override_from("MAX_RECEIVES", 1, settings.max_receives, settings.max_receives);
+  override_from("MAX_COMPLETIONS", 1, settings.max_completions, settings.max_completions);
   override_from("MEMLOCK", 0, kAny, settings.memlock_bytes);
   override_from("DEVICES", 0, kMaxDevices, settings.devices);
   settings.capabilities = capabilities_variable();
+  settings.old_rdma_core = old_rdma_core_variable();
   override_switch("BLACKHOLE", settings.blackhole);
   override_from("GIVE_UP_MS", 0, 600'000, settings.give_up_ms);
   override_switch("STOPPED_IS_SILENT", settings.stopped_is_silent);

@@ -18,7 +18,6 @@ ibv_wc_status verbs_status(Status status) {
       return IBV_WC_SUCCESS;
     case Status::kFlushed:
       return IBV_WC_WR_FLUSH_ERR;
-    case Status::kUnsupported:
     case Status::kBadAddressHandle:
       return IBV_WC_LOC_QP_OP_ERR;
     case Status::kBadLocalKey:
@@ -33,6 +32,8 @@ ibv_wc_status verbs_status(Status status) {
       return IBV_WC_REM_INV_RD_REQ_ERR;
     case Status::kReceiverNotReady:
       return IBV_WC_RNR_RETRY_EXC_ERR;
+    case Status::kFeatureMismatch:
+      return IBV_WC_REM_INV_REQ_ERR;
     case Status::kUnknownPeer:
       return IBV_WC_REM_OP_ERR;
     case Status::kStoppedResponding:
@@ -54,7 +55,8 @@ int poll_next(ibv_cq_ex* handle) {
   queue.entries.pop_front();
   if (queue.current.queue_pair == nullptr) return EINVAL;
   QueuePair& queue_pair = *queue.current.queue_pair;
-  --(queue.current.opcode == IBV_WC_RECV ? queue_pair.receives_held : queue_pair.sends_held);
+  const bool received = (queue.current.opcode & IBV_WC_RECV) != 0;
+  if (!queue.current.unsolicited) --(received ? queue_pair.receives_held : queue_pair.sends_held);
   queue.wr_id = queue.current.id;
   queue.status = verbs_status(queue.current.status);
   return 0;
@@ -96,7 +98,9 @@ int poll_many(ibv_cq* handle, int most, ibv_wc* into) {
 // Only a completion that arrives after this raises an event, so a caller must poll once more.
 int arm_queue(ibv_cq* queue, int solicited_only) {
   if (solicited_only != 0) return EOPNOTSUPP;
-  const std::lock_guard lock(Host::get().mutex);
+  Host& host = Host::get();
+  const std::lock_guard lock(host.mutex);
+  host.engine.run();
   CompletionQueue::of(queue).armed = true;
   return 0;
 }
@@ -108,6 +112,10 @@ int read_unknown_sender(CompletionQueue::Extension* extension, ibv_gid* gid) {
   return 0;
 }
 
+bool is_unsolicited(CompletionQueue::Extension* extension) {
+  return extension->queue->current.unsolicited;
+}
+
 template <typename Result, auto kField>
 Result read_field(ibv_cq_ex* queue) {
   return static_cast<Result>(queue_of(queue).current.*kField);
@@ -115,10 +123,9 @@ Result read_field(ibv_cq_ex* queue) {
 
 ibv_cq_ex* create_queue(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   if ((attributes->wc_flags & ~uint64_t{IBV_WC_STANDARD_FLAGS}) != 0) return refuse(EOPNOTSUPP);
-  if (attributes->channel != nullptr && !Context::of(context).settings.notifications) {
-    return refuse(EOPNOTSUPP);
-  }
-  if (attributes->cqe == 0 || attributes->cqe > kMaxCompletions) return refuse(EINVAL);
+  const Settings& settings = Context::of(context).settings;
+  if (attributes->channel != nullptr && !settings.notifications) return refuse(EOPNOTSUPP);
+  if (attributes->cqe == 0 || attributes->cqe > settings.max_completions) return refuse(EINVAL);
   auto* queue = new CompletionQueue{};
   queue->context = context;
   queue->channel = attributes->channel;
@@ -145,9 +152,8 @@ ibv_cq_ex* create_queue(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
   const auto zero = [](ibv_cq_ex*) -> uint8_t { return 0; };
   offer(IBV_WC_EX_WITH_SL, queue->read_sl, zero);
   offer(IBV_WC_EX_WITH_DLID_PATH_BITS, queue->read_dlid_path_bits, zero);
-  queue->extension = {.read_source_gid = read_unknown_sender,
-                      .is_unsolicited = [](CompletionQueue::Extension*) { return false; },
-                      .queue = queue};
+  queue->extension = {
+      .read_source_gid = read_unknown_sender, .is_unsolicited = is_unsolicited, .queue = queue};
   if (queue->channel != nullptr) {
     const std::lock_guard lock(Host::get().mutex);
     ++queue->channel->refcnt;
@@ -184,7 +190,12 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
 }
 
 ibv_cq_ex* efadv_create_cq(ibv_context* ibvctx, ibv_cq_init_attr_ex* attr_ex,
-                           efadv_cq_init_attr* /*efa_attr*/, uint32_t /*inlen*/) {
+                           efadv_cq_init_attr* efa_attr, uint32_t /*inlen*/) {
+  constexpr uint64_t kWithIsUnsolicited = 1 << 1;  // which older headers lack
+  if ((efa_attr->wc_flags & kWithIsUnsolicited) != 0 &&
+      !Context::of(ibvctx).settings.can_receive_unsolicited()) {
+    return refuse(EOPNOTSUPP);
+  }
   return create_queue(ibvctx, attr_ex);
 }
 

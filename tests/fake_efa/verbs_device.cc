@@ -27,8 +27,8 @@ Generation generation_of(const Settings& settings) {
   if (settings.capabilities == Capabilities::kReadOnly) {
     return {0xefa1, kCanRetryAndNameSender | kCanRead};
   }
-  return {0xefa2, kCanRetryAndNameSender | kCanRead | kCanWrite |
-                      (settings.unsolicited_receive ? kCanReceiveUnsolicited : 0)};
+  return {0xefa2, kCanRetryAndNameSender | kCanRead | (settings.can_write() ? kCanWrite : 0) |
+                      (settings.can_receive_unsolicited() ? kCanReceiveUnsolicited : 0)};
 }
 
 // The caller's headers may be older or newer than ours, and its struct shorter or longer.
@@ -115,7 +115,8 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->context.device = device;
   context->context.cmd_fd = -1;
   context->context.async_fd = -1;
-  context->context.num_comp_vectors = 1;
+  // libfabric takes a single vector to mean that the device has no interrupts.
+  context->context.num_comp_vectors = context->settings.notifications ? 2 : 1;
   context->context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   install_completion_verbs(*context);
   install_posting_verbs(*context);
@@ -138,11 +139,11 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   device_attr->vendor_id = 0x1d0f;
   device_attr->vendor_part_id = generation_of(settings).part_id;
   device_attr->max_qp = static_cast<int>(settings.max_queue_pairs);
-  device_attr->max_qp_wr = static_cast<int>(std::min(settings.queue_depth, kMaxReceives));
+  device_attr->max_qp_wr = static_cast<int>(std::min(settings.queue_depth, settings.max_receives));
   device_attr->max_sge = kMaxScatter;
   device_attr->max_sge_rd = 1;
   device_attr->max_cq = 512;
-  device_attr->max_cqe = kMaxCompletions;
+  device_attr->max_cqe = static_cast<int>(settings.max_completions);
   device_attr->max_mr = kMaxRegions;
   device_attr->max_pd = 256;
   device_attr->max_ah = static_cast<int>(settings.max_address_handles);
@@ -156,7 +157,7 @@ int efadv_query_device(ibv_context* ibvctx, efadv_device_attr* attr, uint32_t in
   const Settings& settings = Context::of(ibvctx).settings;
   efadv_device_attr attributes{};
   attributes.max_sq_wr = settings.queue_depth;
-  attributes.max_rq_wr = kMaxReceives;
+  attributes.max_rq_wr = settings.max_receives;
   attributes.max_sq_sge = kMaxScatter;
   attributes.max_rq_sge = kMaxScatter;
   attributes.inline_buf_size = kMaxInlineBytes;

@@ -152,7 +152,7 @@ int ibv_dereg_mr(ibv_mr* mr) {
   const std::lock_guard lock(host.mutex);
   const std::unique_ptr<Region> region(static_cast<Region*>(mr));
   RegionEntry& entry = host.segment.regions.at(region->handle);
-  entry.remote_key = 0;
+  host.segment.copies.cancel(entry.remote_key.exchange(0));
   count_region(host.stats, entry, -1);
   host.budget.give_back(Context::of(region->context).gid.device, Resource::kPages, region->pages);
   --users_of(region->pd);

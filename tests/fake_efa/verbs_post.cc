@@ -26,10 +26,6 @@ Request& last_request(QueuePair& queue_pair) {
   return queue_pair.batch.back();
 }
 
-bool is_one_sided(const Request& request) {
-  return request.opcode != IBV_WR_SEND && request.opcode != IBV_WR_SEND_WITH_IMM;
-}
-
 void batch_start(ibv_qp_ex* handle) { pair_of(handle).posting.lock(); }
 
 void batch_abort(ibv_qp_ex* handle) {
@@ -84,7 +80,7 @@ void set_destination(ibv_qp_ex* handle, ibv_ah* address_handle, uint32_t number,
 void set_scatter(ibv_qp_ex* handle, size_t count, const ibv_sge* parts) {
   QueuePair& queue_pair = pair_of(handle);
   Request& request = last_request(queue_pair);
-  if (count > (is_one_sided(request) ? 1 : queue_pair.limits.max_send_sge)) {
+  if (count > (request.is_send() ? queue_pair.limits.max_send_sge : 1)) {
     fail_batch(queue_pair, EINVAL);
   } else {
     std::copy_n(parts, count, request.scatter.parts.begin());
@@ -99,7 +95,7 @@ void set_one_part(ibv_qp_ex* handle, uint32_t key, uint64_t address, uint32_t by
 void append_inline(ibv_qp_ex* handle, void* data, size_t bytes) {
   QueuePair& queue_pair = pair_of(handle);
   Request& request = last_request(queue_pair);
-  if (is_one_sided(request) || bytes > queue_pair.limits.max_inline_data - request.inline_bytes) {
+  if (!request.is_send() || bytes > queue_pair.limits.max_inline_data - request.inline_bytes) {
     fail_batch(queue_pair, EINVAL);
   } else if (bytes > 0) {
     std::memcpy(request.inline_data.data() + request.inline_bytes, data, bytes);
@@ -119,7 +115,7 @@ int post_one_send(QueuePair& queue_pair, const ibv_send_wr& work) {
   Request& request = add_request(queue_pair, work.opcode, work.wr_id, work.send_flags);
   request.immediate = work.imm_data;
   const std::span parts(work.sg_list, static_cast<size_t>(work.num_sge));
-  if (is_one_sided(request)) {
+  if (!request.is_send()) {
     fail_batch(queue_pair, EINVAL);
   } else {
     set_destination(&queue_pair, work.wr.ud.ah, work.wr.ud.remote_qpn, work.wr.ud.remote_qkey);
@@ -138,13 +134,17 @@ int post_one_receive(QueuePair& queue_pair, const ibv_recv_wr& work) {
   Host& host = Host::get();
   const std::lock_guard lock(host.mutex);
   const auto count = static_cast<uint32_t>(work.num_sge);
-  if (queue_pair.qp_base.state == IBV_QPS_RESET || count > queue_pair.limits.max_recv_sge) {
+  const ibv_qp_state state = queue_pair.qp_base.state;
+  if (state == IBV_QPS_RESET || state == IBV_QPS_ERR || count > queue_pair.limits.max_recv_sge) {
     return EINVAL;
   }
   if (queue_pair.receives_held == queue_pair.limits.max_recv_wr) return ENOMEM;
   ++queue_pair.receives_held;
+  // rdma-core tells the device of each buffer, and so of nothing if there is none.
+  if (count == 0) return 0;
   Receive& receive = queue_pair.receives.emplace_back(Receive{.id = work.wr_id});
   std::copy_n(work.sg_list, count, receive.scatter.parts.begin());
+  ++host.entry_of(queue_pair).receives;
   host.engine.receives_posted();
   return 0;
 }

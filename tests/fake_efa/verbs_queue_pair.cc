@@ -32,8 +32,10 @@ int read_driver_attributes(const Settings& settings, std::span<const char> given
       std::ranges::all_of(given.subspan(known), [](char byte) { return byte == 0; });
   if (into.comp_mask != 0 || into.reserved != 0 || !rest_clear) return EINVAL;
 
-  const bool unsolicited =
-      settings.capabilities == Capabilities::kFull && settings.unsolicited_receive;
+  // To rdma-core 44 these are reserved bytes too.
+  if (settings.old_rdma_core && (into.flags != 0 || into.service_level != 0)) return EINVAL;
+
+  const bool unsolicited = settings.can_receive_unsolicited();
   if (into.type != EFADV_QP_DRIVER_TYPE_SRD ||
       (into.flags & ~(unsolicited ? kUnsolicitedReceiveFlag : 0)) != 0) {
     return EOPNOTSUPP;
@@ -51,7 +53,7 @@ void count_queue_pair(Stats& stats, const QueuePair& queue_pair, int64_t change)
 uint64_t supported_operations(const Settings& settings) {
   uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
   if (settings.capabilities != Capabilities::kNoRead) operations |= IBV_QP_EX_WITH_RDMA_READ;
-  if (settings.capabilities == Capabilities::kFull) {
+  if (settings.can_write()) {
     operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
   }
   return operations;
@@ -71,7 +73,8 @@ int check_creation(const Settings& settings, const ibv_qp_init_attr_ex& attribut
   const ibv_qp_cap& cap = attributes.cap;
   const bool complete = (attributes.comp_mask & IBV_QP_INIT_ATTR_PD) != 0 &&
                         attributes.send_cq != nullptr && attributes.recv_cq != nullptr;
-  const bool fits = cap.max_send_wr <= settings.queue_depth && cap.max_recv_wr <= kMaxReceives &&
+  const uint64_t buffers = uint64_t{cap.max_recv_wr} * std::max(cap.max_recv_sge, 1U);
+  const bool fits = cap.max_send_wr <= settings.queue_depth && buffers <= settings.max_receives &&
                     cap.max_send_sge <= kMaxScatter && cap.max_recv_sge <= kMaxScatter &&
                     cap.max_inline_data <= kMaxInlineBytes;
   return attributes.qp_type == IBV_QPT_DRIVER && complete && fits ? 0 : EINVAL;
@@ -92,10 +95,6 @@ bool valid_change(ibv_qp_state from, ibv_qp_state to, int mask) {
     return takes(IBV_QP_SQ_PSN, IBV_QP_QKEY | IBV_QP_RNR_RETRY);
   }
   return from == IBV_QPS_RTS && to == IBV_QPS_RTS && takes(0, IBV_QP_QKEY);
-}
-
-QueuePairEntry& entry_of(Host& host, const QueuePair& queue_pair) {
-  return host.segment.queue_pairs.at(queue_pair.device).at(queue_pair.qp_base.qp_num);
 }
 
 }  // namespace
@@ -138,10 +137,12 @@ ibv_qp* efadv_create_qp_ex(ibv_context* ibvctx, ibv_qp_init_attr_ex* attr_ex,
   queue_pair->operations = requested_operations(*attr_ex);
   queue_pair->signal_all = attr_ex->sq_sig_all != 0;
   queue_pair->low_latency = driver.service_level == kLowLatencyLevel;
-  queue_pair->random_state = context.settings.seed.value_or(0) ^
-                             uint64_t { queue_pair->device* kMaxQueuePairs + base.qp_num } << 48;
+  queue_pair->unsolicited = (driver.flags & kUnsolicitedReceiveFlag) != 0;
+  const uint64_t place = queue_pair->device * kMaxQueuePairs + base.qp_num;
+  queue_pair->dice = Dice(context.settings.seed.value_or(0) ^ place << 48);
   install_posting_verbs(*queue_pair);
-  entry_of(host, *queue_pair).blackhole = context.settings.blackhole;
+  host.entry_of(*queue_pair).blackhole = context.settings.blackhole;
+  host.entry_of(*queue_pair).unsolicited = queue_pair->unsolicited;
   ++static_cast<Domain*>(base.pd)->users;
   ++CompletionQueue::of(base.send_cq).users;
   ++CompletionQueue::of(base.recv_cq).users;
@@ -161,13 +162,15 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const auto given = [&](int field) { return (attr_mask & field) != 0; };
   const ibv_qp_state state = given(IBV_QP_STATE) ? attr->qp_state : qp->state;
   if (!valid_change(qp->state, state, attr_mask) || (given(IBV_QP_PORT) && attr->port_num != 1) ||
-      (given(IBV_QP_PKEY_INDEX) && attr->pkey_index != 0)) {
+      (given(IBV_QP_PKEY_INDEX) && attr->pkey_index != 0) ||
+      (given(IBV_QP_RNR_RETRY) && attr->rnr_retry > kRetryForEver)) {
     return EINVAL;
   }
   // Linux keeps the qkeys with the top bit set for privileged users.
   if (given(IBV_QP_QKEY) && attr->qkey >> 31 != 0) return EPERM;
 
-  QueuePairEntry& entry = entry_of(host, QueuePair::of(qp));
+  if (given(IBV_QP_RNR_RETRY)) QueuePair::of(qp).receiver_retries = attr->rnr_retry;
+  QueuePairEntry& entry = host.entry_of(QueuePair::of(qp));
   if (given(IBV_QP_QKEY)) entry.qkey = attr->qkey;
   entry.domain = state == IBV_QPS_RTR || state == IBV_QPS_RTS ? qp->pd->handle : 0;
   qp->state = state;
@@ -182,9 +185,7 @@ int ibv_destroy_qp(ibv_qp* qp) {
   Host& host = Host::get();
   const std::lock_guard lock(host.mutex);
   const std::unique_ptr<QueuePair> queue_pair(&QueuePair::of(qp));
-  QueuePairEntry& entry = entry_of(host, *queue_pair);
-  entry.domain = 0;
-  entry.blackhole = false;
+  host.entry_of(*queue_pair).clear();
   host.queue_pairs.at(queue_pair->device).at(qp->qp_num) = nullptr;
   host.engine.forget(*queue_pair);
   host.budget.give_back(queue_pair->device, Resource::kQueuePairs, 1);

@@ -1,20 +1,16 @@
 // The fake device must refuse what the hardware refuses, or the tests that run on it prove nothing.
 #include <gtest/gtest.h>
 #include <infiniband/efadv.h>
-#include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <csignal>
-#include <fstream>
-#include <map>
 #include <set>
 #include <utility>
 
 #include "tests/fake_efa/test/nic.h"
+#include "tests/fake_efa/test/support.h"
 
 namespace stele::fake_efa {
 namespace {
@@ -22,7 +18,8 @@ namespace {
 // A reader whose memory is dots, and a target, full of Ts, that has admitted it.
 struct Pair {
   explicit Pair(Variables reader_settings = {}, uint32_t completions = Nic::kDepth)
-      : reader('.', reader_settings, completions), read(reader.whole_read(target.contact())) {
+      : reader('.', reader_settings, {.completions = completions}),
+        read(reader.whole_read(target.contact())) {
     target.add_handle(reader.contact().gid);
   }
 
@@ -48,61 +45,22 @@ struct Pair {
   TestRead read;
 };
 
+struct Whereabouts {
+  Contact contact;
+  std::array<char, 256> sysfs;
+};
+
 // A target in another process, which has admitted the reader and stopped itself.
-class StoppedTarget {
- public:
-  explicit StoppedTarget(const ibv_gid& reader) {
-    std::array<int, 2> ends{};
-    EXPECT_EQ(pipe(ends.data()), 0);
-    pid_ = fork();
-    if (pid_ == 0) {
-      Nic target('T');
-      target.add_handle(reader);
-      told.contact = target.contact();
-      std::string(std::getenv("SYSFS_PATH")).copy(told.sysfs.data(), told.sysfs.size() - 1);
-      if (write(ends[1], &told, sizeof(told)) > 0) raise(SIGSTOP);
-      _exit(1);
-    }
-    close(ends[1]);
-    EXPECT_EQ(read(ends[0], &told, sizeof(told)), static_cast<ssize_t>(sizeof(told)));
-    close(ends[0]);
-    waitpid(pid_, nullptr, WUNTRACED);
-  }
-
-  ~StoppedTarget() { end(); }
-
-  void end() {
-    if (pid_ > 0 && kill(pid_, SIGKILL) == 0) waitpid(pid_, nullptr, 0);
-    pid_ = 0;
-  }
-
-  struct {
-    Contact contact;
-    std::array<char, 256> sysfs;
-  } told{};
-
- private:
-  pid_t pid_;
+struct StoppedTarget : Child<Whereabouts> {
+  explicit StoppedTarget(const ibv_gid& reader)
+      : Child([&](auto tell) {
+          Nic target('T');
+          target.add_handle(reader);
+          Whereabouts own{target.contact()};
+          std::string(std::getenv("SYSFS_PATH")).copy(own.sysfs.data(), own.sysfs.size() - 1);
+          tell(own);
+        }) {}
 };
-
-struct CounterFile {
-  ~CounterFile() { unlink(path.c_str()); }
-
-  std::map<std::string, int64_t> read() const {
-    std::map<std::string, int64_t> values;
-    std::ifstream file(path);
-    for (std::string name; file >> name;) file >> values[name];
-    return values;
-  }
-
-  std::string path = testing::TempDir() + "fake-efa-stats." + std::to_string(getpid()) + "." +
-                     testing::UnitTest::GetInstance()->current_test_info()->name();
-};
-
-bool turns_readable(int fd, int timeout_ms) {
-  pollfd waited{.fd = fd, .events = POLLIN};
-  return poll(&waited, 1, timeout_ms) == 1;
-}
 
 TEST(FakeEfa, ReadsFromAStoppedProcessButNotADeadOne) {
   Nic reader('.');
@@ -327,6 +285,8 @@ TEST(FakeEfa, ChecksEveryByteOfAQueuePairsAttributes) {
 
 TEST(FakeEfa, MayRefuseACompletionChannel) {
   const Nic nic('.', {{"NOTIFICATIONS", "0"}});
+  EXPECT_EQ(nic.context->num_comp_vectors, 1);
+  EXPECT_GT(Nic('.').context->num_comp_vectors, 1);
   EXPECT_EQ(ibv_create_cq(nic.context, 1, nullptr, nic.channel, 0), nullptr);
   EXPECT_EQ(errno, EOPNOTSUPP);
 }
@@ -360,7 +320,7 @@ TEST(FakeEfa, CanTakeAStoppedProcessForAHungHost) {
 
 TEST(FakeEfa, SaysWhyItStops) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(Nic('.', {{"FAIL_RATE", "5%"}}, 1), testing::ExitedWithCode(2),
+  EXPECT_EXIT(Nic('.', {{"FAIL_RATE", "5%"}}, {}), testing::ExitedWithCode(2),
               "STELE_FAKE_EFA_FAIL_RATE is '5%'; it must be a number from 0 to 1");
   EXPECT_DEATH(Pair({}, 2).completion_order(), "completion queue of 2 entries overran");
 }

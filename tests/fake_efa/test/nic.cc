@@ -17,7 +17,7 @@ void must(bool done, const char* what) {
 
 }  // namespace
 
-Nic::Nic(char fill, Variables settings, uint32_t completions) : memory(kBytes, fill) {
+Nic::Nic(char fill, Variables settings, Shape chosen) : shape(chosen), memory(kBytes, fill) {
   for (const auto& [name, value] : settings) {
     setenv(("STELE_FAKE_EFA_" + name).c_str(), value.c_str(), 1);
   }
@@ -28,10 +28,12 @@ Nic::Nic(char fill, Variables settings, uint32_t completions) : memory(kBytes, f
 
   domain = ibv_alloc_pd(context);
   channel = ibv_create_comp_channel(context);
-  queue = ibv_create_cq(context, static_cast<int>(completions), nullptr, channel, 0);
-  if (queue == nullptr)
-    queue = ibv_create_cq(context, static_cast<int>(completions), nullptr, nullptr, 0);
-  must(add_region(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ) != nullptr, "ibv_reg_mr");
+  const auto completions = static_cast<int>(shape.completions);
+  queue = ibv_create_cq(context, completions, nullptr, channel, 0);
+  if (queue == nullptr) queue = ibv_create_cq(context, completions, nullptr, nullptr, 0);
+  const int writable = shape.writes ? IBV_ACCESS_REMOTE_WRITE : 0;
+  must(add_region(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | writable) != nullptr,
+       "ibv_reg_mr");
   create_queue_pair();
 }
 
@@ -48,27 +50,41 @@ Nic::~Nic() {
 ibv_qp* Nic::make_queue_pair(void* driver, uint32_t bytes) const {
   ibv_qp_init_attr_ex attributes{.send_cq = queue,
                                  .recv_cq = queue,
-                                 .cap = {.max_send_wr = kDepth, .max_send_sge = 1},
+                                 .cap = {.max_send_wr = kDepth,
+                                         .max_recv_wr = shape.receives,
+                                         .max_send_sge = 1,
+                                         .max_recv_sge = 1},
                                  .qp_type = IBV_QPT_DRIVER,
                                  .sq_sig_all = 1,
                                  .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                                  .pd = domain,
                                  .send_ops_flags = IBV_QP_EX_WITH_RDMA_READ};
+  if (shape.writes) {
+    attributes.send_ops_flags |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM;
+  }
   return efadv_create_qp_ex(context, &attributes, static_cast<efadv_qp_init_attr*>(driver), bytes);
 }
 
 void Nic::create_queue_pair() {
-  efadv_qp_init_attr srd{.driver_qp_type = EFADV_QP_DRIVER_TYPE_SRD};
+  // An efadv_qp_init_attr with its flags, which older headers lack.
+  struct {
+    uint64_t comp_mask;
+    uint32_t type;
+    uint32_t flags;
+  } srd{0, EFADV_QP_DRIVER_TYPE_SRD, shape.unsolicited ? 1U : 0U};
   queue_pair = make_queue_pair(&srd, sizeof(srd));
   must(queue_pair != nullptr, "efadv_create_qp_ex");
 
   const auto enter = [&](ibv_qp_state state, int fields) {
-    ibv_qp_attr change{.qp_state = state, .qkey = kTestQkey, .port_num = 1};
+    ibv_qp_attr change{.qp_state = state,
+                       .qkey = kTestQkey,
+                       .port_num = 1,
+                       .rnr_retry = shape.rnr_retry.value_or(0)};
     must(ibv_modify_qp(queue_pair, &change, IBV_QP_STATE | fields) == 0, "ibv_modify_qp");
   };
   enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
   enter(IBV_QPS_RTR, 0);
-  enter(IBV_QPS_RTS, IBV_QP_SQ_PSN);
+  enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | (shape.rnr_retry ? IBV_QP_RNR_RETRY : 0));
 }
 
 Contact Nic::contact() const {
@@ -109,6 +125,11 @@ TestRead Nic::whole_read(const Contact& from) {
           {reinterpret_cast<uint64_t>(memory.data()), kBytes, regions[0]->lkey}};
 }
 
+TestWrite Nic::whole_write(const Contact& to) {
+  const TestRead read = whole_read(to);
+  return {to, read.handle, read.into, 0};
+}
+
 int Nic::post(const std::vector<TestRead>& reads) {
   ibv_qp_ex* poster = ibv_qp_to_qp_ex(queue_pair);
   ibv_wr_start(poster);
@@ -119,6 +140,34 @@ int Nic::post(const std::vector<TestRead>& reads) {
     ibv_wr_set_ud_addr(poster, read.handle, read.from.queue_pair, read.from.qkey);
   }
   return ibv_wr_complete(poster);
+}
+
+int Nic::post_writes(const std::vector<TestWrite>& writes) {
+  ibv_qp_ex* poster = ibv_qp_to_qp_ex(queue_pair);
+  ibv_wr_start(poster);
+  for (const TestWrite& write : writes) {
+    if (write.immediate) {
+      ibv_wr_rdma_write_imm(poster, write.to.key, write.to.address, *write.immediate);
+    } else {
+      ibv_wr_rdma_write(poster, write.to.key, write.to.address);
+    }
+    ibv_wr_set_sge(poster, write.from.lkey, write.from.addr, write.from.length);
+    ibv_wr_set_ud_addr(poster, write.handle, write.to.queue_pair, write.to.qkey);
+  }
+  return ibv_wr_complete(poster);
+}
+
+int Nic::post_receive(uint64_t id, int buffers) {
+  ibv_sge buffer{reinterpret_cast<uint64_t>(memory.data()), 8, regions[0]->lkey};
+  ibv_recv_wr receive{.wr_id = id, .sg_list = &buffer, .num_sge = buffers};
+  ibv_recv_wr* refused = nullptr;
+  return ibv_post_recv(queue_pair, &receive, &refused);
+}
+
+std::vector<ibv_wc> Nic::drain() const {
+  std::vector<ibv_wc> completions;
+  for (ibv_wc next{}; ibv_poll_cq(queue, 1, &next) == 1;) completions.push_back(next);
+  return completions;
 }
 
 ibv_wc Nic::await() const {
@@ -132,6 +181,11 @@ ibv_wc Nic::await() const {
 
 uint32_t Nic::status_of(const TestRead& read) {
   must(post({read}) == 0, "ibv_wr_complete");
+  return await().vendor_err;
+}
+
+uint32_t Nic::status_of(const TestWrite& write) {
+  must(post_writes({write}) == 0, "ibv_wr_complete");
   return await().vendor_err;
 }
 
