@@ -10,6 +10,8 @@
 
 #include "rdma/options.h"
 #include "rdma/transport.h"
+#include "rdma/write_device.h"
+#include "rdma/write_ports.h"
 
 namespace stele::rdma {
 
@@ -34,5 +36,18 @@ Nics find_spare_srd(const Options& options);
 Nics find_verbs(const Options& options);
 Nics find_tcp(const Options& options);
 Nics find_shm(const Options& options);
+
+// As Nic, for writes.
+struct WriteNic {
+  std::string name;
+  std::function<std::unique_ptr<WriteDevice>(const WriteOptions& writes)> open;
+};
+using WriteNics = std::vector<WriteNic>;
+
+// As those above, but the first returns none if only libfabric is in the way.
+WriteNics find_efa_direct_writes(const Options& options);
+WriteNics find_srd_writes(const Options& options);
+WriteNics find_verbs_writes(const Options& options);
+WriteNics find_tcp_writes(const Options& options);
 
 }  // namespace stele::rdma

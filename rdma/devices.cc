@@ -32,6 +32,14 @@ std::vector<Device> usable_efa_devices(std::string_view wanted) {
   return usable;
 }
 
+std::vector<Device> writing_efa_devices(std::string_view wanted) {
+  std::vector<Device> devices = usable_efa_devices(wanted);
+  const std::string why = devices.front().name + ": " + devices.front().write_problem;
+  std::erase_if(devices, [](const Device& device) { return !device.write_problem.empty(); });
+  if (devices.empty()) throw Error(why);
+  return devices;
+}
+
 std::string no_such_device(std::string_view wanted, const std::vector<Device>& devices) {
   std::string names;
   for (const Device& device : devices) names += (names.empty() ? "" : ", ") + device.name;

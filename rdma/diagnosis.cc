@@ -37,7 +37,36 @@ const char* efa_status_cause(int status) {
   }
 }
 
+// Either end writes, so these name neither.
+const char* efa_write_status_cause(int status) {
+  switch (status) {
+    case 6:
+      return "the write is longer than the device allows";
+    case 7:
+      return "the other end's device refused the key; it has closed the stream";
+    case 8:
+      return "the other end's device reset the connection";
+    case 9:
+      return "the other end's queue pair is gone; it has stopped or restarted";
+    case 10:
+      return "the other end has no receive posted; it is stopped or overloaded";
+    case 13:
+      return "the other end's device stopped answering; check that its instance is running";
+    case 14:
+      return "the other end has no address handle for this host; it has closed the stream";
+    case kEfaNeverAnswered:
+      return "the other end's device never answered; check the security group's rules, and that "
+             "both instances are in one Availability Zone and VPC";
+    default:
+      return "the write failed";
+  }
+}
+
 }  // namespace
+
+std::string explain_efa_write_status(int status) {
+  return fmt::format("{} (EFA status {})", efa_write_status_cause(status), status);
+}
 
 std::string explain_efa_status(int status) {
   return fmt::format("{} (EFA status {})", efa_status_cause(status), status);

@@ -10,6 +10,7 @@ inline constexpr int kEfaNeverAnswered = 15;
 
 // `status` is an EFA completion's vendor_err, which libfabric passes on as prov_errno.
 std::string explain_efa_status(int status);
+std::string explain_efa_write_status(int status);
 
 // For a failure, with errno value `error`, to register `bytes` of memory.
 std::string explain_registration(size_t bytes, int error);

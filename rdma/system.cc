@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <ctime>
 #include <system_error>
@@ -25,13 +26,22 @@ FdSet::FdSet() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   if (!epoll_) throw_errno("cannot create an epoll instance");
 }
 
-void FdSet::add(int fd) {
-  if (!try_add(fd)) throw_errno("cannot watch a file descriptor");
+void FdSet::add(int fd, void* owner) {
+  if (!try_add(fd, owner)) throw_errno("cannot watch a file descriptor");
 }
 
-bool FdSet::try_add(int fd) {
-  epoll_event event{.events = EPOLLIN};
+bool FdSet::try_add(int fd, void* owner) {
+  epoll_event event{.events = EPOLLIN, .data = {.ptr = owner}};
   return epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+std::span<void*> FdSet::readable(std::span<void*> owners) const {
+  std::array<epoll_event, 64> events;
+  const int most = static_cast<int>(std::min(events.size(), owners.size()));
+  const int count = epoll_wait(epoll_.get(), events.data(), most, 0);
+  owners = owners.first(static_cast<size_t>(std::max(count, 0)));
+  for (size_t i = 0; i < owners.size(); ++i) owners[i] = events[i].data.ptr;
+  return owners;
 }
 
 void FdSet::remove(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }

@@ -41,8 +41,10 @@ class Mapping {
 class FdSet {
  public:
   FdSet();
-  void add(int fd);
-  bool try_add(int fd);
+  void add(int fd, void* owner = nullptr);
+  bool try_add(int fd, void* owner = nullptr);
+  // The owners of some that are readable now, each in its turn. It does not wait.
+  std::span<void*> readable(std::span<void*> owners) const;
   // It need not have been added.
   void remove(int fd);
   int get() const { return epoll_.get(); }

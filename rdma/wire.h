@@ -17,7 +17,7 @@ namespace stele::rdma {
 
 static_assert(std::endian::native == std::endian::little);
 
-// Where a registered arena lies, in the terms of the device that serves it.
+// Where a registered arena or inbox lies, in the terms of the device that serves it.
 struct Region {
   uint64_t base;  // a virtual address, or 0 where the provider addresses by offset
   uint64_t bytes;
@@ -25,6 +25,9 @@ struct Region {
 
   void require_bytes(uint64_t arena_bytes) const {
     if (bytes < arena_bytes) throw Error("the ticket covers less than the server's arena");
+  }
+  void require_ring(uint64_t ring_bytes) const {
+    if (bytes != ring_bytes) throw Error("the offer is for a ring of another size");
   }
 };
 
@@ -37,7 +40,7 @@ std::string to_wire(std::string_view fabric, const Message& message) {
   return bytes;
 }
 
-// `what` is "address" or "ticket", for the Error that anything malformed gets.
+// `what` is "address", "ticket" or "offer", for the Error that anything malformed gets.
 template <typename Message>
 Message from_wire(std::string_view fabric, std::string_view what, std::string_view bytes) {
   if (bytes.size() != fabric.size() + 1 + sizeof(Message) || !bytes.starts_with(fabric) ||

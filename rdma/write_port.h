@@ -45,7 +45,8 @@ class RingPair {
   // Called only from a poll(). It must not call, or destroy, the port or any pair.
   class Handler {
    public:
-    // Writes may be posted from now on.
+    // Writes may be posted from now on. It comes before any arrival. An acceptor may hear it only
+    // when the dialer's first write arrives, so the dialer must write first.
     virtual void on_connected() = 0;
     virtual void on_arrival(uint16_t signal) = 0;
     // The outbox's bytes may change again. Never called if the port is mapped().
@@ -80,6 +81,7 @@ class RingPair {
 };
 
 // One thread's means to write, and be written to, on one fabric. It serves any number of peers.
+// Destroying it waits for the pairs that linger.
 class WritePort {
  public:
   enum class Role { kDialer, kAcceptor };

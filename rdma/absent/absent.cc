@@ -14,6 +14,7 @@ namespace {
 }  // namespace
 
 std::vector<Device> list_devices() { return {}; }
+std::vector<Device> devices_last_listed() { return {}; }
 std::string libfabric_version() { throw_absent(); }
 
 Nics find_efa(const Options& /*options*/) { throw_absent(); }
@@ -23,5 +24,10 @@ Nics find_spare_srd(const Options& /*options*/) { throw_absent(); }
 Nics find_verbs(const Options& /*options*/) { throw_absent(); }
 Nics find_tcp(const Options& /*options*/) { throw_absent(); }
 Nics find_shm(const Options& /*options*/) { throw_absent(); }
+
+WriteNics find_efa_direct_writes(const Options& /*options*/) { throw_absent(); }
+WriteNics find_srd_writes(const Options& /*options*/) { throw_absent(); }
+WriteNics find_verbs_writes(const Options& /*options*/) { throw_absent(); }
+WriteNics find_tcp_writes(const Options& /*options*/) { throw_absent(); }
 
 }  // namespace stele::rdma

@@ -18,7 +18,7 @@ class ConnectedLink final : public Link {
  public:
   ConnectedLink(const Domain& domain, fi_info& route, const ConnectionTicket& ticket)
       : eq_(domain.open_event_queue()), cq_(domain.open_completion_queue(true)) {
-    target_ = {.cq = cq_.get(), .arena = ticket.arena, .events = eq_.get()};
+    target_ = {.cq = cq_.get(), .arena = ticket.region, .events = eq_.get()};
     // An unreachable server is a failed Peer, whether that shows now or later.
     try {
       ep_ = domain.open_endpoint(route, cq_.get(), eq_->fid);
@@ -58,7 +58,8 @@ class ConnectedEndpoint final : public EndpointBase {
   explicit ConnectedEndpoint(const ConnectedNic& nic)
       : EndpointBase(nic.offer, {.name = nic.fabric,
                                  .device = nic.device,
-                                 .max_read_bytes = nic.offer->ep_attr->max_msg_size}) {}
+                                 .max_read_bytes = nic.offer->ep_attr->max_msg_size}),
+        nic_(nic) {}
 
   std::string address() const override { return std::string(name()); }
 
@@ -69,18 +70,8 @@ class ConnectedEndpoint final : public EndpointBase {
   std::unique_ptr<Peer> connect_at(std::string_view server_ip, std::string_view ticket,
                                    uint64_t arena_bytes) override {
     const auto parsed = from_wire<ConnectionTicket>(name(), "ticket", ticket);
-    parsed.arena.require_bytes(arena_bytes);
-    SocketAddress server = parsed.listener;
-    if (!server.is_ip()) throw Error("the ticket holds no IP address");
-    if (server.is_wildcard()) {
-      server = SocketAddress::resolve(std::string(server_ip)).with_port_of(server);
-    }
-    const Owned<fi_info> route = copy_info(domain().info());
-    if (device().empty()) {
-      std::free(std::exchange(route->src_addr, nullptr));
-      route->src_addrlen = 0;
-    }
-    server.store(*route, route->dest_addr, route->dest_addrlen);
+    parsed.region.require_bytes(arena_bytes);
+    const Owned<fi_info> route = route_to(nic_, parsed.listener, server_ip);
     return add_peer(std::make_unique<ConnectedLink>(domain(), *route, parsed));
   }
 
@@ -89,6 +80,8 @@ class ConnectedEndpoint final : public EndpointBase {
     return fmt::format("the connection broke: {}; the server has stopped or ended the session",
                        error_text(error.err));
   }
+
+  ConnectedNic nic_;
 };
 
 // A NIC has an offer for each of its IP addresses. IPv4 is preferred.
@@ -104,22 +97,21 @@ Offer best_offer_for(const std::string& device, const std::vector<Offer>& offers
 }
 
 }  // namespace
-}  // namespace ofi
 
-Nics find_verbs(const Options& options) {
+std::vector<ConnectedNic> find_verbs_nics(const Options& options, Use use) {
   const std::vector<Device> devices = list_devices();
   std::string why = options.device.empty() ? "no InfiniBand, RoCE or iWARP device found"
                                            : no_such_device(options.device, devices);
-  Nics nics;
-  std::vector<ofi::Offer> offers;
+  std::vector<ConnectedNic> nics;
+  std::vector<Offer> offers;
   for (const Device& device : devices) {
     if (!options.device.empty() && device.name != options.device) continue;
     if (device.efa || !device.problem.empty()) {
       why = device.name + ": " + (device.efa ? "an EFA device takes --fabric efa" : device.problem);
       continue;
     }
-    if (offers.empty()) offers = ofi::find_offers("verbs", FI_EP_MSG);
-    const ofi::ConnectedNic nic{"verbs", device.name, ofi::best_offer_for(device.name, offers)};
+    if (offers.empty()) offers = find_offers("verbs", FI_EP_MSG, use);
+    const ConnectedNic nic{"verbs", device.name, best_offer_for(device.name, offers)};
     if (!nic.offer) {
       why = fmt::format(
           "libfabric offers nothing on {}: its port must be up and have an IP address (on "
@@ -127,23 +119,55 @@ Nics find_verbs(const Options& options) {
           device.name);
       continue;
     }
-    nics.push_back({device.name,
-                    [=](std::span<char> arena) { return ofi::listen_for_readers(nic, arena); },
-                    [=] { return std::make_unique<ofi::ConnectedEndpoint>(nic); }});
+    nics.push_back(nic);
   }
   if (nics.empty()) throw Error(why);
   return nics;
 }
 
-Nics find_tcp(const Options& options) {
-  const std::vector<ofi::Offer> offers = ofi::find_offers("tcp", FI_EP_MSG);
+ConnectedNic find_tcp_nic(Use use) {
+  const std::vector<Offer> offers = find_offers("tcp", FI_EP_MSG, use);
   if (offers.empty()) throw Error("libfabric has no tcp provider, or no network interface is up");
-  const ofi::ConnectedNic nic{"tcp", "", offers.front()};
+  return {"tcp", "", offers.front()};
+}
+
+ConnectedNic listening_at(ConnectedNic nic, const std::string& ip) {
+  const auto address = ip.empty() ? SocketAddress::any() : SocketAddress::resolve(ip);
+  nic.offer = copy_info(*nic.offer);
+  address.store(*nic.offer, nic.offer->src_addr, nic.offer->src_addrlen);
+  return nic;
+}
+
+Owned<fi_info> route_to(const ConnectedNic& nic, SocketAddress listener, std::string_view peer_ip) {
+  if (!listener.is_ip()) throw Error("the ticket holds no IP address");
+  if (listener.is_wildcard()) {
+    listener = SocketAddress::resolve(std::string(peer_ip)).with_port_of(listener);
+  }
+  Owned<fi_info> route = copy_info(*nic.offer);
+  if (nic.device.empty()) {
+    std::free(std::exchange(route->src_addr, nullptr));
+    route->src_addrlen = 0;
+  }
+  listener.store(*route, route->dest_addr, route->dest_addrlen);
+  return route;
+}
+
+}  // namespace ofi
+
+Nics find_verbs(const Options& options) {
+  Nics nics;
+  for (const ofi::ConnectedNic& nic : ofi::find_verbs_nics(options, ofi::Use::kReads)) {
+    nics.push_back({nic.device,
+                    [=](std::span<char> arena) { return ofi::listen_for_readers(nic, arena); },
+                    [=] { return std::make_unique<ofi::ConnectedEndpoint>(nic); }});
+  }
+  return nics;
+}
+
+Nics find_tcp(const Options& options) {
+  const ofi::ConnectedNic nic = ofi::find_tcp_nic(ofi::Use::kReads);
   const auto listen = [nic, ip = options.ip](std::span<char> arena) {
-    const auto address = ip.empty() ? ofi::SocketAddress::any() : ofi::SocketAddress::resolve(ip);
-    const ofi::Offer offer = ofi::copy_info(*nic.offer);
-    address.store(*offer, offer->src_addr, offer->src_addrlen);
-    return ofi::listen_for_readers({nic.fabric, nic.device, offer}, arena);
+    return ofi::listen_for_readers(ofi::listening_at(nic, ip), arena);
   };
   return {{"", listen, [=] { return std::make_unique<ofi::ConnectedEndpoint>(nic); }}};
 }

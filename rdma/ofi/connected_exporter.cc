@@ -17,16 +17,8 @@ class ConnectedExporter final : public Exporter {
         domain_(nic.offer),
         mr_(domain_.register_memory(arena, FI_REMOTE_READ)),
         arena_(domain_.region(arena, mr_.get())),
-        eq_(domain_.open_event_queue()) {
-    listener_ = opened<fid_pep>("open a listener", [&](fid_pep** out) {
-      return fi_passive_ep(domain_.fabric(), &domain_.info(), out, nullptr);
-    });
-    check(fi_pep_bind(listener_.get(), &eq_->fid, 0), "bind the listener");
-    check(fi_listen(listener_.get()), "listen");
-    sockaddr_storage address{};
-    size_t bytes = sizeof address;
-    check(fi_getname(&listener_->fid, &address, &bytes), "read the listener's address");
-    address_ = SocketAddress(&address, bytes);
+        eq_(domain_.open_event_queue()),
+        listener_(domain_, eq_.get()) {
     watched_.add(wait_fd_of(eq_->fid));
     // A NIC serves reads by itself, and its queue is never used. Under tcp the queue does the work.
     if (nic.device.empty()) {
@@ -64,7 +56,8 @@ class ConnectedExporter final : public Exporter {
     ~Connection() override { std::erase(exporter.connections_, this); }
 
     std::string ticket() const override {
-      return to_wire(exporter.name_, ConnectionTicket{exporter.address_, token, exporter.arena_});
+      return to_wire(exporter.name_,
+                     ConnectionTicket{exporter.listener_.address(), token, exporter.arena_});
     }
 
     ConnectedExporter& exporter;
@@ -80,7 +73,7 @@ class ConnectedExporter final : public Exporter {
           return !connection->token_spent && connection->token == event.token;
         });
     if (admitted == connections_.end() || !accept(**admitted, *event.request)) {
-      fi_reject(listener_.get(), event.request->handle, nullptr, 0);
+      listener_.reject(*event.request);
     }
   }
 
@@ -111,13 +104,28 @@ class ConnectedExporter final : public Exporter {
   Region arena_;
   Owned<fid_eq> eq_;
   Owned<fid_cq> serving_cq_;
-  Owned<fid_pep> listener_;
-  SocketAddress address_;
+  ConnectionListener listener_;
   FdSet watched_;
   std::vector<Connection*> connections_;
 };
 
 }  // namespace
+
+ConnectionListener::ConnectionListener(const Domain& domain, fid_eq* eq) {
+  pep_ = opened<fid_pep>("open a listener", [&](fid_pep** out) {
+    return fi_passive_ep(domain.fabric(), &domain.info(), out, nullptr);
+  });
+  check(fi_pep_bind(pep_.get(), &eq->fid, 0), "bind the listener");
+  check(fi_listen(pep_.get()), "listen");
+  sockaddr_storage address{};
+  size_t bytes = sizeof address;
+  check(fi_getname(&pep_->fid, &address, &bytes), "read the listener's address");
+  address_ = SocketAddress(&address, bytes);
+}
+
+void ConnectionListener::reject(const fi_info& request) const {
+  fi_reject(pep_.get(), request.handle, nullptr, 0);
+}
 
 std::optional<ConnectionEvent> next_event(fid_eq* eq) {
   // The entry is followed by the caller's data, which a provider may pad to its own maximum.

@@ -26,10 +26,11 @@ Owned<fi_info> query_provider(const fi_info& hints) {
 
 }  // namespace
 
-std::vector<Offer> find_offers(const char* provider, fi_ep_type type, const char* fabric) {
+std::vector<Offer> find_offers(const char* provider, fi_ep_type type, Use use, const char* fabric) {
   const Owned<fi_info> hints = duplicate_info(nullptr);
-  hints->caps = FI_MSG | FI_RMA | FI_READ | FI_REMOTE_READ;
-  hints->mode = FI_CONTEXT | FI_CONTEXT2;
+  const bool writes = use == Use::kWrites;
+  hints->caps = FI_MSG | FI_RMA | (writes ? FI_WRITE | FI_REMOTE_WRITE : FI_READ | FI_REMOTE_READ);
+  hints->mode = FI_CONTEXT | FI_CONTEXT2 | (writes ? FI_RX_CQ_DATA : 0);
   hints->ep_attr->type = type;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -37,7 +38,7 @@ std::vector<Offer> find_offers(const char* provider, fi_ep_type type, const char
   if (fabric != nullptr) hints->fabric_attr->name = strdup(fabric);
 
   Owned<fi_info> found = query_provider(*hints);
-  if (!found) {
+  if (!found && !writes) {
     // On some devices a provider demands this promise about writes even of users who only read.
     hints->mode |= FI_RX_CQ_DATA;
     found = query_provider(*hints);
@@ -54,10 +55,15 @@ std::vector<Offer> find_offers(const char* provider, fi_ep_type type, const char
 
 Owned<fi_info> copy_info(const fi_info& info) { return duplicate_info(&info); }
 
-Domain::Domain(Offer offer) : offer_(std::move(offer)) {
-  fabric_ = opened<fid_fabric>("open the fabric", [&](fid_fabric** out) {
-    return library().fabric(offer_->fabric_attr, out, nullptr);
-  });
+Domain::Domain(Offer offer) : Domain(std::move(offer), nullptr) {}
+
+Domain::Domain(Offer offer, std::shared_ptr<fid_fabric> fabric)
+    : offer_(std::move(offer)), fabric_(std::move(fabric)) {
+  if (!fabric_) {
+    fabric_ = opened<fid_fabric>("open the fabric", [&](fid_fabric** out) {
+      return library().fabric(offer_->fabric_attr, out, nullptr);
+    });
+  }
   domain_ = opened<fid_domain>("open the domain", [&](fid_domain** out) {
     return fi_domain(fabric_.get(), offer_.get(), out, nullptr);
   });
@@ -84,10 +90,10 @@ Region Domain::region(std::span<char> memory, fid_mr* mr) const {
           .key = fi_mr_key(mr)};
 }
 
-Owned<fid_cq> Domain::open_completion_queue(bool waitable) const {
+Owned<fid_cq> Domain::open_completion_queue(bool waitable, Use use) const {
   // EFA does not guard against overrun, and verbs wants room for both of an endpoint's queues.
   fi_cq_attr attributes{.size = offer_->tx_attr->size + offer_->rx_attr->size,
-                        .format = FI_CQ_FORMAT_CONTEXT,
+                        .format = use == Use::kReads ? FI_CQ_FORMAT_CONTEXT : FI_CQ_FORMAT_DATA,
                         .wait_obj = FI_WAIT_FD};
   fid_cq* cq = nullptr;
   if (!waitable || fi_cq_open(get(), &attributes, &cq, nullptr) != 0) {

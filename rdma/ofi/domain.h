@@ -16,8 +16,12 @@ namespace stele::rdma::ofi {
 // One way to open a provider: a NIC, an address and what the provider asks of its user.
 using Offer = std::shared_ptr<fi_info>;
 
-// The provider's offers of unordered reads, best first. `fabric` may be null.
-std::vector<Offer> find_offers(const char* provider, fi_ep_type type, const char* fabric = nullptr);
+// Unordered reads, or writes with an immediate that may use up a receive.
+enum class Use { kReads, kWrites };
+
+// The provider's offers, best first. `fabric` may be null.
+std::vector<Offer> find_offers(const char* provider, fi_ep_type type, Use use = Use::kReads,
+                               const char* fabric = nullptr);
 
 Owned<fi_info> copy_info(const fi_info& info);
 
@@ -25,6 +29,9 @@ Owned<fi_info> copy_info(const fi_info& info);
 class Domain {
  public:
   explicit Domain(Offer offer);
+
+  // Another protection domain, whose endpoints can use this one's event queues and listeners.
+  Domain sibling() const { return {offer_, fabric_}; }
 
   fi_info& info() const { return *offer_; }
   fid_fabric* fabric() const { return fabric_.get(); }
@@ -38,8 +45,9 @@ class Domain {
   // How a reader addresses `memory`, registered as `mr`.
   Region region(std::span<char> memory, fid_mr* mr) const;
 
-  // It has a wait_fd_of() if `waitable` and the provider can give it one.
-  Owned<fid_cq> open_completion_queue(bool waitable) const;
+  // It has a wait_fd_of() if `waitable` and the provider can give it one. Its entries are of
+  // FI_CQ_FORMAT_CONTEXT for reads, and of FI_CQ_FORMAT_DATA for writes.
+  Owned<fid_cq> open_completion_queue(bool waitable, Use use = Use::kReads) const;
   Owned<fid_av> open_address_vector() const;
   Owned<fid_eq> open_event_queue() const;
 
@@ -50,8 +58,10 @@ class Domain {
   bool prepare_wait(fid& queue) const;
 
  private:
+  Domain(Offer offer, std::shared_ptr<fid_fabric> fabric);
+
   Offer offer_;
-  Owned<fid_fabric> fabric_;
+  std::shared_ptr<fid_fabric> fabric_;
   Owned<fid_domain> domain_;
 };
 

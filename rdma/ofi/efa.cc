@@ -147,7 +147,7 @@ void shrink_queues(const EfaNic& nic) {
 // numbers. Nothing of the provider's may be opened before this check.
 void require_sound_provider() {
   const uint32_t version = library().version;
-  if (version < FI_VERSION(1, 18) || version >= FI_VERSION(2, 5)) return;
+  if (version < FI_VERSION(1, 18) || version >= kFirstSoundEfaDirect) return;
   const bool crashes = version == FI_VERSION(2, 4);
   throw Error(fmt::format(
       "the efa provider of libfabric {} makes all registered memory remotely writable where the "
@@ -158,18 +158,10 @@ void require_sound_provider() {
 Nics find_efa_nics(const std::vector<Device>& devices, const char* fabric) {
   require_sound_provider();
   Nics nics;
-  const std::vector<Offer> offers = find_offers("efa", FI_EP_RDM, fabric);
-  for (const Device& device : devices) {
-    const auto offer = std::find_if(offers.begin(), offers.end(), [&](const Offer& candidate) {
-      return candidate->domain_attr->name == device.name + "-rdm";
-    });
-    if (offer == offers.end()) continue;
-    const EfaNic nic{device, fabric, *offer};
+  for (const EfaNic& nic : match_efa_nics(devices, fabric, Use::kReads)) {
     shrink_queues(nic);
-    // The provider falls back to the default class if the device refuses this one.
-    nic.offer->tx_attr->tclass = FI_TC_LOW_LATENCY;
     nics.push_back(
-        {device.name,
+        {nic.device.name,
          [=](std::span<char> arena) { return std::make_unique<EfaExporter>(nic, arena); },
          [=] { return std::make_unique<EfaEndpoint>(nic); }});
   }

@@ -5,6 +5,7 @@
 #include <rdma/fi_cm.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -42,6 +43,22 @@ void unlink_unused_shm_queue(const EfaName& name) {
 
 }  // namespace
 
+std::vector<EfaNic> match_efa_nics(const std::vector<Device>& devices, const char* fabric,
+                                   Use use) {
+  std::vector<EfaNic> nics;
+  const std::vector<Offer> offers = find_offers("efa", FI_EP_RDM, use, fabric);
+  for (const Device& device : devices) {
+    const auto offer = std::find_if(offers.begin(), offers.end(), [&](const Offer& candidate) {
+      return candidate->domain_attr->name == device.name + "-rdm";
+    });
+    if (offer == offers.end()) continue;
+    // The provider falls back to the default class if the device refuses this one.
+    (*offer)->tx_attr->tclass = FI_TC_LOW_LATENCY;
+    nics.push_back({device, fabric, *offer, use});
+  }
+  return nics;
+}
+
 AvEntry::AvEntry(std::shared_ptr<fid_av> av, const EfaName& name,
                  std::shared_ptr<AvEntry> predecessor)
     : av_(std::move(av)), name_(name), predecessor_(std::move(predecessor)) {
@@ -58,7 +75,7 @@ EfaPort::EfaPort(const Domain& domain, const EfaNic& nic)
     : direct_(nic.direct()),
       av_(domain.open_address_vector()),
       eq_(domain.open_event_queue()),
-      cq_(domain.open_completion_queue(true)) {
+      cq_(domain.open_completion_queue(true, nic.use)) {
   const SignalGuard guard;
   {
     const ProviderLeakExcuse excuse;

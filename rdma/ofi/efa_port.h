@@ -16,9 +16,16 @@ struct EfaNic {
   Device device;
   std::string_view fabric;
   Offer offer;
+  Use use;
 
   bool direct() const { return fabric == kEfaDirect; }
 };
+
+// Earlier ones make all registered memory remotely writable.
+inline constexpr uint32_t kFirstSoundEfaDirect = FI_VERSION(2, 5);
+
+// Those of `devices` for which the provider offers `fabric`.
+std::vector<EfaNic> match_efa_nics(const std::vector<Device>& devices, const char* fabric, Use use);
 
 // Holds an address handle. It may outlive its port.
 class AvEntry {

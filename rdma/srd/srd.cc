@@ -27,7 +27,8 @@ class SrdAdmission final : public Admission {
 class SrdExporter final : public Exporter {
  public:
   SrdExporter(const Device& device, std::span<char> arena)
-      : pair_(device, 1), arena_(pair_.register_memory(arena, IBV_ACCESS_REMOTE_READ)) {}
+      : pair_(device, QueuePair::Use::kReads, {1, 1}),
+        arena_(pair_.register_memory(arena, IBV_ACCESS_REMOTE_READ)) {}
 
   std::string_view name() const override { return kName; }
   int64_t progress() override { return kUntilReadable; }
@@ -61,7 +62,7 @@ class SrdEndpoint final : public Endpoint {
  public:
   SrdEndpoint(const Device& device, Pinning pinning)
       : device_(device),
-        pair_(device, kMaxQueueDepth),
+        pair_(device, QueuePair::Use::kReads, {kMaxQueueDepth, 1}),
         handle_by_tag_(pair_.depth()),
         backlog_(pair_.depth()) {
     if (pinning == Pinning::kAtOnce) pin_landing();
@@ -121,13 +122,7 @@ class SrdEndpoint final : public Endpoint {
   int wait_fd() const override { return pair_.channel() != nullptr ? pair_.channel()->fd : -1; }
 
   bool prepare_wait() override {
-    if (pair_.channel() == nullptr) return false;
-    ibv_cq* cq = nullptr;
-    void* context = nullptr;
-    while (verbs::library().get_cq_event(pair_.channel(), &cq, &context) == 0) {
-      verbs::library().ack_cq_events(cq, 1);
-    }
-    if (ibv_req_notify_cq(ibv_cq_ex_to_cq(pair_.completion_queue()), 0) != 0) return false;
+    if (!pair_.request_notification()) return false;
     reap();  // what completed before the request raises no event
     return backlog_.empty();
   }

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <cerrno>
+#include <mutex>
 #include <span>
 
 #include "rdma/devices.h"
@@ -63,6 +64,29 @@ std::string cannot_open_device() {
          "; check the permissions of /dev/infiniband, which a container must be given";
 }
 
+// Of EFADV_DEVICE_ATTR_CAPS_, from rdma-core 46 and 52. An older library reports neither.
+constexpr uint32_t kEfaRdmaWrite = 1 << 3;
+constexpr uint32_t kEfaUnsolicitedReceive = 1 << 4;
+
+std::string efa_write_problem(const efadv_device_attr& efa) {
+  constexpr uint32_t kLongestWrite = 128 << 10;
+  if ((efa.device_caps & kEfaRdmaWrite) == 0) {
+    return "the device reports no RDMA write: it is read-only, or this host lacks rdma-core 46 or "
+           "efa driver 2.4";
+  }
+  return efa.max_rdma_size < kLongestWrite ? "the device cannot write 128 KiB at once" : "";
+}
+
+struct LastListing {
+  std::mutex mutex;
+  std::vector<Device> devices;
+};
+
+LastListing& last_listing() {
+  static LastListing listing;
+  return listing;
+}
+
 Device describe_device(ibv_device* handle) {
   Device device{.name = handle->name};
   const Owned<ibv_context> context(library().open_device(handle));
@@ -80,6 +104,12 @@ Device describe_device(ibv_device* handle) {
   device.efa = library().efa_query_device != nullptr &&
                library().efa_query_device(context.get(), &efa, sizeof efa) == 0;
   device.max_read_bytes = efa.max_rdma_size;
+  device.max_completions = static_cast<uint32_t>(general.max_cqe);
+  device.unsolicited_receive = (efa.device_caps & kEfaUnsolicitedReceive) != 0;
+  if (device.efa) device.write_problem = efa_write_problem(efa);
+  if (!device.efa && handle->transport_type == IBV_TRANSPORT_IWARP) {
+    device.write_problem = "iWARP's writes cannot carry an immediate";
+  }
   if (device.efa && (efa.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_READ) == 0) {
     device.problem =
         "this EFA device has no RDMA read, so reads would be emulated by the server's CPU; choose "
@@ -116,7 +146,16 @@ std::vector<Device> list_devices() {
   for (ibv_device* handle : handles.get()) devices.push_back(verbs::describe_device(handle));
   // Whoever finds a device is about to register memory with it.
   if (!devices.empty()) raise_memlock_limit();
+  verbs::LastListing& listing = verbs::last_listing();
+  const std::lock_guard lock(listing.mutex);
+  listing.devices = devices;
   return devices;
+}
+
+std::vector<Device> devices_last_listed() {
+  verbs::LastListing& listing = verbs::last_listing();
+  const std::lock_guard lock(listing.mutex);
+  return listing.devices;
 }
 
 }  // namespace stele::rdma

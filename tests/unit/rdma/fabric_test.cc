@@ -12,16 +12,6 @@
 namespace stele::rdma::harness {
 namespace {
 
-std::vector<std::string> fabrics_under_test() {
-  const char* named = std::getenv("STELE_TEST_FABRICS");
-  std::string list = named != nullptr ? named : "local,shm,tcp,efa,srd";
-  std::vector<std::string> names;
-  for (char* name = strtok(list.data(), ","); name != nullptr; name = strtok(nullptr, ",")) {
-    names.emplace_back(name);
-  }
-  return names;
-}
-
 size_t open_files(pid_t pid) {
   DIR* folder = opendir(("/proc/" + std::to_string(pid) + "/fd").c_str());
   size_t count = 0;

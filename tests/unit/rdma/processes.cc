@@ -12,6 +12,8 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
+#include <sstream>
 #include <stdexcept>
 
 namespace stele::rdma::harness {
@@ -76,6 +78,19 @@ int run_reader(const std::string& fabric) {
 }
 
 }  // namespace
+
+std::vector<std::string> fabrics_under_test() {
+  const char* named = std::getenv("STELE_TEST_FABRICS");
+  std::istringstream list(named != nullptr ? named : "local,shm,tcp,efa,srd");
+  std::vector<std::string> names;
+  for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  return names;
+}
+
+::testing::AssertionResult mentions(const std::string& text, std::string_view part) {
+  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "'" << text << "' lacks '" << part << "'";
+}
 
 bool eventually(const std::function<bool()>& condition) {
   const int64_t deadline_ns = monotonic_ns() + kTimeoutMs * kMillisecond;
@@ -178,5 +193,18 @@ ScopedVariable::ScopedVariable(const char* name, const std::string& value) : nam
 }
 
 ScopedVariable::~ScopedVariable() { unsetenv(name_); }
+
+FakeCounters::FakeCounters()
+    : path_(::testing::TempDir() + "stele-counters-" + std::to_string(random_u64())),
+      variable_("STELE_FAKE_EFA_STATS", path_) {}
+
+FakeCounters::~FakeCounters() { unlink(path_.c_str()); }
+
+std::map<std::string, uint64_t> FakeCounters::read() const {
+  std::map<std::string, uint64_t> counters;
+  std::ifstream file(path_);
+  for (std::string name; file >> name;) file >> counters[name];
+  return counters;
+}
 
 }  // namespace stele::rdma::harness

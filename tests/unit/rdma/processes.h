@@ -2,11 +2,13 @@
 // role.
 #pragma once
 
+#include <gtest/gtest.h>
 #include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,6 +25,11 @@ inline constexpr size_t kTestArenaBytes = size_t{3} << 20;
 inline char byte_at(pid_t pid, uint64_t offset) {
   return static_cast<char>(((offset + static_cast<uint64_t>(pid)) * 0x9e3779b97f4a7c15) >> 56);
 }
+
+// Those that STELE_TEST_FABRICS names, or all that need no real device.
+std::vector<std::string> fabrics_under_test();
+
+::testing::AssertionResult mentions(const std::string& text, std::string_view part);
 
 // Polls for up to 30 seconds.
 bool eventually(const std::function<bool()>& condition);
@@ -68,6 +75,19 @@ class ScopedVariable {
 
  private:
   const char* name_;
+};
+
+// The fake device's counters for this process, once a device has been opened in the object's life.
+class FakeCounters {
+ public:
+  FakeCounters();
+  ~FakeCounters();
+
+  std::map<std::string, uint64_t> read() const;
+
+ private:
+  std::string path_;
+  ScopedVariable variable_;
 };
 
 }  // namespace stele::rdma::harness

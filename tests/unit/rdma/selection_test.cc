@@ -17,11 +17,6 @@ std::string export_error(const Options& options) {
   return "no error";
 }
 
-::testing::AssertionResult mentions(const std::string& text, std::string_view part) {
-  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
-  return ::testing::AssertionFailure() << "'" << text << "' lacks '" << part << "'";
-}
-
 TEST(Selection, NoneGivesAnArenaAndNoFabric) {
   const Export offer = export_arena(12'345, {.fabric = "none"});
   EXPECT_EQ(offer.arena.size(), 12'345U);
