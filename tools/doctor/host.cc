@@ -17,6 +17,7 @@
 #include "rdma/fabrics.h"
 #include "rdma/memory.h"
 #include "tools/doctor/prober.h"
+#include "tools/doctor/writes.h"
 
 namespace stele::doctor {
 namespace {
@@ -180,6 +181,7 @@ void examine_host(const Options& options, Report& report) {
     report.devices = judge_devices(devices, options);
   }
   report.fabrics = judge_fabrics(devices, options);
+  report.writes = examine_writes(devices, report.fabrics, options);
   report.host = {judge_libfabric(), judge_memlock(devices, options),
                  judge_huge_pages(!devices.empty(), options)};
 }

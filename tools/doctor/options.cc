@@ -15,7 +15,8 @@ namespace stele::doctor {
 namespace {
 
 constexpr std::string_view kSummary =
-    "Checks whether this host can read one-sided, and with --server, how fast.\n"
+    "Checks whether this host can read one-sided and write over a fabric, and with --server,\n"
+    "how fast it reads and what would carry its writes.\n"
     "Usage: stele-doctor [OPTIONS]\n\n";
 constexpr std::string_view kFooter =
     "\nThe password may also be in the URL, in STELE_SERVER_PASSWORD or in STELE_REQUIREPASS.\n"

@@ -21,6 +21,11 @@ struct Options {
   bool json = false;
 };
 
+// The --fabric that gives the fabric of this name.
+inline std::string flag_for(const std::string& fabric) {
+  return fabric == "efa-direct" ? "efa" : fabric;
+}
+
 // Empty once --help or --version has been answered. Throws settings::Error.
 std::optional<Options> parse_options(int argc, char** argv);
 

@@ -17,10 +17,10 @@ struct Section {
   std::vector<Finding> Report::*findings;
 };
 
-constexpr std::array kSections{Section{"Devices", "devices", &Report::devices},
-                               Section{"Fabrics", "fabrics", &Report::fabrics},
-                               Section{"Host", "host", &Report::host},
-                               Section{"Server", "server", &Report::server}};
+constexpr std::array kSections{
+    Section{"Devices", "devices", &Report::devices},
+    Section{"Fabrics", "fabrics", &Report::fabrics}, Section{"Writes", "writes", &Report::writes},
+    Section{"Host", "host", &Report::host}, Section{"Server", "server", &Report::server}};
 
 std::string_view status_name(Status status) {
   constexpr std::array kNames{"ok", "absent", "warning", "failed"};
@@ -64,6 +64,10 @@ std::string finding_json(const Finding& finding) {
       fmt::format(R"({{"name": {}, "status": "{}", "detail": {})", json_string(finding.name),
                   status_name(finding.status), json_string(finding.detail));
   if (finding.one_sided) json += fmt::format(R"(, "one_sided": {})", *finding.one_sided);
+  if (finding.can_write) json += fmt::format(R"(, "can_write": {})", *finding.can_write);
+  if (finding.unsolicited_receive)
+    json += fmt::format(R"(, "unsolicited_receive": {})", *finding.unsolicited_receive);
+  if (!finding.fabric.empty()) json += R"(, "fabric": )" + json_string(finding.fabric);
   if (!finding.measurements.empty()) {
     json +=
         R"(, "measurements": )" + json_array(finding.measurements, "\n      ", measurement_json);

@@ -26,14 +26,18 @@ struct Finding {
   std::string detail;  // unless all is well, the likely cause and its fix
   std::optional<bool> one_sided;
   std::vector<Measurement> measurements;
+  std::optional<bool> can_write;
+  std::optional<bool> unsolicited_receive;
+  std::string fabric;  // that carries a stream
 };
 
 struct Report {
   bool fake_device = false;
   std::vector<Finding> devices;
   std::vector<Finding> fabrics;
+  std::vector<Finding> writes;  // each device, and each fabric
   std::vector<Finding> host;
-  std::vector<Finding> server;  // the connection, each fabric that it offers, and any cluster
+  std::vector<Finding> server;  // the connection, each fabric that it offers, writes, any cluster
 
   bool ok() const;
 };

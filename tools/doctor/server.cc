@@ -10,12 +10,10 @@
 #include "tools/doctor/cluster.h"
 #include "tools/doctor/prober.h"
 #include "tools/doctor/session.h"
+#include "tools/doctor/writes.h"
 
 namespace stele::doctor {
 namespace {
-
-// The --fabric that gives the fabric of this name.
-std::string flag_for(const std::string& fabric) { return fabric == "efa-direct" ? "efa" : fabric; }
 
 // Throws rdma::Error if this host lacks the fabric.
 std::unique_ptr<rdma::Endpoint> open_fabric(const std::string& fabric, const Options& options) {
@@ -116,6 +114,7 @@ std::vector<Finding> examine_server(const Options& options) {
                         "no fabric is common to both sides, so a proxy here would send every GET "
                         "over RESP; check the server's --fabric, and run stele-doctor there too"});
   }
+  findings.push_back(examine_stream(*session, options));
   if (session->topology())
     std::ranges::move(examine_cluster(*session, options), std::back_inserter(findings));
   return findings;

@@ -9,6 +9,7 @@
 namespace stele::doctor {
 
 // Attaches over each fabric that Options::server offers, or only Options::fabric, and times reads.
+// Then tries a stream for writes.
 std::vector<Finding> examine_server(const Options& options);
 
 }  // namespace stele::doctor

@@ -4,6 +4,7 @@
 
 #include "common/net/tls.h"
 #include "common/resp/writer.h"
+#include "rdma/stream/fabric_stream.h"
 
 namespace stele::doctor {
 namespace {
@@ -18,12 +19,17 @@ std::string_view error_in(std::string_view reply) {
 
 }  // namespace
 
-Session::Session(const Options& options)
+Session::Session(const Options& options, const std::string& login, rdma::stream::Setup writes)
     : timeout_ns_(options.timeout_ms * kMillisecond),
       loop_(net::AsioLoop::make(std::make_shared<net::Tls>(options.tls))),
       deadline_(loop_->timer([this] { on_lost("timed out"); })),
+      streams_(*loop_, std::move(writes)),
       link_(*loop_, *this) {
-  link_.connect(*options.server, timeout_ns_);
+  const rdma::stream::Wish wish{
+      .size = rdma::stream::RingSize::kLarge, .login = login, .timeout_ns = timeout_ns_};
+  link_.connect(*options.server, timeout_ns_, [this, wish](std::unique_ptr<net::Stream> socket) {
+    return rdma::stream::dial(streams_, std::move(socket), wish);
+  });
   loop_->run();
   if (!failure_.empty()) {
     throw std::runtime_error(fmt::format(
@@ -34,6 +40,12 @@ Session::Session(const Options& options)
   if (options.password || !options.user.empty())
     authenticate(options.user, options.password.value_or(""));
   greet();
+}
+
+rdma::stream::Report Session::stream_report() const {
+  rdma::stream::Report report;
+  streams_.add_to(report);
+  return report;
 }
 
 void Session::on_connected() {
@@ -94,6 +106,10 @@ void Session::authenticate(const std::string& user, const std::string& password)
   if (!error.empty() && !error.starts_with("ERR AUTH")) {
     throw std::runtime_error(fmt::format("the server refused: {}", error));
   }
+  if (!error.empty()) return;
+  resp::Output request;
+  resp::write_request(request, {"AUTH", user.empty() ? "default" : user, password});
+  login_ = request.take_string();
 }
 
 void Session::greet() {

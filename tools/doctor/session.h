@@ -16,6 +16,7 @@
 #include "common/protocol/messages.h"
 #include "common/protocol/topology.h"
 #include "common/resp/reply_parser.h"
+#include "rdma/stream/hub.h"
 #include "tools/doctor/options.h"
 
 namespace stele::doctor {
@@ -23,7 +24,13 @@ namespace stele::doctor {
 // Every call throws std::runtime_error, with the likely cause and fix.
 class Session final : net::Link::Owner {
  public:
-  explicit Session(const Options& options);
+  explicit Session(const Options& options) : Session(options, {}, {}) {}
+  // It moves to one of the ports of `writes` if it can. `login` is another session's.
+  Session(const Options& options, const std::string& login, rdma::stream::Setup writes);
+
+  // The request with which the server let this session in. Empty if it took none.
+  const std::string& login() const { return login_; }
+  rdma::stream::Report stream_report() const;
 
   uint64_t arena_bytes() const { return greeting_.arena_bytes; }
   const std::vector<std::string>& fabrics() const { return greeting_.fabrics; }
@@ -49,7 +56,9 @@ class Session final : net::Link::Owner {
   int64_t timeout_ns_;
   std::unique_ptr<net::AsioLoop> loop_;
   std::unique_ptr<net::Timer> deadline_;
+  rdma::stream::Hub streams_;
   net::Link link_;
+  std::string login_;
   std::string server_ip_;  // empty until it is connected
   std::string reply_;
   std::string failure_;

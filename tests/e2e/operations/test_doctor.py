@@ -26,7 +26,7 @@ def doctor(lab: Lab, *flags: str | Path, fabric: Fabric = NONE, ok: bool = True,
                    *flags, fabric=fabric, env=env)
     report: dict[str, Any] = json.loads(done.stdout)
     assert (done.returncode, report["ok"]) == ((0, True) if ok else (1, False))
-    for section in "devices", "fabrics", "host", "server":
+    for section in "devices", "fabrics", "writes", "host", "server":
         report[section] = {finding["name"]: finding for finding in report[section]}
     return report
 
@@ -57,6 +57,9 @@ def test_a_host_without_a_device(lab: Lab) -> None:
         "efa": "absent", "srd": "absent", "verbs": "absent"}
     assert report["fabrics"]["local"]["one_sided"] is True
     assert report["fabrics"]["tcp"]["one_sided"] is False
+    assert {name: finding["can_write"] for name, finding in report["writes"].items()} == {
+        "local": True, "efa": False, "srd": False, "verbs": False, "shm": False, "tcp": True}
+    assert report["writes"]["shm"]["detail"] == "this fabric has no writes"
     assert set(report["host"]) == {"libfabric", "memlock", "huge-pages"}
 
     demanded = doctor(lab, "--fabric", "efa", fabric=no_device, ok=False)
@@ -70,6 +73,30 @@ def test_a_host_with_devices(lab: Lab) -> None:
     on_devices = [finding for name, finding in report["fabrics"].items()
                   if name in ("efa", "efa-direct", "srd")]
     assert [finding["one_sided"] for finding in on_devices] == [True, True]
+    assert all(report["writes"][finding["name"]]["can_write"] for finding in on_devices)
+    assert all(report["writes"][name]["can_write"] and report["writes"][name]["unsolicited_receive"]
+               for name in report["devices"])
+
+
+def test_a_device_without_the_unsolicited_receive_can_write(lab: Lab) -> None:
+    writes = doctor(lab, "--fabric", "srd", fabric=with_device(UNSOLICITED_RECEIVE="0"))["writes"]
+    assert writes["fake_efa0"]["unsolicited_receive"] is False
+    assert writes["fake_efa0"]["can_write"] and writes["srd"]["can_write"]
+
+
+@pytest.mark.parametrize("setting, value, device_can, status, why", [
+    ("CAPS", "read-only", False, "absent", "it is read-only"),
+    ("RDMA_CORE", "44", False, "absent", "lacks rdma-core 46"),
+    ("NOTIFICATIONS", "0", True, "absent", "cannot signal completions"),
+    ("WRITE_FAIL_RATE", "1", True, "warning", "EFA status"),
+])
+def test_a_host_that_cannot_write_passes_and_is_told_why(lab: Lab, setting: str, value: str,
+                                                         device_can: bool, status: str,
+                                                         why: str) -> None:
+    writes = doctor(lab, "--fabric", "srd", fabric=with_device(**{setting: value}))["writes"]
+    assert writes["fake_efa0"]["can_write"] is device_can
+    assert (writes["srd"]["status"], writes["srd"]["can_write"]) == (status, False)
+    assert why in writes["srd"]["detail"]
 
 
 def test_the_text_report_says_that_the_device_is_fake(lab: Lab) -> None:
@@ -116,6 +143,22 @@ def test_measures_a_server_and_leaves_its_keys_alone(lab: Lab, fabric: Fabric,
     assert all(0 < row["median_us"] <= row["p99_us"] and row["megabytes_per_second"] > 0
                for row in rows)
     assert server.ask("KEYS", "*") == [b"kept"]
+    assert report["server"]["writes"].get("fabric") == (fabric.name if fabric.writes else None)
+    assert (int(server.info("stele")["fabric_write_bytes"]) > 0) == fabric.writes
+
+
+@pytest.mark.parametrize("choice, device, why", [
+    ("no", {}, "at the server, fabric-writes is no"),
+    ("auto", {}, "at the server, srd: fabric-writes is auto"),
+    ("yes", {"CAPS": "read-only"}, "at the server, srd: fake_efa0: the device reports no RDMA"),
+])
+def test_a_server_that_keeps_writes_on_tcp_passes_and_says_why(
+        lab: Lab, choice: str, device: dict[str, str], why: str) -> None:
+    server = lab.server("--fabric-writes", choice, fabric=with_device(**device))
+    writes = doctor(lab, "--server", server.address, "--fabric", "srd",
+                    fabric=QUIET_DEVICE)["server"]["writes"]
+    assert (writes["status"], writes["can_write"]) == ("absent", False)
+    assert writes["detail"].startswith("they stay on TCP") and why in writes["detail"]
 
 
 @pytest.mark.fabrics("efa", "efa-direct")
@@ -136,7 +179,10 @@ def test_passwords(lab: Lab) -> None:
     assert "hunter2" not in str(report)
 
     assert "ss word" not in str(doctor(lab, *local, f"redis://:p%40ss%20word@{server.address}"))
-    doctor(lab, *local, server.address, env={"STELE_REQUIREPASS": "p@ss word"})
+    report = doctor(lab, *local, server.address, env={"STELE_REQUIREPASS": "p@ss word"})
+    assert report["server"]["writes"]["fabric"] == "local"
+    unasked = doctor(lab, *local, lab.server().address, "--server-password", "needless")
+    assert unasked["server"]["writes"]["fabric"] == "local"
 
 
 def test_what_is_not_a_working_server(lab: Lab) -> None:
