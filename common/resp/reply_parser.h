@@ -20,7 +20,6 @@ class ReplyScanner {
   Progress scan(std::string_view input);
 
   bool between_replies() const { return values_left_ == 0 && string_bytes_left_ == 0; }
-  uint64_t string_bytes_left() const { return string_bytes_left_; }
 
  private:
   uint64_t values_left_ = 0;

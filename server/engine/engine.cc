@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cassert>
 #include <utility>
 
-#include "common/connection/client_list.h"
 #include "common/connection/handshake.h"
 #include "server/engine/requests.h"
 
@@ -16,52 +14,6 @@ namespace {
 // About a hundred microseconds of freeing.
 constexpr size_t kDisposalStepBlocks = 2048;
 constexpr int64_t kSignOfLifeNs = int64_t{1} << 20;
-
-bool is_one_of(const commands::Command& command, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), command.name) != names.end();
-}
-
-bool ends_transaction(const commands::Command& command) {
-  return is_one_of(command, {"exec", "discard", "quit", "reset"});
-}
-
-bool is_queued(const Client& client, const commands::Command& command) {
-  return client.transaction && !ends_transaction(command) &&
-         !is_one_of(command, {"multi", "watch"});
-}
-
-bool needs_memory(const commands::Command& command, resp::Args args, const Scripts& scripts) {
-  return command.has(commands::kDenyOom) ||
-         (command.routing.has(commands::kRunsScript) && scripts.needs_memory(command, args));
-}
-
-bool needs_memory(const Client& client, const commands::Command& command, resp::Args args,
-                  const Scripts& scripts) {
-  if (!client.transaction) return needs_memory(command, args, scripts);
-  // Queueing takes memory, whatever the command.
-  return command.name == "exec" ? client.transaction->needs_memory : !ends_transaction(command);
-}
-
-bool is_write(const commands::Command& command, resp::Args /*args*/) {
-  return command.has(commands::kWrite);
-}
-
-bool needs_data(const commands::Command& command, resp::Args /*args*/) {
-  return !command.has(commands::kLoading);
-}
-
-Evictor::Demand demand_of(const commands::Command& command) {
-  const bool runs_others = command.routing.has(commands::kRunsScript) || command.name == "exec";
-  return command.has(commands::kDenyOom) || (runs_others && !command.has(commands::kReadOnly))
-             ? Evictor::Demand::kMayGrow
-             : Evictor::Demand::kNone;
-}
-
-// Under RESP2 a subscriber could not tell other commands' replies from messages.
-bool suits_subscriber(const commands::Command& command) {
-  return is_one_of(command, {"ping", "subscribe", "unsubscribe", "psubscribe", "punsubscribe",
-                             "ssubscribe", "sunsubscribe", "quit", "reset"});
-}
 
 // It must outlast the update, whose listeners ask who it was at the commit.
 class ActorScope {
@@ -93,7 +45,7 @@ Engine::Engine(Config& config, Store& store, Host& host, Registry registry)
       notifications_(store, config.notify_keyspace_events, channels_, actor_),
       tracking_(store.journal(), config, gate_, actor_),
       scripts_(config.script_max_memory),
-      owns_all_slots_(config.slots.all()),
+      admission_(config, store, evictor_, access_, pause_, gate_, scripts_, shard_gate_, loading_),
       started_ns_(host.now_ns()) {
   for (int i = 0; i < 5; ++i) run_id_ += fmt::format("{:08x}", store.random().next() >> 32);
   begin_batch();
@@ -139,7 +91,9 @@ Engine::Execution Engine::execute(Client& client, resp::Args args) {
   }
   if (!request.runnable && connection::is_http(args)) [[unlikely]] {
     client.close(Client::Close::kNow);
-  } else if (const std::string error = refusal(client, request, args); !error.empty()) {
+  } else if (const std::string error =
+                 admission_.refusal(client, request, args, now_ns_, unix_ms());
+             !error.empty()) {
     refuse(client, request.command, error);
   } else if (pause_.holds(client, *request.command, args, scripts_)) {
     pause_.hold(client);
@@ -191,15 +145,6 @@ bool Engine::may_drop_keys() const {
          (shard_gate_ == nullptr || shard_gate_->allows_changes());
 }
 
-std::string_view Engine::write_error() const {
-  if (store_.replaying()) return {};
-  if (store_.follows_primary()) return "READONLY You can't write against a read only replica.";
-  const uint64_t wanted = config_.cluster.min_replicas_to_write;
-  if (wanted > 0 && std::cmp_less(replicas(), wanted))
-    return "NOREPLICAS Not enough good replicas to write.";
-  return {};
-}
-
 ShardGate::Verdict Engine::ask_shard_gate(Client& client, const commands::Command& command,
                                           resp::Args args) {
   std::string error;
@@ -208,14 +153,10 @@ ShardGate::Verdict Engine::ask_shard_gate(Client& client, const commands::Comman
   return verdict;
 }
 
-int64_t Engine::replicas() const {
-  return shard_gate_ != nullptr ? static_cast<int64_t>(shard_gate_->replicas()) : 0;
-}
-
 void Engine::set_slots(const protocol::SlotSet& slots) {
   const bool loses = (config_.slots & ~slots).any();
   config_.slots = slots;
-  owns_all_slots_ = slots.all();
+  admission_.on_slots_changed();
   store_.set_slots(slots);
   if (!loses) return;
   watches_.break_foreign();
@@ -316,33 +257,6 @@ void Engine::count_refusal(const commands::Command* command, std::string_view er
   attributed_errors_ = stats_.total_errors;
 }
 
-std::string Engine::acl_error(Client& client, const commands::Command& command, resp::Args args,
-                              acl::Context context) {
-  acl::Denial denial;
-  const acl::User* judged = nullptr;
-  const auto allows = [&](const acl::User& user) {
-    judged = &user;
-    denial = acl::authorize(user, command, args);
-    return !denial;
-  };
-  if (!access_.restricts() || client.all_users(allows)) return {};
-  Client& sender = context == acl::Context::kScript ? *gate_.caller() : client;
-  log_denial({denial.reason, context, denial.object(command, args), judged->name,
-              connection::describe(sender.report(), now_ns_)});
-  return acl::denial_error(denial.reason, command, context);
-}
-
-std::string Engine::foreign_key_error(const commands::Command& command, resp::Args args) {
-  if (owns_all_slots_ || !commands::find_keys(command, args, key_positions_)) return {};
-  for (const size_t position : key_positions_) {
-    const uint16_t slot = protocol::slot_of(args[position]);
-    if (config_.slots.test(slot)) continue;
-    return fmt::format("ERR the key is in slot {}, and this server owns only slots {}", slot,
-                       protocol::format_slots(config_.slots));
-  }
-  return {};
-}
-
 void Engine::revoke_descriptors(DatabaseSet databases) {
   while (store_.exposure().described(databases)) {
     store_.exposure().revoke_some(databases);
@@ -396,59 +310,6 @@ void Engine::kill(Client& victim, const Client& caller) {
   victim.close(&victim == &caller ? Client::Close::kAfterReplies : Client::Close::kNow);
 }
 
-// The checks come in Redis's order, so a request with two faults gets the same error.
-std::string Engine::refusal(Client& client, commands::Resolution request, resp::Args args) {
-  if (!request.runnable) [[unlikely]] {
-    return commands::resolution_error(args);
-  }
-  const commands::Command& command = *request.command;
-  if (!client.identity.authenticated && client.identity.user != nullptr &&
-      !command.has(commands::kNoAuth)) [[unlikely]] {
-    return std::string(connection::kNoAuthError);
-  }
-  if (client.transaction && command.has(commands::kNoMulti)) [[unlikely]] {
-    return "ERR Command not allowed inside a transaction";
-  }
-  if (access_.restricts()) {
-    const auto context = client.transaction ? acl::Context::kQueueing : acl::Context::kTopLevel;
-    if (std::string error = acl_error(client, command, args, context); !error.empty()) return error;
-  }
-  if (pause_.level() != Pause::Level::kNone || loading_ || store_.follows_primary() ||
-      (shard_gate_ != nullptr && !shard_gate_->allows_changes())) [[unlikely]] {
-    room_ = Evictor::Room::kEnough;
-  } else if (!in_script()) {
-    room_ = evictor_.make_room(demand_of(command), unix_ms());
-    if (out_of_memory() && needs_memory(client, command, args, scripts_)) [[unlikely]] {
-      return std::string(kOutOfMemoryError);
-    }
-  }
-  if (const std::string_view error = write_error();
-      !error.empty() && any_request(client, command, args, is_write)) [[unlikely]] {
-    return std::string(error);
-  }
-  if (client.subscribed() && client.identity.protocol == resp::Protocol::kResp2 &&
-      !suits_subscriber(command)) [[unlikely]] {
-    return fmt::format(
-        "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are "
-        "allowed in this context",
-        command.name);
-  }
-  if (loading_ && any_request(client, command, args, needs_data)) [[unlikely]] {
-    return "LOADING Redis is loading the dataset in memory";
-  }
-  if (client.monitoring &&
-      command.has(commands::kReadOnly | commands::kWrite | commands::kMayReplicate)) [[unlikely]] {
-    return "ERR Replica can't interact with the keyspace";
-  }
-  if (!owns_all_slots_ && shard_gate_ == nullptr) {
-    if (std::string error = foreign_key_error(command, args); !error.empty()) return error;
-  }
-  if (in_script() && !command.has(commands::kAllowBusy)) [[unlikely]] {
-    return std::string(gate_.busy_error());
-  }
-  return {};
-}
-
 void Engine::refuse(Client& client, const commands::Command* command, std::string_view error) {
   deferrals_.forget(client);
   std::string abort;
@@ -468,9 +329,7 @@ bool Engine::must_wait(Client& client, const commands::Command& command, resp::A
   if (write_gate_ != nullptr && !write_gate_->admits(client, command, args)) [[unlikely]] {
     return true;
   }
-  using Room = Evictor::Room;
-  const bool behind = room_ == Room::kBehind && demand_of(command) == Evictor::Demand::kMayGrow;
-  return !deferrals_.admits(client, command, args, behind ? Room::kBehind : Room::kEnough);
+  return !deferrals_.admits(client, command, args, admission_.room_for(command));
 }
 
 void Engine::enqueue(Client& client, const commands::Command& command, resp::Args args) {

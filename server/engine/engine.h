@@ -13,9 +13,9 @@
 #include "common/base/time.h"
 #include "common/resp/text.h"
 #include "server/access/access.h"
-#include "server/access/denial_log.h"
 #include "server/config/config.h"
 #include "server/config/shard_settings.h"
+#include "server/engine/admission.h"
 #include "server/engine/blocking.h"
 #include "server/engine/call.h"
 #include "server/engine/channels.h"
@@ -37,9 +37,6 @@
 #include "server/store/store.h"
 
 namespace stele::server {
-
-inline constexpr std::string_view kOutOfMemoryError =
-    "OOM command not allowed when used memory > 'maxmemory'.";
 
 class Engine final : private Blocking::Runner {
  public:
@@ -85,8 +82,6 @@ class Engine final : private Blocking::Runner {
   // notified of the keys that come.
   void set_loading(bool loading);
   bool loading() const { return loading_; }
-  // The error with which a client's write would be refused now; otherwise empty.
-  std::string_view write_error() const;
   // Null, as at first, while nothing can make a write wait.
   void set_write_gate(WriteGate* gate) { write_gate_ = gate; }
   // Whether expiry and eviction may go on in the background.
@@ -98,7 +93,7 @@ class Engine final : private Blocking::Runner {
   // What the shard gate says of a request, which has been answered unless it may run or must wait.
   ShardGate::Verdict ask_shard_gate(Client& client, const commands::Command& command,
                                     resp::Args args);
-  int64_t replicas() const;
+  int64_t replicas() const { return admission_.replicas(); }
   // Between updates. Watches of keys that go are broken, and trackers told that anything may have
   // changed.
   void set_slots(const protocol::SlotSet& slots);
@@ -118,9 +113,7 @@ class Engine final : private Blocking::Runner {
   // CONFIG RESETSTAT.
   void reset_stats();
 
-  bool owns(std::string_view key) const {
-    return owns_all_slots_ || config_.slots[protocol::slot_of(key)];
-  }
+  bool owns(std::string_view key) const { return admission_.owns(key); }
 
   // The rest is for commands.
 
@@ -128,16 +121,7 @@ class Engine final : private Blocking::Runner {
   void run_nested(Client& client, const commands::Command& command, resp::Args args);
   // Counts a request that was refused before it ran. `command` is null if it is unknown.
   void count_refusal(const commands::Command* command, std::string_view error);
-  // The error for a request that the client's user may not send, which is logged; otherwise empty.
-  std::string acl_error(Client& client, const commands::Command& command, resp::Args args,
-                        acl::Context context);
-  void log_denial(const DenialLog::Denied& denied) {
-    denials_.add(denied, now_ns_, config_.acl.log_max_len);
-  }
-  // The error for a request with a key outside this server's slots; otherwise empty.
-  std::string foreign_key_error(const commands::Command& command, resp::Args args);
-  // Whether eviction failed to make room before the outermost command that is running.
-  bool out_of_memory() const { return room_ == Evictor::Room::kNone; }
+  void log_denial(const DenialLog::Denied& denied) { admission_.log_denial(denied, now_ns_); }
   // Before a flush or a swap. Only in a script is there anything left to do, since its commands
   // cannot be foreseen, and then the proxies' leases are renewed meanwhile.
   void revoke_descriptors(DatabaseSet databases);
@@ -169,7 +153,7 @@ class Engine final : private Blocking::Runner {
   Host& host() { return host_; }
   Statistics& stats() { return stats_; }
   Access& access() { return access_; }
-  DenialLog& denials() { return denials_; }
+  Admission& admission() { return admission_; }
   Slowlog& slowlog() { return slowlog_; }
   Watches& watches() { return watches_; }
   Blocking& blocking() { return blocking_; }
@@ -181,8 +165,6 @@ class Engine final : private Blocking::Runner {
   Scripts& scripts() { return scripts_; }
 
  private:
-  // The error for a request that may not run; otherwise empty. It may evict, to make room.
-  std::string refusal(Client& client, commands::Resolution request, resp::Args args);
   void refuse(Client& client, const commands::Command* command, std::string_view error);
   bool must_wait(Client& client, const commands::Command& command, resp::Args args);
   void enqueue(Client& client, const commands::Command& command, resp::Args args);
@@ -219,23 +201,20 @@ class Engine final : private Blocking::Runner {
   Pause pause_;
   Scripts scripts_;
   Access access_{config_, host_.unix_us()};
-  DenialLog denials_;
   WriteGate* write_gate_ = nullptr;
   ShardGate* shard_gate_ = nullptr;
   bool loading_ = false;
+  Admission admission_;
 
-  bool owns_all_slots_;
   const int64_t started_ns_;
   std::string run_id_;
   int64_t now_ns_ = 0;
   int64_t unix_minus_now_ns_ = 0;
-  Evictor::Room room_ = Evictor::Room::kEnough;
   // Of stats_.total_errors, how many are some command's rejected or failed calls already.
   uint64_t attributed_errors_ = 0;
   uint64_t next_client_id_ = 1;
   std::vector<Client*> clients_;
   resp::Output unsent_;  // replies under CLIENT REPLY OFF or SKIP
-  std::vector<size_t> key_positions_;
 };
 
 }  // namespace stele::server

@@ -2,11 +2,33 @@
 #pragma once
 
 #include <algorithm>
+#include <initializer_list>
+#include <string_view>
 
 #include "server/engine/client.h"
 #include "server/scripting/scripts.h"
 
 namespace stele::server {
+
+inline bool is_one_of(const commands::Command& command,
+                      std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), command.name) != names.end();
+}
+
+inline bool ends_transaction(const commands::Command& command) {
+  return is_one_of(command, {"exec", "discard", "quit", "reset"});
+}
+
+inline bool is_queued(const Client& client, const commands::Command& command) {
+  return client.transaction && !ends_transaction(command) &&
+         !is_one_of(command, {"multi", "watch"});
+}
+
+inline bool needs_memory(const commands::Command& command, resp::Args args,
+                         const Scripts& scripts) {
+  return command.has(commands::kDenyOom) ||
+         (command.routing.has(commands::kRunsScript) && scripts.needs_memory(command, args));
+}
 
 // Whether `test(command, args)` holds for the request or, if that is EXEC, for one that it runs.
 template <typename Test>

@@ -156,12 +156,13 @@ void acl_genpass(Call& call) {
 void acl_log(Call& call) {
   if (call.args.size() > 3) return fail_subcommand(call);
   if (is_option(call, 2, "reset")) {
-    call.engine.denials().clear();
+    call.engine.admission().denials().clear();
     return call.reply.ok();
   }
   int64_t count = 10;
   if (call.args.size() == 3 && !read_integer(call, 2, count)) return;
-  call.engine.denials().write(call.reply, std::max<int64_t>(count, 0), call.engine.now_ns());
+  call.engine.admission().denials().write(call.reply, std::max<int64_t>(count, 0),
+                                          call.engine.now_ns());
 }
 
 void acl_dryrun(Call& call) {

@@ -26,8 +26,8 @@ void exec_command(Call& call) {
   call.reply.array(transaction->requests.size());
   for (const SavedRequest& request : transaction->requests) {
     // The user may have changed since the request was queued.
-    const std::string error =
-        call.engine.acl_error(client, request.command(), request.args(), acl::Context::kExec);
+    const std::string error = call.engine.admission().acl_error(
+        client, request.command(), request.args(), acl::Context::kExec, call.engine.now_ns());
     if (error.empty()) {
       call.engine.run_nested(client, request.command(), request.args());
     } else {

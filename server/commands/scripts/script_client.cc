@@ -50,27 +50,28 @@ std::string ScriptClient::refusal(commands::Resolution resolved, resp::Args requ
   if (!resolved.runnable) return "ERR Wrong number of args calling Redis command from script";
   const commands::Command& command = *resolved.command;
   if (command.has(commands::kNoScript)) return "ERR This Redis command is not allowed from script";
-  if (std::string error = engine_.acl_error(*this, command, request, acl::Context::kScript);
+  if (std::string error = engine_.admission().acl_error(*this, command, request,
+                                                        acl::Context::kScript, engine_.now_ns());
       !error.empty()) {
     return error;
   }
   if (read_only_ && command.has(commands::kWrite | commands::kMayReplicate)) {
     return "ERR Write commands are not allowed from read-only scripts.";
   }
-  if (const std::string_view error = engine_.write_error();
+  if (const std::string_view error = engine_.admission().write_error();
       !error.empty() && command.has(commands::kWrite)) {
     return std::string(error);
   }
   // Once it has written it goes on, or it would be left half done.
-  if (engine_.out_of_memory() && command.has(commands::kDenyOom) && !engine_.gate().has_written() &&
-      !allow_oom_) {
+  if (engine_.admission().out_of_memory() && command.has(commands::kDenyOom) &&
+      !engine_.gate().has_written() && !allow_oom_) {
     return std::string(kOutOfMemoryError);
   }
   const commands::Route route = command.routing.route;
   if (route == commands::Route::kAllShards || route == commands::Route::kScan) {
     return other_shards_error(command, request);
   }
-  return engine_.foreign_key_error(command, request);
+  return engine_.admission().foreign_key_error(command, request);
 }
 
 // A proxy would ask every shard, and a script cannot.

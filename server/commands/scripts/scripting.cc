@@ -11,8 +11,9 @@ namespace {
 // What a script's flags forbid before it starts; otherwise empty.
 std::string_view forbidden_by_flags(const Call& call, const ScriptFlags& flags) {
   if (!flags.declared || flags.no_writes) return {};
-  if (const std::string_view error = call.engine.write_error(); !error.empty()) return error;
-  if (call.engine.out_of_memory() && !flags.allow_oom) return kOutOfMemoryError;
+  if (const std::string_view error = call.engine.admission().write_error(); !error.empty())
+    return error;
+  if (call.engine.admission().out_of_memory() && !flags.allow_oom) return kOutOfMemoryError;
   if (call.command.has(commands::kReadOnly)) {
     return "ERR Can not execute a script with write flag using *_ro command.";
   }

@@ -7,6 +7,7 @@
 
 #include "server/commands/registry.h"
 #include "server/engine/engine.h"
+#include "tests/unit/server/manual_host.h"
 #include "tests/unit/server/stepped_client.h"
 
 namespace stele::server {
@@ -16,7 +17,7 @@ using Words = std::vector<std::string>;
 
 constexpr std::string_view kOk = "+OK\r\n";
 
-class BoundedStepsTest : public testing::Test, Host {
+class BoundedStepsTest : public testing::Test {
  protected:
   static constexpr size_t kArenaBytes = size_t{16} << 20;
   static constexpr size_t kKeys = 50'000;
@@ -65,26 +66,13 @@ class BoundedStepsTest : public testing::Test, Host {
     EXPECT_EQ(disposer_.pending_bytes() + disposer_.pending_objects(), 0);
   }
 
-  int64_t now_ns() override { return now_ns_ += ns_per_reading_; }
-  int64_t unix_us() override { return now_ns_ / kMicrosecond; }
-  void keep_alive() override {}
-  void serve_others() override { ++pauses_; }
-  void tick_by(int64_t /*at_ns*/) override {}
-  void after_commands() override {}
-  void on_flushed_all() override {}
-  std::string persistence_info() override { return {}; }
-  std::string replication_info() override { return {}; }
-  std::string stele_info() override { return {}; }
-
-  int64_t now_ns_ = kSecond;
-  int64_t ns_per_reading_ = 0;
-  size_t pauses_ = 0;
+  ManualHost host_;
   std::vector<uint64_t> memory_ = std::vector<uint64_t>(kArenaBytes / 8);
   Config config_;
   Store store_{{reinterpret_cast<char*>(memory_.data()), kArenaBytes}, 0, config_.memory, 1};
   const Disposer& disposer_ = store_.disposer();
   const size_t empty_bytes_ = store_.used_bytes();
-  Engine engine_{config_, store_, *this, make_registry()};
+  Engine engine_{config_, store_, host_, make_registry()};
   SteppedClient client_{engine_};
   SteppedClient other_{engine_};
   std::vector<protocol::Descriptor> descriptors_;
@@ -169,7 +157,7 @@ TEST_F(BoundedStepsTest, EveryWayOfDroppingALargeCollectionFreesItInSteps) {
       },
       [&] {
         client_({"PEXPIRE", "big", "1"});
-        now_ns_ += kSecond;
+        host_.clock_ns += kSecond;
         EXPECT_EQ(client_({"EXISTS", "big"}), ":0\r\n");
       },
       [&] {
@@ -264,17 +252,17 @@ TEST_F(BoundedStepsTest, AFlushThatIsAbandonedStopsWithholdingAndTheNextStartsOv
   ASSERT_EQ(client_({"FLUSHDB"}), kWaits);
   while (!client_.woken) engine_.step();
   EXPECT_EQ(good_descriptors(), 0);
-  engine_.tick(now_ns_ += 2 * kSecond);
+  engine_.tick(host_.clock_ns += 2 * kSecond);
   EXPECT_TRUE(publish(0, "k0"));
   EXPECT_EQ(client_({"FLUSHDB"}), kWaits);
 }
 
 TEST_F(BoundedStepsTest, AScriptsFlushRevokesAtOnceAndLetsLeasesBeRenewed) {
   fill_and_publish(0);
-  ns_per_reading_ = 30 * kMillisecond;
+  host_.ns_per_reading = 30 * kMillisecond;
   EXPECT_EQ(client_({"EVAL", "return redis.call('FLUSHALL')", "0"}), kOk);
   EXPECT_EQ(good_descriptors(), 0);
-  EXPECT_GE(pauses_, 4);
+  EXPECT_GE(host_.pauses, 4);
   EXPECT_GT(disposer_.pending_objects(), kKeys / 2);
 }
 

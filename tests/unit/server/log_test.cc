@@ -10,6 +10,7 @@
 #include "server/log/feed.h"
 #include "server/log/purge.h"
 #include "server/log/replayer.h"
+#include "tests/unit/server/manual_host.h"
 #include "tests/unit/server/stepped_client.h"
 
 namespace stele::server {
@@ -18,7 +19,7 @@ namespace {
 // By database and name: the expiry, and the value as RDB has it.
 using Holdings = std::map<std::pair<int, std::string>, std::pair<int64_t, std::string>>;
 
-struct Member final : Host {
+struct Member {
   static constexpr size_t kArenaBytes = size_t{4} << 20;
 
   Member() {
@@ -55,24 +56,12 @@ struct Member final : Host {
     return open;
   }
 
-  int64_t now_ns() override { return clock_ns; }
-  int64_t unix_us() override { return clock_ns / kMicrosecond; }
-  void serve_others() override {}
-  void keep_alive() override { ++signs_of_life; }
-  void tick_by(int64_t /*at_ns*/) override {}
-  void after_commands() override {}
-  void on_flushed_all() override {}
-  std::string persistence_info() override { return {}; }
-  std::string replication_info() override { return {}; }
-  std::string stele_info() override { return {}; }
-
-  int64_t clock_ns = kSecond;
-  size_t signs_of_life = 0;
+  ManualHost host;
   std::vector<uint64_t> memory = std::vector<uint64_t>(kArenaBytes / 8);
   Config config;
   Uncommitted uncommitted;
   Store store{{reinterpret_cast<char*>(memory.data()), kArenaBytes}, 0, config.memory, 1};
-  Engine engine{config, store, *this, make_registry()};
+  Engine engine{config, store, host, make_registry()};
   Feed feed{engine, uncommitted};
   Replayer replayer{engine};
   SteppedClient client{engine};
@@ -92,7 +81,7 @@ void write_at_random(Member& primary, Random& random, bool shrinking) {
       {"PEXPIRE", name("l"), "500"},
       {"MOVE", name("s"), "2"},
       {"DEL", name("s"), name("l"), name("x"), name("s"), name("l"), name("x")}};
-  primary.clock_ns += static_cast<int64_t>(random.below(200)) * kMicrosecond;
+  primary.host.clock_ns += static_cast<int64_t>(random.below(200)) * kMicrosecond;
   primary.client(shrinking ? commands.back() : commands[random.below(commands.size() - 1)]);
 }
 
@@ -102,7 +91,7 @@ TEST(CopyTest, EndsAsItsSourceWhateverIsWrittenMeanwhile) {
     Random random(seed);
     Member source;
     Member target;
-    target.clock_ns += 1000 * kSecond;
+    target.host.clock_ns += 1000 * kSecond;
     std::optional<protocol::SlotSet> slots;
     if (seed % 2 == 1) slots = protocol::parse_slots("100-9000");
     for (int i = 0; i < 8000; ++i) write_at_random(source, random, false);
@@ -145,8 +134,8 @@ TEST(CopyTest, ALargeCollectionKeepsBothEndsAlive) {
   Feed::Subscription copy(source.feed, std::nullopt, /*with_catalog=*/false);
   copy->step();
   ASSERT_EQ(target.replayer.apply(copy->take()), "");
-  EXPECT_GT(source.signs_of_life, 1);
-  EXPECT_GT(target.signs_of_life, 1);
+  EXPECT_GT(source.host.signs_of_life, 1);
+  EXPECT_GT(target.host.signs_of_life, 1);
 }
 
 TEST(ReplayerTest, SaysWhyAChangeDoesNotApply) {
@@ -195,7 +184,7 @@ TEST(ForeignKeysTest, AreNotSeenNorDroppedUntilTheyArePurged) {
   primary.client({"SET", "{a}own", "v"});
   for (int i = 0; i < 2000; ++i) primary.client({"SET", "{b}" + std::to_string(i), "v", "PX", "1"});
   primary.engine.set_slots(protocol::SlotSet().set(protocol::slot_of("a")));
-  primary.clock_ns += kSecond;
+  primary.host.clock_ns += kSecond;
   EXPECT_EQ(primary.client({"DBSIZE"}), ":1\r\n");
   EXPECT_EQ(primary.client({"RANDOMKEY"}), "$6\r\n{a}own\r\n");
   EXPECT_EQ(primary.client({"KEYS", "*"}), "*1\r\n$6\r\n{a}own\r\n");
