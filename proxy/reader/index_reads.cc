@@ -166,7 +166,8 @@ bool IndexReads::await_directories() {
     const auto waits = [shard](const KeyRead& key) {
       return key.source == KeyRead::Source::kIndex && key.shard == shard;
     };
-    if (!sessions_[shard].directory_on_its_way(db_) || std::ranges::none_of(keys_, waits)) continue;
+    if (!sessions_[shard].directories().awaited(db_) || std::ranges::none_of(keys_, waits))
+      continue;
     ++directories_awaited_;
     sessions_[shard].ping(*this);
   }

@@ -7,13 +7,26 @@
 #include "common/protocol/bucket.h"
 
 namespace stele::proxy {
+namespace {
+
+// A directory that proves to be unchanged is asked for this many times in a lease at most.
+constexpr int64_t kDirectoriesPerLease = 64;
+
+}  // namespace
 
 void Directories::reset(uint64_t slab_bytes) {
   known_ = {};
   slab_bytes_ = slab_bytes;
 }
 
-bool Directories::set(int db, protocol::Directory directory, const LeaseState& lease) {
+bool Directories::begin_request(int db, int64_t now_ns, int64_t lease_ns) {
+  Request& request = requests_[db];
+  if (request.unanswered || now_ns < request.not_before_ns) return false;
+  request = {.unanswered = true, .not_before_ns = now_ns + lease_ns / kDirectoriesPerLease};
+  return true;
+}
+
+void Directories::set(int db, protocol::Directory directory, const LeaseState& lease) {
   Known& known = known_[db];
   const auto retired = [&](uint32_t slab) {
     return slab != protocol::Directory::kOnHeap &&
@@ -23,7 +36,8 @@ bool Directories::set(int db, protocol::Directory directory, const LeaseState& l
                         directory.buckets < known.directory.buckets ||
                         std::ranges::any_of(known.directory.slabs, retired);
   known = {std::move(directory), lease.epoch()};
-  return outdated;
+  requests_[db].unanswered = false;
+  if (outdated) requests_[db].not_before_ns = 0;
 }
 
 std::optional<BucketPlace> Directories::find(int db, std::string_view key) const {

@@ -1,4 +1,5 @@
-// Where one session's server keeps each database's buckets. No I/O and no clock.
+// Where one session's server keeps each database's buckets, and when to ask it again. No I/O and no
+// clock.
 //
 // All of it is a hint. A bucket says for itself which keys it is for, and one that has been dropped
 // or whose slab has been retired is refused, so a directory that is out of date only costs time.
@@ -27,9 +28,13 @@ class Directories {
  public:
   // Forgets them all.
   void reset(uint64_t slab_bytes);
-  // Takes one that has just arrived. Returns whether the last one was of no more use: its buckets
-  // have moved, or some have gone.
-  bool set(int db, protocol::Directory directory, const LeaseState& lease);
+
+  // Whether to ask for one now: not while it is awaited, nor if that was done in vain a moment ago.
+  bool begin_request(int db, int64_t now_ns, int64_t lease_ns);
+  bool awaited(int db) const { return requests_[db].unanswered; }
+  // Takes one that has just arrived.
+  void set(int db, protocol::Directory directory, const LeaseState& lease);
+  void forget_requests() { requests_ = {}; }
 
   // Nothing if the bucket lies in no slab that is known.
   std::optional<BucketPlace> find(int db, std::string_view key) const;
@@ -42,7 +47,13 @@ class Directories {
     uint32_t epoch = 0;
   };
 
+  struct Request {
+    bool unanswered = false;
+    int64_t not_before_ns = 0;
+  };
+
   std::array<Known, protocol::kDatabases> known_;
+  std::array<Request, protocol::kDatabases> requests_;
   uint64_t slab_bytes_ = 0;
 };
 

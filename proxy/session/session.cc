@@ -18,9 +18,6 @@ constexpr int64_t kStartUpNs = kSecond / 2;
 constexpr int64_t kMaxAttachWaitNs = 1500 * kMillisecond;
 // Enough for a server that has just woken to be heard.
 constexpr int64_t kMaxSilentWaitNs = 100 * kMillisecond;
-constexpr int64_t kAttachAgainNs = 2 * kSecond;
-// A directory that proves to be unchanged is asked for this many times in a lease at most.
-constexpr int64_t kDirectoriesPerLease = 64;
 // While the server is evicting, a large sample of hits does not wait longer than this.
 constexpr int64_t kReportNs = 20 * kMillisecond;
 
@@ -36,11 +33,11 @@ Session::Session(net::Loop& loop, const Config& config, const ClusterMap& map, s
       map_(map),
       shard_(shard),
       thread_(thread),
-      ports_(best_first),
       descriptors_(descriptors),
       created_ns_(loop.now_ns()),
       connection_(loop, config, *this),
       retry_timer_(loop.timer([this] { retry(); })),
+      fabrics_(best_first),
       report_timer_(loop.timer([this] { report_hits(); })) {
   if (!map.followed()) connection_.open(config.servers[shard]);
 }
@@ -58,7 +55,7 @@ void Session::follow_map(const ServerConfig& seed, bool afresh) {
       protocol::enforced(protocol::Safeguard::kLostSlotsEndSession)) {
     detach();
     // Not before the next tick, since the server is about to close the connection.
-    attach_again_ns_ = loop_.now_ns();
+    fabrics_.restart_at(loop_.now_ns());
   }
 }
 
@@ -136,11 +133,8 @@ void Session::take_learnt(const CachedDescriptor& descriptor, std::string_view k
 
 void Session::refresh_directory(int db) {
   assert(lease_.session() != 0 && reads_index());
-  DirectoryRequest& request = directory_requests_[db];
-  const int64_t now_ns = loop_.now_ns();
-  if (request.unanswered || now_ns < request.not_before_ns) return;
   const int64_t lease_ns = connection_.greeting().lease_ms * kMillisecond;
-  request = {.unanswered = true, .not_before_ns = now_ns + lease_ns / kDirectoriesPerLease};
+  if (!directories_.begin_request(db, loop_.now_ns(), lease_ns)) return;
   send(Awaited::kDirectory, {protocol::kCommand, "INDEX", std::to_string(db)});
   requests_.back().db = db;
 }
@@ -162,7 +156,7 @@ void Session::note_batch(const rdma::Batch& batch) {
   warn(batch.timed_out
            ? "reads go unanswered; attaching afresh"
            : "reads fail; attaching afresh: " + attachment_->port().endpoint().last_error());
-  attach_from(0);
+  attach_afresh();
 }
 
 void Session::on_greeted() {
@@ -182,7 +176,7 @@ void Session::on_greeted() {
   // Its answer makes the session ready, and so must follow the notice of any pause.
   if (map_.followed()) retry();
   const int64_t version = connection_.greeting().version;
-  if (version == protocol::kProtocolVersion) return attach_from(0);
+  if (version == protocol::kProtocolVersion) return attach_afresh();
   warn(version == 0
            ? "it is not a Stele server, so everything goes over RESP"
            : fmt::format("it speaks protocol version {} and this proxy version {}, so everything "
@@ -194,7 +188,7 @@ void Session::on_greeted() {
 void Session::on_tick() {
   const int64_t now_ns = loop_.now_ns();
   if (now_ns - greeted_ns_ >= kMaxAttachWaitNs) on_attach_settled();
-  if (attach_again_ns_ != 0 && now_ns >= attach_again_ns_) attach_from(0);
+  if (fabrics_.restart_due(now_ns)) attach_afresh();
   if (map_.followed() && connection_.overdue()) hold_commands("it is silent", /*since_ns=*/0);
   if (!heartbeat_out_ && lease_.session() != 0) hits_.tick();
   send_heartbeat();
@@ -260,8 +254,8 @@ void Session::send_heartbeat() {
 void Session::end_connection() {
   detach();
   restrict({});
-  heartbeat_out_ = accepted_ = attach_failed_ = false;
-  attach_again_ns_ = 0;
+  heartbeat_out_ = accepted_ = false;
+  fabrics_.on_connection_ended();
 }
 
 bool Session::accept_server() {
@@ -419,45 +413,29 @@ void Session::take_change(std::string_view push) {
 
 void Session::take_directory(Asked asked, int db, std::string_view reply) {
   if (asked.session != lease_.session()) return;
-  directory_requests_[db].unanswered = false;
   std::optional<protocol::Directory> directory =
       protocol::parse_directory(reply, connection_.greeting());
   if (!directory) return connection_.fail(kMalformedMessage);
-  if (directories_.set(db, std::move(*directory), lease_))
-    directory_requests_[db].not_before_ns = 0;
+  directories_.set(db, std::move(*directory), lease_);
 }
 
-void Session::attach_from(size_t port) {
+void Session::attach_afresh() {
+  fabrics_.restart();
+  attach_next();
+}
+
+void Session::attach_next() {
   detach();
-  attach_again_ns_ = 0;
-  if (port == 0) attach_errors_.clear();
   const auto& offered = connection_.greeting().fabrics;
   const bool host_only = config_.reads_on_host_only(connection_.server());
-  for (port_ = port; port_ < ports_.size(); ++port_) {
-    const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
-    if (std::find(offered.begin(), offered.end(), endpoint.name()) == offered.end()) continue;
-    if (host_only && rdma::leaves_host(endpoint.name())) continue;
+  if (FabricPort* port = fabrics_.choose(offered, host_only)) {
+    const rdma::Endpoint& endpoint = port->endpoint();
     return send(Awaited::kTicket,
                 {protocol::kCommand, "ATTACH", std::to_string(protocol::kProtocolVersion),
                  endpoint.name(), endpoint.address(), config_.capabilities.format()});
   }
-
-  // A cluster's server may be ending the session, of which the fabric can hear first.
-  if (map_.followed() && !attach_errors_.empty() && !std::exchange(attach_failed_, true)) {
-    attach_again_ns_ = loop_.now_ns();
-    return;
-  }
-  if (!attach_errors_.empty()) attach_again_ns_ = loop_.now_ns() + kAttachAgainNs;
-  if (host_only && std::ranges::any_of(offered, rdma::leaves_host)) {
-    warn(
-        "GETs go over TLS, which does not cover one-sided reads: `auto` uses no fabric that leaves "
-        "the host. Name one with --fabric to read keys and values unencrypted" +
-        attach_errors_);
-  } else if (!attach_errors_.empty()) {
-    warn("no fabric works, so GETs go over RESP" + attach_errors_);
-  } else if (!ports_.empty()) {
-    warn("it offers no fabric that this proxy has, so GETs go over RESP");
-  }
+  if (!fabrics_.give_up(loop_.now_ns(), map_.followed())) return;
+  if (const std::string why = fabrics_.why_none(offered, host_only); !why.empty()) warn(why);
   on_attach_settled();
 }
 
@@ -466,7 +444,7 @@ void Session::take_ticket(std::string_view reply) {
   if (!ticket || ticket->type != '$') {
     return on_attached(ticket && ticket->is_error() ? std::string(ticket->text) : "no ticket");
   }
-  FabricPort& port = *ports_[port_];
+  FabricPort& port = fabrics_.chosen();
   try {
     attachment_ = std::make_unique<Attachment>(
         loop_, port,
@@ -479,10 +457,9 @@ void Session::take_ticket(std::string_view reply) {
 }
 
 void Session::on_attached(const std::string& error) {
-  const rdma::Endpoint& endpoint = ports_[port_]->endpoint();
   if (!error.empty()) {
-    attach_errors_ += fmt::format("; {}: {}", endpoint.name(), error);
-    return attach_from(port_ + 1);
+    fabrics_.note_failure(error);
+    return attach_next();
   }
   assert(attachment_);
   const protocol::Greeting& greeting = connection_.greeting();
@@ -492,6 +469,11 @@ void Session::on_attached(const std::string& error) {
   // Now, so that a large index is sealed by the time that it is first read.
   if (reads_index()) refresh_directory(0);
   last_warning_.clear();
+  report_attachment();
+}
+
+void Session::report_attachment() {
+  const rdma::Endpoint& endpoint = attachment_->port().endpoint();
   const std::string device = endpoint.device();
   std::string report = fmt::format(
       "server {}: thread {} reads one-sided over fabric {}{}{}", address().text(), thread_,
@@ -511,7 +493,7 @@ void Session::on_attached(const std::string& error) {
 void Session::detach() {
   lease_.end();
   attachment_.reset();
-  directory_requests_ = {};
+  directories_.forget_requests();
   server_evicts_ = false;
 }
 

@@ -24,6 +24,7 @@
 #include "proxy/session/cluster_map.h"
 #include "proxy/session/control_connection.h"
 #include "proxy/session/directories.h"
+#include "proxy/session/fabric_choice.h"
 #include "proxy/session/hit_reporter.h"
 #include "proxy/session/lease_state.h"
 #include "proxy/session/standing.h"
@@ -143,7 +144,6 @@ class Session final : ControlConnection::Owner {
   Directories& directories() { return directories_; }
   // Asks for it afresh, unless that was done in vain a moment ago.
   void refresh_directory(int db);
-  bool directory_on_its_way(int db) const { return directory_requests_[db].unanswered; }
   // Answered after everything that was asked before it.
   void ping(Asker& asker);
 
@@ -163,11 +163,6 @@ class Session final : ControlConnection::Owner {
     Asked asked;
     Asker* asker;
     int db;  // of a directory
-  };
-
-  struct DirectoryRequest {
-    bool unanswered = false;
-    int64_t not_before_ns = 0;
   };
 
   void on_greeted() override;
@@ -197,9 +192,11 @@ class Session final : ControlConnection::Owner {
   std::optional<CachedDescriptor> cache_grant(std::string_view grant, int db, std::string_view key,
                                               Asked asked);
   void take_directory(Asked asked, int db, std::string_view reply);
-  void attach_from(size_t port);
+  void attach_afresh();
+  void attach_next();
   void take_ticket(std::string_view reply);
   void on_attached(const std::string& error);
+  void report_attachment();
   void detach();
   void renew();
   void take_renewal(Asked asked, std::string_view reply);
@@ -214,7 +211,6 @@ class Session final : ControlConnection::Owner {
   const ClusterMap& map_;
   size_t shard_;
   size_t thread_;
-  std::span<const std::unique_ptr<FabricPort>> ports_;
   DescriptorCache& descriptors_;
   std::vector<Observer*> observers_;
   int64_t created_ns_;
@@ -239,14 +235,10 @@ class Session final : ControlConnection::Owner {
   std::vector<Asker*> orphans_;  // whose requests went to an earlier primary
   std::unique_ptr<net::Timer> retry_timer_;
 
-  size_t port_ = 0;              // the one attached or being tried
-  int64_t attach_again_ns_ = 0;  // zero: not planned
-  std::string attach_errors_;
-  bool attach_failed_ = false;  // over every fabric, on the present connection
+  FabricChoice fabrics_;
   std::unique_ptr<Attachment> attachment_;
   LeaseState lease_;
   Directories directories_;
-  std::array<DirectoryRequest, protocol::kDatabases> directory_requests_;
   HitReporter hits_;
   bool server_evicts_ = false;
   std::unique_ptr<net::Timer> report_timer_;
