@@ -41,8 +41,8 @@ std::string LoadReport::info(bool loading) const {
   const double share =
       total_bytes == 0 ? 0 : static_cast<double>(loaded_bytes) / static_cast<double>(total_bytes);
   return text + fmt::format(
-                    "loading_start_time:{}\r\nloading_total_bytes:{}\r\nloading_loaded_bytes:{}"
-                    "\r\nloading_loaded_perc:{:.2f}\r\n",
+                    "loading_start_time:{}\r\nloading_total_bytes:{}\r\n"
+                    "loading_loaded_bytes:{}\r\nloading_loaded_perc:{:.2f}\r\n",
                     started_unix_ms / 1000, total_bytes, loaded_bytes, 100 * share);
 }
 

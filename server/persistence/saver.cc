@@ -93,9 +93,9 @@ std::string Saver::info() const {
   const bool running = has(Purpose::kBackground) || has(Purpose::kTransfer);
   return fmt::format(
       "rdb_changes_since_last_save:{}\r\nrdb_bgsave_in_progress:{:d}\r\nrdb_last_save_time:{}\r\n"
-      "rdb_last_bgsave_status:{}\r\nrdb_last_bgsave_time_sec:{}\r\nrdb_current_bgsave_time_sec:{}"
-      "\r\n"
-      "rdb_saves:{}\r\naof_enabled:0\r\naof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0\r\n"
+      "rdb_last_bgsave_status:{}\r\nrdb_last_bgsave_time_sec:{}\r\n"
+      "rdb_current_bgsave_time_sec:{}\r\nrdb_saves:{}\r\n"
+      "aof_enabled:0\r\naof_rewrite_in_progress:0\r\naof_rewrite_scheduled:0\r\n"
       "aof_last_bgrewrite_status:ok\r\naof_last_write_status:ok\r\n",
       engine_.store().stats().changes - saved_changes_, running, saved_unix_seconds_,
       last_error_.empty() ? "ok" : "err", last_duration_seconds_,

@@ -54,8 +54,8 @@ std::string Replica::info() const {
   }
   if (!error_.empty()) text += fmt::format("master_link_error:{}\r\n", as_info_value(error_));
   return text + fmt::format(
-                    "master_sync_stopped:{:d}\r\nslave_priority:0\r\nslave_read_only:"
-                    "1\r\nconnected_slaves:0\r\n"
+                    "master_sync_stopped:{:d}\r\nslave_priority:0\r\n"
+                    "slave_read_only:1\r\nconnected_slaves:0\r\n"
                     "master_replid:{:0>40}\r\nmaster_repl_offset:{}\r\n",
                     stopped_, state_.position.history, state_.position.offset);
 }
