@@ -61,5 +61,7 @@ METRICS = {
     "fill_seconds": Metric("seconds to fill"),
     "reads_per_get": Metric("fabric reads/GET"),
     "doorbells_per_batch": Metric("doorbells/batch"),
+    "write_doorbells_per_batch": Metric("write doorbells/batch"),
+    "tcp_bytes": Metric("TCP bytes", is_count=True),
     "bytes_per_get": Metric("fabric bytes/GET"),
 }

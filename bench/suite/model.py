@@ -11,6 +11,7 @@ SYSTEMS = {
     "stele": "Stele",
     BASELINE: "baseline Stele",
     "stele-run": "Stele under stele-run",
+    "stele-tcp": "Stele with writes over TCP",
     "stele-near": "Stele with near cache",
     "stele-crowded": "Stele with 256 idle sessions",
     "stele-user": "Stele with a key pattern",
@@ -25,8 +26,8 @@ SYSTEMS = {
     "twemproxy": "twemproxy + Valkey",
     "responder": "do-nothing responder",
 }
-PROXIED = ("stele", BASELINE, "stele-run", "stele-near", "stele-crowded", "stele-user",
-           "stele-single")
+PROXIED = ("stele", BASELINE, "stele-run", "stele-tcp", "stele-near", "stele-crowded",
+           "stele-user", "stele-single")
 RESTRICTED = ("stele-user", "valkey-user")
 IDLE_SESSIONS = 256
 BEST = ("valkey", "redis8")
@@ -100,6 +101,7 @@ class Stage:
     policy: str = "noeviction"
     proxies: int = 1
     fake_device: bool = False
+    device_writes: bool = False  # both programs are told to write over it
     tls: bool = False  # for the measured client, and from a proxy to its server
     snapshots: bool = False  # the server has a folder for them, and takes none unasked
     shards: int = 0  # if there are any, this is a cluster, and each has a primary and a replica

@@ -46,7 +46,8 @@ _VALKEY = ("valkey",)
 _WAITING = ("valkey-wait",)
 _TWEMPROXY = ("twemproxy",)
 _READERS = ("stele", *BEST, "redis", "twemproxy", "responder")
-_WRITERS = ("stele", "stele-direct", *BEST, "redis", "twemproxy", "responder")
+_OVER_TCP = ("stele-tcp",)
+_WRITERS = ("stele", *_OVER_TCP, "stele-direct", *BEST, "redis", "twemproxy", "responder")
 
 _LATENCY = ("p50_us", "p99_us", "p999_us")
 _WRITE_METRICS = ("rate", *_LATENCY, "proxy_cpu_us", "server_cpu_us", "cpu_us", "client_busy")
@@ -70,12 +71,18 @@ def _get(name: str, title: str, load: Load, *targets: Target) -> Row:
                any_warm_get + targets, client="either", notes=notes)
 
 
-def _set(name: str, title: str, load: Load) -> Row:
-    targets = (Target("server_cpu_us", "≤", 1, BEST, system="stele-direct"),
-               Target("server_cpu_us", "≤", 1, BEST), Target("rate", "≥", 1.3, _TWEMPROXY))
+def _set(name: str, title: str, load: Load, *targets: Target) -> Row:
+    any_set = (Target("server_cpu_us", "≤", 1, BEST, system="stele-direct"),
+               Target("rate", "≥", 1.3, _TWEMPROXY))
     return Row(name, f"SET, {title}", Stage(fill=(load.sweep(reads=0),)), replace(load, reads=0),
-               _WRITERS, _WRITE_METRICS, targets, client="either",
+               _WRITERS, _WRITE_METRICS, targets + any_set, client="either",
                notes="Overwrites of keys that exist and have not been read.")
+
+
+def _small_set(name: str, title: str, load: Load) -> Row:
+    """One that the fabric must not make worse than TCP does."""
+    targets = Target("rate", "≥", 1, _OVER_TCP), Target("cpu_us", "≤", 1, _OVER_TCP)
+    return replace(_set(name, title, load), systems=("stele", *_OVER_TCP, *BEST), targets=targets)
 
 
 def _typical(name: str, pipeline: int, *targets: Target) -> Row:
@@ -225,6 +232,8 @@ _FRAGMENTED = replace(_warm(_PROBE), maxmemory="128mb", fill=(
 _FEW_KEYS = Stage(fill=(replace(_SMALL, keys=500).sweep(reads=0),),
                   warm=(replace(_SMALL, keys=500, prefix="other:").sweep(reads=1),))
 
+_FEW_SETS = replace(_SMALL, keys=4096, clients=1, reads=0, sequential=True, requests=4096)
+
 RUN_ROWS = {row.name: row for row in (
     _library("hiredis", 8),
     _library("phpredis", 6),
@@ -349,14 +358,19 @@ ROWS = {row.name: row for row in (
     Row("hmget", "HMGET of 5 of 10 fields of 32 B, 100k hashes, 50 clients, pipeline 16",
         Stage(fill=(_HASHES.sweep(reads=0),)), _HASHES, ("stele", *BEST), _READ_METRICS,
         (Target("server_cpu_us", "≤", 0.1, BEST),), notes="Hashes are drawn uniformly."),
-    _set("set-256", _SMALL_TITLE, _SMALL),
+    _set("set-256", _SMALL_TITLE, _SMALL, Target("server_cpu_us", "≤", 1, BEST),
+         Target("rate", "≥", 1, _OVER_TCP), Target("cpu_us", "≤", 1, _OVER_TCP)),
+    _small_set("set-unpipelined", "256 B, 100k keys, 50 clients", replace(_SMALL, pipeline=1)),
+    replace(_small_set("set-one", "256 B, one client", _ONE), client="stele-load"),
     Row("set-crowded", f"SET beside 256 idle sessions, {_SMALL_TITLE}",
         Stage(fill=(_SMALL.sweep(reads=0),), warm=(_SMALL.sweep(reads=1),)),
         replace(_SMALL, reads=0), ("stele", "stele-crowded"), _WRITE_METRICS,
         (Target("server_cpu_us", "≤", 1.3, ("stele",), system="stele-crowded"),),
         notes="Every session renews its lease, and must acknowledge every slab that is reused."),
-    _set("set-64k", _MEDIUM_TITLE, _MEDIUM),
-    _set("set-4m", _LARGE_TITLE, _LARGE),
+    _set("set-64k", _MEDIUM_TITLE, _MEDIUM,
+         Target("server_cpu_us", "≤", 0.5, BEST), Target("rate", "≥", 0.85, BEST)),
+    _set("set-4m", _LARGE_TITLE, _LARGE,
+         Target("server_cpu_us", "≤", 0.8, BEST), Target("rate", "≥", 0.8, BEST)),
     _typical("typical-1", 1, Target("server_cpu_us", "≤", 0.12, BEST),
              Target("rate", "≥", 0.9, BEST), Target("p99_us", "≤", 1.5, BEST)),
     _typical("typical-16", 16, Target("server_cpu_us", "≤", 0.22, BEST),
@@ -410,6 +424,13 @@ ROWS = {row.name: row for row in (
            "stele", Target("doorbells_per_batch", "≤", 2), stage=_FEW_KEYS),
     _count("count-near", "warm GET, 64 KB, one client, near cache on", replace(_MEDIUM, keys=100),
            "stele-near", Target("bytes_per_get", "=", 8)),
+    Row("count-writes", "Counts on the fake EFA device: SET, 256 B, one client, pipeline 16",
+        Stage(fill=(_FEW_SETS,), fake_device=True, device_writes=True), _FEW_SETS, ("stele",),
+        ("tcp_bytes", "write_doorbells_per_batch"),
+        (Target("tcp_bytes", "=", 0), Target("write_doorbells_per_batch", "=", 1)), once=True,
+        notes="Both programs have `--fabric-writes yes`. The doorbells are the proxy's, as the "
+              "device counts them. The bytes are the kernel's count, in both directions, for the "
+              "connections that have run a SET. Plain efa is on a device that cannot write."),
     *OPERATION_ROWS.values(),
     *CLUSTER_ROWS.values(),
 )}

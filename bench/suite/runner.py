@@ -79,7 +79,8 @@ class Runner:
     def _entrants(self, row: Row) -> list[Entrant]:
         fabrics = self._plan.fabrics
         if row.stage.fake_device:
-            fabrics = ["efa-direct"] * ("libfabric-2" in self._site.programs) + ["srd", "efa"]
+            fabrics = ["efa-direct"] * ("libfabric-2" in self._site.programs) + ["srd"]
+            fabrics += ["efa"] * (not row.stage.device_writes)
         per_system = {"stele-direct": fabrics[:1], **dict.fromkeys(PROXIED, fabrics)}
         return [Entrant(system, fabric) for system in SYSTEMS
                 if system in row.all_systems and system in self._plan.systems
@@ -244,6 +245,9 @@ class Runner:
             sample["growth_bytes"] = (beyond - resident_before) / outcome.requests
         if deployment.entrant.system in PROXIED:
             sample.update(_stele_shares(counts, [outcome, *background]))
+        if row.stage.device_writes:
+            sample["tcp_bytes"] = counts["tcp_bytes"]
+            sample["write_doorbells_per_batch"] = counts["fabric_write_doorbells"] / outcome.batches
         if deployment.launcher:
             on_rings = counts.get("bypass_input_bytes", 0) + counts.get("bypass_output_bytes", 0)
             sample["ring_share"] = on_rings / (outcome.gets * _wire_bytes_per_get(load))

@@ -22,6 +22,11 @@ class Work(NamedTuple):
 _SMALL_GET = Work("Warm GET, 256 B, 50 clients, pipeline 16", "get-256")
 _TYPICAL = (Work("Typical mix, 50 clients", "typical-1"),
             Work("Typical mix, 50 clients, pipeline 16", "typical-16"))
+_SETS = (Work("SET, 256 B, 50 clients, pipeline 16", "set-256"),
+         Work("SET, 256 B, 50 clients", "set-unpipelined"),
+         Work("SET, 256 B, one client", "set-one"),
+         Work("SET, 64 KB, 8 clients", "set-64k"),
+         Work("SET, 4 MB, 4 clients", "set-4m"))
 _TIMED = (
     _SMALL_GET,
     Work("Warm GET, 256 B, one client", "get-one"),
@@ -32,9 +37,7 @@ _TIMED = (
     Work("First GET, 256 B, 50 clients, pipeline 16", "first-256"),
     Work("First GET, 4 MB, 4 clients", "first-4m"),
     Work("HMGET, small hashes, 50 clients, pipeline 16", "hmget"),
-    Work("SET, 256 B, 50 clients, pipeline 16", "set-256"),
-    Work("SET, 64 KB, 8 clients", "set-64k"),
-    Work("SET, 4 MB, 4 clients", "set-4m"),
+    *_SETS,
     *_TYPICAL,
     Work("GET then EXPIRE, 50 clients", "sessions"))
 _SHARES = (Work("the typical mix", "typical-1"), Work("GET then EXPIRE", "sessions"),
@@ -48,7 +51,9 @@ _COUNTS = ((Work("Reads for a warm GET", "count-reads"), "reads_per_get"),
            (Work("Round trips for a missing key", "count-miss"), "doorbells_per_batch"),
            (Work("Round trips for a first GET", "count-first"), "doorbells_per_batch"),
            (Work("Doorbells for 16 pipelined GETs", "count-reads"), "doorbells_per_batch"),
-           (Work("Bytes read for a near-cache hit", "count-near", "stele-near"), "bytes_per_get"))
+           (Work("Bytes read for a near-cache hit", "count-near", "stele-near"), "bytes_per_get"),
+           (Work("Doorbells for 16 pipelined SETs", "count-writes"), "write_doorbells_per_batch"),
+           (Work("TCP bytes for 4,096 SETs", "count-writes"), "tcp_bytes"))
 _AGAINST_PEERS = (
     *((Work(f"{library}, 256 B: median µs", f"run-{library}", "stele-run"), "p50_us")
       for library in LIBRARIES),
@@ -208,6 +213,10 @@ def markdown(runs: Sequence[Run], fabric: str) -> str:
         "Reads and writes": [
             _compared("Work", timed, _TIMED_COLUMNS),
             "\n".join(filter(None, [_noise(timed), _one_sided(_on(fabric, blocks, _SHARES))]))],
+        "Writes over the fabric": [
+            _compared("Against Stele with `--fabric-writes no`",
+                      {words: measured for words, measured in _on(fabric, blocks, _SETS).items()
+                       if measured.block.lines_of("stele-tcp")}, _TIMED_COLUMNS, ["stele-tcp"])],
         "Tails and memory": [
             _compared("10,000 small GETs a second, while", _on(fabric, blocks, _TAILS),
                       _TAIL_COLUMNS),

@@ -1,6 +1,8 @@
 """Starts one system under test, or reaches a remote one, and reads its meters."""
 
+import re
 import secrets
+import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -204,8 +206,11 @@ class Deployment:
             if self._stage.fake_device:
                 info |= self._device_counts(proxy.port)
             for name, text in info.items():
-                if name.endswith(("_gets", "_reads")) or name.startswith(_COUNTER_PREFIXES):
+                if text.isdigit() and (name.endswith(("_gets", "_reads"))
+                                       or name.startswith(_COUNTER_PREFIXES)):
                     totals[name] = totals.get(name, 0) + int(text)
+        if self._stage.device_writes:
+            totals["tcp_bytes"] = self._tcp_bytes_of_writers()
         return totals
 
     def linked_clients(self) -> int:
@@ -242,6 +247,9 @@ class Deployment:
         wanted, self.fabric_in_use = self.entrant.fabric, info["fabric"]
         if self.fabric_in_use not in (wanted, f"{wanted}-direct"):
             raise BenchError(f"asked for the fabric {wanted}, but the proxy is on {info['fabric']}")
+        if (self.entrant.system not in (BASELINE, "stele-tcp") and wanted == "local"
+                and info["fabric_writes_obstacle"] != "none"):
+            raise BenchError(f"writes stay on TCP: {info['fabric_writes_obstacle']}")
         if (info["fake_device"] == "1") != self._stage.fake_device:
             raise BenchError("the fake EFA device is " + (
                 "not loaded" if self._stage.fake_device else "loaded, and must never be timed"))
@@ -253,7 +261,17 @@ class Deployment:
         """What the device saw, to stand in place of what the proxy says that it posted."""
         words = self._device_counts_path(port).read_text().split()
         counts = dict(zip(words[::2], words[1::2]))
-        return {f"fabric_{name}": counts[name] for name in ("reads", "read_bytes", "doorbells")}
+        return {f"fabric_{name}": counts[name]
+                for name in ("reads", "read_bytes", "doorbells", "write_doorbells")}
+
+    def _tcp_bytes_of_writers(self) -> int:
+        """What the kernel has carried on the server's connections whose last command was SET."""
+        writers = re.findall(r" addr=(\S+) .* cmd=set ", self.server.call("CLIENT", "LIST"))
+        if not writers:
+            raise BenchError("no connection of the server has run a SET")
+        sockets = "".join(subprocess.check_output(["ss", "-Htin", "dst", writer], text=True)
+                          for writer in writers)
+        return sum(map(int, re.findall(r"bytes_(?:sent|received):(\d+)", sockets)))
 
     def _group_of(self, port: int) -> int | None:
         """For the process that listens there, if it is not to have the benchmark's own."""
@@ -275,6 +293,8 @@ class Deployment:
             if self.entrant.fabric == "efa-direct":
                 env["LD_PRELOAD"] += f":{self._site.programs['libfabric-2']}"
             env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
+        if self.entrant.system == "stele-tcp" or self._stage.device_writes:
+            flags += ("--fabric-writes", "yes" if self._stage.device_writes else "no")
         return self._spawn(self._site.programs[program], "--port", port,
                            "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags,
                            env=env, cpu=cpu, group=self._group_of(port))
