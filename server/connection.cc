@@ -11,8 +11,6 @@ namespace {
 // While this much is unsent, the client's further requests wait. They are still read, so a client
 // that writes everything before it reads anything cannot deadlock.
 constexpr size_t kServerPauseBytes = size_t{64} << 20;
-// A value gets room in the arena only once this much of it has really arrived.
-constexpr size_t kMinBytesToStage = 1024;
 // A peer that reads has taken most replies by then.
 constexpr int64_t kUnpinIntervalNs = 50 * kMillisecond;
 constexpr size_t kUnpinStepBytes = size_t{512} << 10;
@@ -35,6 +33,7 @@ Connection::Connection(net::Loop& loop, Engine& engine, Export& exported, Node* 
 
 Connection::~Connection() {
   if (state_ != State::kReleased) engine_.disconnect(*this);
+  channel_.close();
 }
 
 void Connection::close_if_idle(int64_t now_ns) {
@@ -58,10 +57,7 @@ void Connection::close(Close when) {
 
 void Connection::on_received(size_t bytes) {
   engine_.traffic().input_bytes += bytes;
-  if (staging_) {
-    staging_->commit(bytes);
-    if (staging_->missing_bytes() == 0) staged_value = std::move(staging_);
-  }
+  staging_.on_received(bytes);
   serve();
 }
 
@@ -99,7 +95,7 @@ void Connection::serve() {
   if (state_ == State::kClosing && !output().empty()) {
     // The peer may still be writing, and may not read until it is done.
     channel_.input.consume(channel_.input.size());
-    if (!staging_) channel_.receive();
+    if (!staging_.active()) channel_.receive();
     return;
   }
   state_ = State::kReleased;
@@ -122,20 +118,14 @@ size_t Connection::flush() {
 }
 
 Connection::Stall Connection::run_requests() {
-  if (staging_) return Stall::kInput;
+  while (staging_.active()) {
+    if (!staging_.take_lent_input()) return Stall::kInput;
+  }
   engine_.begin_batch();
   resp::Input& input = channel_.input;
   while (state_ == State::kOpen && !shard.redirected && !blocked && !awaits_proxies &&
          !awaits_snapshot && output().size() < kServerPauseBytes) {
-    if (!deferred_) {
-      // One client's oversized request must not close a connection that others share.
-      const uint64_t bulk_bytes =
-          multiplexed ? protocol::kMaxValueBytes : engine_.config().connections.proto_max_bulk_len;
-      const auto status = parser_.parse(input.data(), {bulk_bytes, identity.authenticated});
-      if (status == resp::RequestParser::Status::kError) fail(parser_.error());
-      if (status == resp::RequestParser::Status::kIncomplete) stage_large_value();
-      if (status != resp::RequestParser::Status::kComplete) return Stall::kInput;
-    }
+    if (!deferred_ && !parse_request()) return Stall::kInput;
     deferred_ = run(parser_.args()) == Engine::Execution::kDeferred;
     if (deferred_) break;
     paused_request_ = {};
@@ -149,6 +139,29 @@ Connection::Stall Connection::run_requests() {
   staged_value.reset();
   input.consume(input.size());
   return Stall::kInput;
+}
+
+// Returns whether the parser has a whole one.
+bool Connection::parse_request() {
+  using Status = resp::RequestParser::Status;
+  // One client's oversized request must not close a connection that others share.
+  const uint64_t bulk_bytes =
+      multiplexed ? protocol::kMaxValueBytes : engine_.config().connections.proto_max_bulk_len;
+  do {
+    if (staging_.active()) continue;
+    const Status status =
+        parser_.parse(channel_.input.data(), {bulk_bytes, identity.authenticated});
+    if (status == Status::kComplete) {
+      staging_.note_request();
+      return true;
+    }
+    if (status == Status::kError) {
+      fail(parser_.error());
+      return false;
+    }
+    staging_.begin_if_due();
+  } while (staging_.take_lent_input());
+  return false;
 }
 
 Engine::Execution Connection::run(resp::Args args) {
@@ -196,27 +209,9 @@ void Connection::hand_over() {
   rdma::stream::accept(export_.streams(), channel_, *stream_version_);
 }
 
-// Has the rest of a long value received straight into the arena.
-void Connection::stage_large_value() {
-  const auto pending = parser_.pending();
-  Records& records = engine_.store().records();
-  if (!pending || pending->bytes <= records.max_inline_bytes()) return;
-  const std::string_view arrived = channel_.input.data().substr(pending->offset);
-  if (arrived.size() < kMinBytesToStage || arrived.size() >= pending->bytes) return;
-  if (channel_.receiving() || !identity.authenticated || modes().queued >= 0 ||
-      pending->bytes > engine_.config().connections.client_query_buffer_limit ||
-      !resp::precedes_set_value(parser_.args())) {
-    return;
-  }
-  staging_ = std::make_unique<Blob>(records.arena(), pending->bytes, Claim::kWrite);
-  staging_->append(arrived);
-  channel_.input.truncate(pending->offset);
-  parser_.divert_pending();
-}
-
 void Connection::receive() {
-  if (staging_) return channel_.receive_into(staging_->space());
-  if (!deferred_) return channel_.receive(shard.redirected ? 0 : parser_.frame_bytes());
+  if (shard.redirected && !staging_.active()) return channel_.receive();
+  if (!deferred_) return staging_.receive();
   // A pause may be long, and a client that leaves meanwhile must be dropped with its command.
   if (!paused || multiplexed) return;
   if (!paused_request_) paused_request_ = Ref<Block>(channel_.input.block());

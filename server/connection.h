@@ -11,6 +11,7 @@
 #include "server/cluster/node.h"
 #include "server/engine/client.h"
 #include "server/export/proxy_commands.h"
+#include "server/staging.h"
 
 namespace stele::server {
 
@@ -55,11 +56,11 @@ class Connection final : public Client, net::Channel::Owner {
 
   void serve();
   Stall run_requests();
+  bool parse_request();
   Engine::Execution run(resp::Args args);
   void run_with_secret(resp::Args args);
   void ask_for_stream(std::string_view version);
   void hand_over();
-  void stage_large_value();
   size_t flush();
   void receive();
   void check_limits();
@@ -72,10 +73,9 @@ class Connection final : public Client, net::Channel::Owner {
   Export& export_;
   Node* node_;
   Owner& owner_;
-  // Declared before the channel, whose read may point into it.
-  std::unique_ptr<Blob> staging_;
-  net::Channel channel_{*this};
   resp::RequestParser parser_;
+  net::Channel channel_{*this};
+  Staging staging_{engine_, *this, channel_, parser_};
   std::unique_ptr<ProxyCommands> proxy_commands_;
   std::unique_ptr<net::Timer> resume_;
   std::unique_ptr<net::Timer> unpin_timer_;  // while output is backed up

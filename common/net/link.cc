@@ -28,9 +28,10 @@ void Link::close() {
   finishing_ = false;
 }
 
-size_t Link::relay(Stream& from, size_t bytes) {
-  if (!connected() || channel_.flush() == Channel::Flush::kBroken || !channel_.output.empty())
-    return 0;
+size_t Link::relay(Stream& from, size_t bytes, size_t bytes_left) {
+  if (!connected()) return 0;
+  channel_.stream().announce(channel_.output.size() + bytes_left);
+  if (channel_.flush() == Channel::Flush::kBroken || !channel_.output.empty()) return 0;
   std::string overflow;
   const size_t taken = channel_.stream().relay(from, bytes, overflow);
   output().append(overflow);

@@ -54,7 +54,8 @@ class Link final : Channel::Owner {
   }
   size_t unsent_bytes() const { return channel_.output.size(); }
   // Takes up to `bytes` straight from `from` if nothing else is left to send, and returns how many.
-  size_t relay(Stream& from, size_t bytes);
+  // `bytes_left` is how many the request still lacks.
+  size_t relay(Stream& from, size_t bytes, size_t bytes_left);
   // Tells the server, after what is queued, that no more will come.
   void finish();
 

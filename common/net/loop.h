@@ -40,10 +40,19 @@ class Stream {
   // One read at a time. `into` must stay valid until it ends or the stream is destroyed.
   virtual void read(std::span<char> into) = 0;
 
+  // Whether what arrives lies in memory, so that a short read costs little and peek() can work.
+  virtual bool lends_input() const { return false; }
+  // With no read under way: some of what has arrived, or nothing. The peer may be able to change
+  // it, so the caller copies each byte once, and then says how many it has taken.
+  virtual std::string_view peek() { return {}; }
+  virtual void skip(size_t /*bytes*/) {}
+
   // Writes what fits now and returns its length, or kBroken. The next write must go on from there.
   virtual ptrdiff_t write(std::span<const std::string_view> pieces) = 0;
   // The same, for bytes that will never change again, and so need not be copied.
   virtual ptrdiff_t write_pages(std::span<const std::string_view> pieces) { return write(pieces); }
+  // The peer can do nothing until it has this many further bytes, so they may wait to go in bulk.
+  virtual void announce(size_t /*bytes*/) {}
   // Takes up to `bytes` that have arrived at `from`, which has no read under way, and returns how
   // many; zero is always allowed. They are written here, or else appended to `overflow`.
   virtual size_t relay(Stream& /*from*/, size_t /*bytes*/, std::string& /*overflow*/) { return 0; }

@@ -50,15 +50,30 @@ void add_product_of_halves(TwoWords& lanes, const TwoWords& words) {
 #endif
 }
 
+enum class Stores { kNone, kCached, kPastCache };
+
+// A line that is written past the cache need not be read first.
+void store_past_cache(char* into, const TwoWords& words) {
+#if defined(__x86_64__)
+  _mm_stream_si128(reinterpret_cast<__m128i*>(into), __m128i(words));
+#else
+  std::memcpy(into, &words, sizeof words);
+#endif
+}
+
 #if defined(__x86_64__)
 using FourWords [[gnu::vector_size(32)]] = uint64_t;
 
 [[gnu::target("avx2")]] void add_product_of_halves(FourWords& lanes, const FourWords& words) {
   lanes += FourWords(_mm256_mul_epu32(__m256i(words), __m256i(words >> 32)));
 }
+
+[[gnu::target("avx2")]] void store_past_cache(char* into, const FourWords& words) {
+  _mm256_stream_si256(reinterpret_cast<__m256i*>(into), __m256i(words));
+}
 #endif
 
-template <typename Words, bool kCopies>
+template <typename Words, Stores kStores>
 uint64_t add_block_with(uint64_t sum, const char* block, char* copy) {
   const auto* places = reinterpret_cast<const char*>(kPlaceConstants.data());
   std::array<Words, kLineBytes / sizeof(Words)> lanes{};
@@ -70,11 +85,10 @@ uint64_t add_block_with(uint64_t sum, const char* block, char* copy) {
       Words words;
       Words constants;
       std::memcpy(&words, block + at, sizeof words);
-      if constexpr (kCopies) {
-        // Or the compiler might load them again, and sum other bytes than it stored.
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-        std::memcpy(copy + at, &words, sizeof words);
-      }
+      // Or the compiler might load them again, and sum other bytes than it stored.
+      if constexpr (kStores != Stores::kNone) std::atomic_signal_fence(std::memory_order_seq_cst);
+      if constexpr (kStores == Stores::kCached) std::memcpy(copy + at, &words, sizeof words);
+      if constexpr (kStores == Stores::kPastCache) store_past_cache(copy + at, words);
       std::memcpy(&constants, places + at, sizeof constants);
       words ^= constants;
       lanes[i] += words;
@@ -87,24 +101,26 @@ uint64_t add_block_with(uint64_t sum, const char* block, char* copy) {
 }
 
 template <typename Words>
-uint64_t add_block_with(uint64_t sum, const char* block, char* copy) {
-  return copy != nullptr ? add_block_with<Words, true>(sum, block, copy)
-                         : add_block_with<Words, false>(sum, block, copy);
+uint64_t add_block_with(uint64_t sum, const char* block, char* copy, bool past_cache) {
+  if (copy == nullptr) return add_block_with<Words, Stores::kNone>(sum, block, copy);
+  return past_cache && reinterpret_cast<uintptr_t>(copy) % kLineBytes == 0
+             ? add_block_with<Words, Stores::kPastCache>(sum, block, copy)
+             : add_block_with<Words, Stores::kCached>(sum, block, copy);
 }
 
 #if defined(__x86_64__)
 [[gnu::target("avx2"), gnu::flatten]] uint64_t add_block_with_avx2(uint64_t sum, const char* block,
-                                                                   char* copy) {
-  return add_block_with<FourWords>(sum, block, copy);
+                                                                   char* copy, bool past_cache) {
+  return add_block_with<FourWords>(sum, block, copy, past_cache);
 }
 #endif
 
 // Also copies the block, unless `copy` is null.
-uint64_t add_block(uint64_t sum, const char* block, char* copy) {
+uint64_t add_block(uint64_t sum, const char* block, char* copy = nullptr, bool past_cache = false) {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2")) return add_block_with_avx2(sum, block, copy);
+  if (__builtin_cpu_supports("avx2")) return add_block_with_avx2(sum, block, copy, past_cache);
 #endif
-  return add_block_with<TwoWords>(sum, block, copy);
+  return add_block_with<TwoWords>(sum, block, copy, past_cache);
 }
 
 }  // namespace
@@ -112,23 +128,32 @@ uint64_t add_block(uint64_t sum, const char* block, char* copy) {
 uint64_t checksum(std::string_view bytes) {
   uint64_t sum = 0;
   for (; bytes.size() >= kChecksumBlockBytes; bytes.remove_prefix(kChecksumBlockBytes)) {
-    sum = add_block(sum, bytes.data(), nullptr);
+    sum = add_block(sum, bytes.data());
   }
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), sum);
 }
 
-void RunningChecksum::take(std::string_view bytes, char* into) {
+void RunningChecksum::store_and_add(std::string_view bytes, char* into) {
+  take(bytes, {into, /*past_cache=*/true});
+#if defined(__x86_64__)
+  // No other fence orders such stores before those that publish the value.
+  _mm_sfence();
+#endif
+}
+
+void RunningChecksum::take(std::string_view bytes, Copy copy) {
+  char* into = copy.into;
   while (!bytes.empty()) {
     const size_t step = std::min(bytes.size(), kChecksumBlockBytes - pending_bytes_);
     if (step == kChecksumBlockBytes) {
-      sum_ = add_block(sum_, bytes.data(), into);
+      sum_ = add_block(sum_, bytes.data(), into, copy.past_cache);
     } else {
       char* kept = &pending_[pending_bytes_];
       std::memcpy(kept, bytes.data(), step);
       std::atomic_signal_fence(std::memory_order_seq_cst);
       if (into != nullptr) std::memcpy(into, kept, step);
       pending_bytes_ = (pending_bytes_ + step) % kChecksumBlockBytes;
-      if (pending_bytes_ == 0) sum_ = add_block(sum_, pending_.data(), nullptr);
+      if (pending_bytes_ == 0) sum_ = add_block(sum_, pending_.data());
     }
     bytes.remove_prefix(step);
     if (into != nullptr) into += step;

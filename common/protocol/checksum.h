@@ -22,13 +22,21 @@ uint64_t checksum(std::string_view bytes);
 class RunningChecksum {
  public:
   void restart() { sum_ = pending_bytes_ = 0; }
-  void add(std::string_view bytes) { take(bytes, nullptr); }
+  void add(std::string_view bytes) { take(bytes, {}); }
   // What is summed is the copy, even if `bytes` change meanwhile.
-  void copy_and_add(std::string_view bytes, char* into) { take(bytes, into); }
+  void copy_and_add(std::string_view bytes, char* into) { take(bytes, {into}); }
+  // The same for memory that is not in the cache, and need not be afterwards. It is about twice as
+  // quick there, if the whole value's copy is aligned to a cache line.
+  void store_and_add(std::string_view bytes, char* into);
   uint64_t value() const;
 
  private:
-  void take(std::string_view bytes, char* into);
+  struct Copy {
+    char* into = nullptr;
+    bool past_cache = false;
+  };
+
+  void take(std::string_view bytes, Copy copy);
 
   uint64_t sum_ = 0;
   size_t pending_bytes_ = 0;

@@ -34,7 +34,9 @@ class Tunnel final : net::Link::Owner, Connection {
   resp::Output& requests(const connection::Identity& identity);
   // The replies to that many of the next requests are not passed on. What comes unasked still is.
   void swallow(size_t replies) { swallowed_ += replies; }
-  size_t relay(net::Stream& from, size_t bytes) { return link_.relay(from, bytes); }
+  size_t relay(net::Stream& from, size_t bytes, size_t bytes_left) {
+    return link_.relay(from, bytes, bytes_left);
+  }
   // Asks for the state that the requests leave. A heartbeat that is due goes as an empty batch.
   void end_batch(const connection::Identity& identity);
   // Ends a batch with a subcommand of STELE that is answered as SYNC is. Nothing behind that

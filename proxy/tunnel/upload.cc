@@ -70,12 +70,12 @@ Upload::Status Upload::pass_value() {
   source_.channel.input.consume(arrived.size());
   bytes_left_ -= arrived.size();
   if (bytes_left_ > 0 && !source_.channel.receiving() && config_.zero_copy) {
-    const size_t taken =
-        tunnel_->relay(source_.channel.stream(), std::min(bytes_left_, kRelayTurnBytes));
+    const size_t taken = tunnel_->relay(source_.channel.stream(),
+                                        std::min(bytes_left_, kRelayTurnBytes), bytes_left_);
     relayed_bytes_ += taken;
     bytes_left_ -= taken;
-    // If a probe was filled and yet nothing could be spliced, reads go back to their full size.
-    relaying_ = taken > 0 || arrived.size() < kProbeBytes;
+    // If a probe was filled and sent, and yet nothing could be spliced, reads go back to full size.
+    relaying_ = taken > 0 || arrived.size() < kProbeBytes || (relaying_ && !tunnel_->has_room(0));
   }
   return Status::kNeedsInput;
 }

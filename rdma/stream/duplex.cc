@@ -36,6 +36,12 @@ size_t Duplex::write(std::span<const std::string_view> pieces) {
   return taken;
 }
 
+bool Duplex::pressed() const {
+  size_t ready_bytes = 0;
+  for (const Write& write : std::span(ready_).first(ready_count_)) ready_bytes += write.bytes;
+  return 2 * ready_bytes >= format_.ring_bytes || space().empty() || owes(Receiver::Debt::kOverdue);
+}
+
 std::span<const Write> Duplex::take_writes() {
   if (has_writes() && owes(Receiver::Debt::kDue)) add_credit();
   return std::span(ready_).first(std::exchange(ready_count_, 0));
@@ -43,7 +49,7 @@ std::span<const Write> Duplex::take_writes() {
 
 void Duplex::add_credit() {
   ready_[ready_count_++] = receiver_.make_credit();
-  if (!mapped_) ++credits_under_way_;
+  if (!format_.mapped) ++credits_under_way_;
 }
 
 }  // namespace stele::rdma::stream

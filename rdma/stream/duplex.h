@@ -17,7 +17,7 @@ class Duplex {
  public:
   // Both rings must outlive it.
   Duplex(const Format& format, std::span<const char> inbox, std::span<char> outbox)
-      : mapped_(format.mapped), sender_(format, outbox), receiver_(format, inbox) {}
+      : format_(format), sender_(format, outbox), receiver_(format, inbox) {}
 
   // As RingPair::Handler has them.
   void on_arrival(uint16_t signal);
@@ -34,10 +34,13 @@ class Duplex {
   void commit(size_t bytes) { ready_[ready_count_++] = sender_.commit(bytes); }
   uint64_t sent_chunks() const { return sender_.chunks(); }
 
-  size_t read(std::span<char> into) { return receiver_.read(into); }
+  // For reading. Its credit goes with take_writes().
+  Receiver& receiver() { return receiver_; }
   const Receiver& receiver() const { return receiver_; }
 
   bool has_writes() const { return ready_count_ > 0 || owes(Receiver::Debt::kOverdue); }
+  // Whether keeping the writes back for more would slow down either end.
+  bool pressed() const;
   // They are valid until the next call of anything here.
   std::span<const Write> take_writes();
 
@@ -49,7 +52,7 @@ class Duplex {
   }
   void add_credit();
 
-  bool mapped_;
+  Format format_;
   Sender sender_;
   Receiver receiver_;
   std::array<Write, kMaxWritesUnderWay> ready_{};

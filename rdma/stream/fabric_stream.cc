@@ -66,8 +66,14 @@ class FabricStream final : public net::Stream {
     if (chosen_) return chosen_->read(into);
     into_ = into;
   }
+  bool lends_input() const override { return chosen_ && chosen_->lends_input(); }
+  std::string_view peek() override { return chosen_ ? chosen_->peek() : std::string_view(); }
+  void skip(size_t bytes) override { chosen_->skip(bytes); }
   ptrdiff_t write(std::span<const std::string_view> pieces) override {
     return chosen_ ? chosen_->write(pieces) : 0;
+  }
+  void announce(size_t bytes) override {
+    if (chosen_) chosen_->announce(bytes);
   }
   size_t relay(Stream& from, size_t bytes, std::string& overflow) override {
     return chosen_ ? chosen_->relay(from, bytes, overflow) : 0;

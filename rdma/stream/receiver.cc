@@ -27,13 +27,23 @@ size_t Receiver::read(std::span<char> into) {
       continue;
     }
     const size_t bytes = unread_.copy(&into[filled], into.size() - filled);
-    unread_.remove_prefix(bytes);
+    skip(bytes);
     filled += bytes;
-    if (!unread_.empty()) break;
-    if (format_.mapped) leave_chunk();
-    copy_ = {};
   }
   return filled;
+}
+
+std::string_view Receiver::peek() {
+  if (unread_.empty() && readable()) open_chunk({});
+  return unread_;
+}
+
+void Receiver::skip(size_t bytes) {
+  assert(bytes > 0 && bytes <= unread_.size());
+  unread_.remove_prefix(bytes);
+  if (!unread_.empty()) return;
+  if (format_.mapped) leave_chunk();
+  copy_ = {};
 }
 
 // Gives out the whole chunk and returns its length, or leaves it in `unread_`.

@@ -28,6 +28,9 @@ class Receiver {
   bool readable() const { return !damaged_ && (!unread_.empty() || (arrived_ & 1) != 0); }
   // Returns how many bytes it gave. It may spoil the rest of `into`.
   size_t read(std::span<char> into);
+  // The same in two steps. With no checksums, the bytes are the inbox's own.
+  std::string_view peek();
+  void skip(size_t bytes);
   // For good. What came before the damage has been given out.
   bool damaged() const { return damaged_; }
   // Those that have left the inbox.

@@ -39,6 +39,12 @@ void RingStream::read(std::span<char> into) {
   if (readable()) rings_->wake();
 }
 
+void RingStream::skip(size_t bytes) {
+  assert(into_.empty());
+  duplex().receiver().skip(bytes);
+  note_read(bytes);
+}
+
 ptrdiff_t RingStream::write(std::span<const std::string_view> pieces) {
   return can_send() ? static_cast<ptrdiff_t>(send(duplex().write(pieces))) : kBroken;
 }
@@ -58,8 +64,13 @@ size_t RingStream::relay(Stream& from, size_t bytes, std::string& /*overflow*/) 
 
 size_t RingStream::send(size_t payload_bytes) {
   hub_.counts().sent_bytes += payload_bytes;
-  rings_->send();
+  announced_bytes_ -= std::min(announced_bytes_, payload_bytes);
+  send_if_due();
   return payload_bytes;
+}
+
+void RingStream::send_if_due() {
+  if (announced_bytes_ == 0 || duplex().pressed()) rings_->send();
 }
 
 void RingStream::await_writable() {
@@ -70,7 +81,7 @@ void RingStream::await_writable() {
 void RingStream::on_news() {
   net::check_time_slice();
   if (!rings_->failure().empty()) lose(rings_->failure());
-  if (!loss_) rings_->send();
+  if (!loss_) send_if_due();
 
   // The handler may destroy the stream, so it gets one call. The two kinds take turns.
   const bool for_reader = !into_.empty() && readable();
@@ -86,14 +97,18 @@ void RingStream::on_news() {
 }
 
 void RingStream::deliver() {
-  const size_t bytes = duplex().read(std::exchange(into_, {}));
-  hub_.counts().received_bytes += bytes;
-  if (duplex().receiver().damaged()) lose(kDamage);
-  // Credit is not sent at once, since the handler's answer may take it along.
-  if (duplex().has_writes()) rings_->wake();
+  const size_t bytes = duplex().receiver().read(std::exchange(into_, {}));
+  note_read(bytes);
   if (bytes > 0) return handler_->on_read(bytes);
   const std::string error = input_error();
   handler_->on_read_end(error);
+}
+
+void RingStream::note_read(size_t bytes) {
+  hub_.counts().received_bytes += bytes;
+  if (duplex().receiver().damaged()) lose(kDamage);
+  // Credit is not sent at once, since the owner's answer may take it along.
+  if (duplex().has_writes()) rings_->wake();
 }
 
 bool RingStream::input_ended() const {
@@ -128,6 +143,7 @@ void RingStream::on_input_end(std::string_view error) {
 void RingStream::say_end() {
   if (!can_send()) return;
   said_end_ = true;
+  rings_->send();
   resp::write_request(socket_.output, {kEnd, std::to_string(duplex().sent_chunks())});
   flush_socket();
 }

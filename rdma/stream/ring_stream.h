@@ -22,7 +22,11 @@ class RingStream final : public net::Stream, net::Channel::Owner, Rings::Owner {
 
   void set_handler(Handler& handler) override { handler_ = &handler; }
   void read(std::span<char> into) override;
+  bool lends_input() const override { return true; }
+  std::string_view peek() override { return duplex().receiver().peek(); }
+  void skip(size_t bytes) override;
   ptrdiff_t write(std::span<const std::string_view> pieces) override;
+  void announce(size_t bytes) override { announced_bytes_ = bytes; }
   size_t relay(Stream& from, size_t bytes, std::string& overflow) override;
   void await_writable() override;
   void finish_writing() override { say_end(); }
@@ -46,7 +50,9 @@ class RingStream final : public net::Stream, net::Channel::Owner, Rings::Owner {
   std::string input_error() const;
 
   size_t send(size_t payload_bytes);
+  void send_if_due();
   void deliver();
+  void note_read(size_t bytes);
   void take_messages();
   void say_end();
   void flush_socket();
@@ -61,6 +67,7 @@ class RingStream final : public net::Stream, net::Channel::Owner, Rings::Owner {
   bool awaiting_writable_ = false;
   bool writer_went_last_ = false;
 
+  size_t announced_bytes_ = 0;  // that have yet to be written
   bool said_end_ = false;
   std::optional<uint64_t> peers_chunks_;  // from its END
   std::optional<std::string> loss_;       // why nothing more can be sent

@@ -33,15 +33,23 @@ void Rings::catch_up() {
   driver_.poll_soon();
 }
 
+// The owner is told at once, which saves a turn of the loop.
+void Rings::on_readable() {
+  polling_ = true;
+  pair_->poll();
+  polling_ = false;
+  owner_->on_news();
+}
+
 void Rings::on_connected() {
   duplex_.emplace(format_, pair_->inbox(), pair_->outbox());
-  if (format_.mapped) watch_ = hub_.loop().watch(pair_->wait_fd(), [this] { pair_->poll(); });
+  if (format_.mapped) watch_ = hub_.loop().watch(pair_->wait_fd(), [this] { on_readable(); });
   wake();
 }
 
 void Rings::on_arrival(uint16_t signal) {
   if (duplex_) duplex_->on_arrival(signal);
-  wake();
+  if (!polling_) wake();
 }
 
 void Rings::on_written(uint16_t signal) {

@@ -45,6 +45,7 @@ class Rings final : RingPair::Handler {
   const std::string& failure() const { return failure_; }
 
  private:
+  void on_readable();
   void on_connected() override;
   void on_arrival(uint16_t signal) override;
   void on_written(uint16_t signal) override;
@@ -60,6 +61,7 @@ class Rings final : RingPair::Handler {
   std::unique_ptr<net::Operation> watch_;
   std::optional<Duplex> duplex_;
   std::string failure_;
+  bool polling_ = false;
 };
 
 }  // namespace stele::rdma::stream

@@ -52,7 +52,11 @@ std::span<char> Arena::allocate_extent(size_t bytes, Claim claim) {
   Slab* slab = slab_with_room(open_extents_[claim == Claim::kWrite ? 0 : 1], min_bytes, claim);
   if (slab == nullptr) return {};
   bytes = std::min(bytes, slab_bytes() - slab->used_bytes);
-  return {take(*slab, protocol::padded(bytes)), bytes};
+  char* extent = take(*slab, protocol::padded(bytes));
+  // The next value starts on a cache line, so that it can be stored past the cache.
+  constexpr size_t kLineBytes = 64;
+  if (claim == Claim::kWrite) slab->used_bytes += -slab->used_bytes % kLineBytes;
+  return {extent, bytes};
 }
 
 char* Arena::allocate_slab(Claim claim) {

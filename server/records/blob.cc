@@ -32,7 +32,7 @@ void Blob::append(std::string_view bytes) {
   while (!bytes.empty()) {
     const std::span<char> into = space();
     const size_t step = std::min(into.size(), bytes.size());
-    running_->copy_and_add(bytes.substr(0, step), into.data());
+    running_->store_and_add(bytes.substr(0, step), into.data());
     advance(step);
     bytes.remove_prefix(step);
   }

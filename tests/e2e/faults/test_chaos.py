@@ -99,7 +99,7 @@ def run_chaos(lab: Lab, fabric: Fabric, rounds: int) -> None:
     expect_linearizable(chaos.load.history, lab.folder)
 
 
-@pytest.mark.fabrics("local", "efa", "srd", "tcp")
+@pytest.mark.fabrics("local", "efa", "srd", "tcp", "verbs")
 def test_every_answer_is_one_that_redis_could_give(lab: Lab, fabric: Fabric) -> None:
     run_chaos(lab, fabric, rounds=1)
 

@@ -26,7 +26,7 @@ def test_either_end_can_say_no(lab: Lab) -> None:
 
 @pytest.mark.fabrics("srd")
 @pytest.mark.parametrize("settings, words", [
-    ({"CAPS": "read-only"}, "write"), ({"RDMA_CORE": 44}, "rdma-core"),
+    ({"CAPS": "read-only"}, "read-only"), ({"RDMA_CORE": 44}, "rdma-core"),
     ({"NOTIFICATIONS": 0}, "completions")], ids=["read-only", "old-rdma-core", "no-notifications"])
 def test_a_device_that_cannot_write_still_reads(
         lab: Lab, fabric: Fabric, tmp_path: Path, settings: dict[str, object], words: str) -> None:

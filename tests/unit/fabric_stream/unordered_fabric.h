@@ -42,8 +42,15 @@ struct End {
   }
 
   void read(size_t bytes) {
-    std::vector<char> into(bytes);
-    received.append(into.data(), duplex.read(into));
+    Receiver& receiver = duplex.receiver();
+    if (bytes % 7 == 0 && !receiver.peek().empty()) {
+      const std::string_view lent = receiver.peek().substr(0, bytes);
+      received += lent;
+      receiver.skip(lent.size());
+    } else {
+      std::vector<char> into(bytes);
+      received.append(into.data(), receiver.read(into));
+    }
     post();
   }
 

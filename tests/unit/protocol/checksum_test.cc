@@ -48,6 +48,18 @@ TEST(ChecksumTest, MatchesItsDefinition) {
   }
 }
 
+TEST(ChecksumTest, StoringPastTheCacheGivesTheSameAtAnyAlignment) {
+  const std::string bytes = noise(5 * kBlock + 77);
+  for (size_t shift = 0; shift < 64; ++shift) {
+    std::string memory(bytes.size() + 64, '#');
+    RunningChecksum storing;
+    storing.store_and_add(std::string_view(bytes).substr(0, 100), &memory[shift]);
+    storing.store_and_add(std::string_view(bytes).substr(100), &memory[shift + 100]);
+    EXPECT_EQ(storing.value(), checksum(bytes)) << shift;
+    EXPECT_TRUE(memory == std::string(shift, '#') + bytes + std::string(64 - shift, '#')) << shift;
+  }
+}
+
 TEST(ChecksumTest, PiecesGiveTheSameSumAsTheWholeAndAnExactCopy) {
   RunningChecksum summing;
   RunningChecksum copying;
