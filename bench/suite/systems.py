@@ -243,11 +243,15 @@ class Deployment:
                 "--tls-cert-file", certificate, "--tls-key-file", key,
                 "--tls-ca-cert-file", certificate, "--tls-auth-clients", "no")
 
+    def _writes_over_tcp(self) -> bool:
+        """A firewall would not cut the rings of `local`."""
+        return self.entrant.system == "stele-tcp" or self._stage.can_be_cut
+
     def _check_fabric(self, info: Mapping[str, str]) -> None:
         wanted, self.fabric_in_use = self.entrant.fabric, info["fabric"]
         if self.fabric_in_use not in (wanted, f"{wanted}-direct"):
             raise BenchError(f"asked for the fabric {wanted}, but the proxy is on {info['fabric']}")
-        if (self.entrant.system not in (BASELINE, "stele-tcp") and wanted == "local"
+        if (wanted == "local" and self.entrant.system != BASELINE and not self._writes_over_tcp()
                 and info["fabric_writes_obstacle"] != "none"):
             raise BenchError(f"writes stay on TCP: {info['fabric_writes_obstacle']}")
         if (info["fake_device"] == "1") != self._stage.fake_device:
@@ -293,7 +297,7 @@ class Deployment:
             if self.entrant.fabric == "efa-direct":
                 env["LD_PRELOAD"] += f":{self._site.programs['libfabric-2']}"
             env["STELE_FAKE_EFA_STATS"] = str(self._device_counts_path(port))
-        if self.entrant.system == "stele-tcp" or self._stage.device_writes:
+        if self._writes_over_tcp() or self._stage.device_writes:
             flags += ("--fabric-writes", "yes" if self._stage.device_writes else "no")
         return self._spawn(self._site.programs[program], "--port", port,
                            "--fabric", self.entrant.fabric.removesuffix("-direct"), *flags,

@@ -1,6 +1,7 @@
 """A stream that the fabric fails or damages is a lost connection. No write runs twice or changed."""
 
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -84,3 +85,24 @@ def test_a_killed_peer_ends_its_streams_and_frees_their_rings(lab: Lab) -> None:
     assert stack.proxy.counter("fabric_write_memory_bytes") == 0
     stack.server.start()
     eventually(lambda: stack.proxy.ask("INCR", "n") == 1, "the write was not sent again")
+
+
+def test_nonsense_in_a_ring_ends_only_its_own_connection(lab: Lab) -> None:
+    server = lab.server()
+    scribbler, bystander = lab.proxy(server), lab.proxy(server)
+    maps = Path(f"/proc/{scribbler.pid}/maps").read_text()
+    (start, end), = re.findall(r"^(\w+)-(\w+) .*stele-rings", maps, re.MULTILINE)
+
+    client = scribbler.connect()
+    server.freeze()
+    sent = scribbler.counter("fabric_write_bytes")
+    client.send("SET", "k", "v")
+    eventually(lambda: scribbler.counter("fabric_write_bytes") > sent, "the write is in the ring")
+    with open(f"/proc/{scribbler.pid}/mem", "r+b", buffering=0) as memory:
+        memory.seek(int(start, 16))
+        memory.write(random.Random(1).randbytes(int(end, 16) - int(start, 16)))
+    server.thaw()
+    assert client.read_to_end() == b""
+    assert bystander.ask("SETNX", "k", "other") == 1
+    assert scribbler.ask("GETDEL", "k") == b"other"
+    assert server.info("stele").number("fabric_write_errors") == 1
