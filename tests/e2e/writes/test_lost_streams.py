@@ -1,4 +1,4 @@
-"""A stream that the fabric fails or damages is a lost connection. No write runs twice or changed."""
+"""A stream that the fabric fails or damages is a lost connection. No write runs twice."""
 
 import random
 import re
@@ -13,7 +13,7 @@ from harness.fabrics import counters, device
 from harness.history import Load, expect_linearizable
 
 FAILING = {"DELAY_US": 50, "WRITE_FAIL_RATE": 0.002, "LATE_US": 2000}
-HAUNTED = {"DELAY_US": 50, "DUPLICATE_RATE": 0.3, "LATE_US": 20_000}
+HAUNTED = {"DELAY_US": 50, "DUPLICATE_RATE": 0.5, "LATE_US": 100_000}
 
 
 @pytest.mark.fabrics("srd", "efa-direct")
@@ -21,7 +21,7 @@ HAUNTED = {"DELAY_US": 50, "DUPLICATE_RATE": 0.3, "LATE_US": 20_000}
 def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
         lab: Lab, fabric: Fabric, tmp_path: Path, faults: dict[str, object]) -> None:
     stack = lab.stack("--maxmemory", "512mb", fabric=device(fabric, tmp_path, None, True, **faults))
-    proxy, over = stack.proxy, False
+    proxy, nodes, over = stack.proxy, (stack.proxy, stack.server), False
 
     def push(key: str) -> list[int]:
         dice, acknowledged, number = random.Random(key), [], 0
@@ -37,7 +37,7 @@ def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
         return acknowledged
 
     def losses() -> int:
-        return sum(node.info("stele").number("fabric_write_errors") for node in (proxy, stack.server))
+        return sum(node.info("stele").number("fabric_write_errors") for node in nodes)
 
     keys = ["a", "b", "pinned"]
     with ThreadPoolExecutor(len(keys)) as threads:
@@ -51,7 +51,7 @@ def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
         assert len(set(stored)) == len(stored) and set(acknowledged) <= set(stored)
         assert [number for number in stored if number in set(acknowledged)] == acknowledged
     assert "was lost" in proxy.log() + stack.server.log()
-    assert counters(proxy)["receiver_not_ready"] == counters(stack.server)["receiver_not_ready"] == 0
+    assert [counters(node)["receiver_not_ready"] for node in nodes] == [0, 0]
 
 
 @pytest.mark.fabrics("srd")

@@ -114,14 +114,15 @@ def test_a_batch_takes_one_doorbell_and_only_its_ring_is_writable(
         lab: Lab, fabric: Fabric, tmp_path: Path, unsolicited: int) -> None:
     stack = lab.stack(fabric=device(fabric, tmp_path, writes=True, UNSOLICITED_RECEIVE=unsolicited))
     client = stack.proxy.connect()
-    before = [counters(node)["write_doorbells"] for node in (stack.proxy, stack.server)]
+    nodes = stack.proxy, stack.server
+    before = [counters(node)["write_doorbells"] for node in nodes]
     for _ in range(100):
         assert client.batch(("SET", n, "v") for n in range(16)) == ["OK"] * 16
-    assert [counters(node)["write_doorbells"] - 100 for node in (stack.proxy, stack.server)] == before
+    assert [counters(node)["write_doorbells"] - 100 for node in nodes] == before
 
     assert counters(stack.server)["remotely_writable_bytes"] == 512 * KIB
     stack.proxy.kill()
-    eventually(lambda: counters(stack.server)["remotely_writable_bytes"] == 0, "the ring is revoked")
+    eventually(lambda: counters(stack.server)["remotely_writable_bytes"] == 0, "it is revoked")
 
 
 @pytest.mark.fabrics("efa-direct")
@@ -132,7 +133,8 @@ def test_a_proxy_on_libfabric_writes_to_a_server_on_rdma_core(
     proxy = lab.proxy(server, fabric=device(fabric, tmp_path, writes=True),
                       host=lab.network.add_host())
     assert proxy.ask("SET", "k", "v") == "OK"
-    assert [node.info("stele")["fabric_writes"] for node in (proxy, server)] == ["efa-direct", "srd"]
+    assert proxy.info("stele")["fabric_writes"] == "efa-direct"
+    assert server.info("stele")["fabric_writes"] == "srd"
 
 
 @pytest.mark.fabrics("local", "srd", "efa-direct", "tcp")
