@@ -46,7 +46,7 @@ class ClusterSimulation {
   World world_{plan_.seed, shape_.jitter_ns};
   Dice& dice_ = world_.dice();
   Network network_{world_, plan_};
-  Fabric fabric_{world_, plan_};
+  Fabric fabric_{world_, plan_, tally_};
   Deployment deployment_{world_, plan_, network_, fabric_, tally_};
   Etcd& etcd_ = deployment_.etcd();
   Operator operator_{world_, plan_, etcd_};

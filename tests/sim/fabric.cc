@@ -14,6 +14,7 @@ namespace stele::sim {
 namespace {
 
 constexpr std::string_view kFabricName = "simulated";
+constexpr int kReadsFd = 0;
 constexpr size_t kHeadBytes = protocol::kRecordHeaderBytes + kKeyBytes;
 constexpr size_t kRememberedPatterns = 4;
 
@@ -40,7 +41,7 @@ struct FabricExporter final : rdma::Exporter {
 struct Device {
   void complete(rdma::Completion completion) {
     completions.push_back(completion);
-    if (std::exchange(armed, false)) host->make_readable();
+    if (std::exchange(armed, false)) host->make_readable(kReadsFd);
   }
 
   Host* host;
@@ -89,7 +90,7 @@ class FabricEndpoint final : public rdma::Endpoint {
   rdma::Limits limits() const override { return plan_.fabric; }
   std::span<char> landing() override { return device_->landing; }
   std::string last_error() const override { return "it was made to fail"; }
-  int wait_fd() const override { return plan_.fabric_can_wait ? 0 : -1; }
+  int wait_fd() const override { return plan_.fabric_can_wait ? kReadsFd : -1; }
 
   std::unique_ptr<rdma::Peer> connect(std::string_view ticket, uint64_t /*arena_bytes*/) override {
     return std::make_unique<FabricPeer>(device_, fabric_.memory_for(ticket),

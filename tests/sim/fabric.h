@@ -5,6 +5,7 @@
 
 #include "rdma/transport.h"
 #include "tests/sim/host.h"
+#include "tests/sim/write_fabric.h"
 
 namespace stele::sim {
 
@@ -17,12 +18,14 @@ struct Memory {
 
 class Fabric {
  public:
-  Fabric(World& world, const Plan& plan) : world_(world), plan_(plan) {}
+  Fabric(World& world, const Plan& plan, Tally& tally)
+      : world_(world), plan_(plan), writes_(world, plan, tally) {}
 
   // The memory lasts as long as the fabric.
   Memory& add_memory(size_t bytes);
   std::unique_ptr<rdma::Exporter> make_exporter(const Memory& memory) const;
   std::unique_ptr<rdma::Endpoint> make_endpoint(Host& host);
+  WriteFabric& writes() { return writes_; }
 
   // A bucket that was read lately, or the stamp, header and key of a record; empty if there is
   // none.
@@ -37,6 +40,7 @@ class Fabric {
  private:
   World& world_;
   const Plan& plan_;
+  WriteFabric writes_;
   std::vector<std::unique_ptr<Memory>> memories_;
   std::vector<std::string> patterns_;  // the latest last
 };

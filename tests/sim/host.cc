@@ -61,9 +61,9 @@ std::unique_ptr<net::Operation> Host::connect(const net::Address& to, int64_t ti
   return network_.dial(*this, to.host, timeout_ns, std::move(done));
 }
 
-std::unique_ptr<net::Operation> Host::watch(int /*fd*/, std::function<void()> readable) {
+std::unique_ptr<net::Operation> Host::watch(int fd, std::function<void()> readable) {
   auto handle = std::make_unique<HostHandle>(world_, *this, std::move(readable));
-  watcher_ = handle->task();
+  watchers_[fd] = handle->task();
   return handle;
 }
 
@@ -87,7 +87,7 @@ void Host::poll() {
 }
 
 int64_t Host::true_ns(int64_t own_ns) const {
-  return std::llround(std::ceil(static_cast<double>(own_ns) / clock_rate_));
+  return static_cast<int64_t>(std::ceil(static_cast<double>(own_ns) / clock_rate_));
 }
 
 void Host::pause(int64_t duration_ns) {
@@ -104,16 +104,22 @@ void Host::maybe_preempt() {
   preempted_ = false;
 }
 
-void Host::make_readable() {
-  if (auto task = watcher_.lock()) world_.schedule(std::move(task), world_.now_ns());
+void Host::make_readable(int fd) {
+  const auto found = watchers_.find(fd);
+  if (found == watchers_.end()) return;
+  // The queue of events may still hold the task of a watch that has ended.
+  auto task = found->second.lock();
+  if (task && task->version == 0) world_.schedule(std::move(task), world_.now_ns());
 }
 
-void Host::end_process() {
+void Host::kill_process(const std::function<void()>& destroy) {
   ++process_;
   accept = nullptr;
   paused_until_ns_ = -1;
-  if (const auto task = watcher_.lock()) ++task->version;
-  watcher_.reset();
+  watchers_.clear();
+  being_killed_ = true;
+  destroy();
+  being_killed_ = false;
 }
 
 int64_t Host::own_ns() const {

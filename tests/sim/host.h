@@ -59,10 +59,11 @@ class Host final : public net::Loop, public Processor {
   // Whether its process is on the simulator's own stack.
   bool interrupted() const { return preempted_ || polling_; }
 
-  // For the one descriptor that a simulated process watches.
-  void make_readable();
-  // The process has ended: what it posted never runs, and its successor is not paused.
-  void end_process();
+  void make_readable(int fd);
+  // Ends the process, whose objects `destroy` destroys. As after SIGKILL, they send nothing, and
+  // what they posted never runs. Its successor is not paused.
+  void kill_process(const std::function<void()>& destroy);
+  bool being_killed() const { return being_killed_; }
 
   // Set while a process listens.
   std::function<void(std::unique_ptr<net::Stream>)> accept;
@@ -85,8 +86,9 @@ class Host final : public net::Loop, public Processor {
   int64_t paused_until_ns_ = -1;
   bool preempted_ = false;
   bool polling_ = false;
+  bool being_killed_ = false;
   uint64_t process_ = 0;
-  std::weak_ptr<Task> watcher_;
+  std::map<int, std::weak_ptr<Task>> watchers_;
 };
 
 }  // namespace stele::sim

@@ -8,6 +8,9 @@
 namespace stele::sim {
 namespace {
 
+constexpr std::array kOneSidedCommands = {"get",  "mget", "getrange", "strlen", "exists",
+                                          "type", "ttl",  "hget",     "hmget",  "hstrlen"};
+
 class ServerMachine final : public Machine {
  public:
   ServerMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index,
@@ -46,7 +49,8 @@ class ServerMachine final : public Machine {
     exporter_ = fabric_.make_exporter(*memory_);
     if (etcd_ != nullptr) coordinator_ = etcd_->make_coordinator(host_);
     server_ = std::make_unique<server::Server>(
-        host_, config_, memory_->bytes, std::span(&exporter_, 1), nullptr, coordinator_.get());
+        host_, config_, memory_->bytes, std::span(&exporter_, 1), nullptr, coordinator_.get(),
+        fabric_.writes().set_up(host_, /*is_server=*/true));
     host_.accept = [this](auto stream) { server_->accept(std::move(stream)); };
   }
 
@@ -55,11 +59,12 @@ class ServerMachine final : public Machine {
     tally["slabs reused"] += server_->store().records().arena().reused_slabs();
     tally["keys evicted"] += server_->store().stats().evicted;
     tally["keys expired"] += server_->store().stats().expired;
-    host_.end_process();
     // A killed server runs no destructor, so its stamps stay as they were.
     const std::vector<char> frozen = memory_->bytes;
-    server_.reset();
-    coordinator_.reset();
+    host_.kill_process([this] {
+      server_.reset();
+      coordinator_.reset();
+    });
     std::copy(frozen.begin(), frozen.end(), memory_->bytes.begin());
     memory_->unreadable_from_ns = world_.now_ns() + 4 * plan_.outage_ns(world_.dice());
   }
@@ -88,6 +93,8 @@ class ProxyMachine final : public Machine {
  public:
   ProxyMachine(World& world, const Plan& plan, Fabric& fabric, Host& host, size_t index)
       : world_(world), fabric_(fabric), host_(host) {
+    for (const char* name : kOneSidedCommands)
+      read_ids_.push_back(commands::find_command(name)->id);
     config_.servers.clear();
     for (size_t i = 0; i < plan.servers; ++i) config_.servers.push_back({{server_name(i), 1}});
     // Some proxies are given few of a cluster's servers, and must find the others.
@@ -105,7 +112,8 @@ class ProxyMachine final : public Machine {
     std::vector<std::unique_ptr<rdma::Endpoint>> endpoints;
     endpoints.push_back(fabric_.make_endpoint(host_));
     group_ = std::make_unique<proxy::WorkerGroup>(config_, world_.dice().next());
-    worker_ = std::make_unique<proxy::Worker>(host_, *group_, std::move(endpoints));
+    worker_ = std::make_unique<proxy::Worker>(host_, *group_, std::move(endpoints), nullptr,
+                                              fabric_.writes().set_up(host_, /*is_server=*/false));
     host_.accept = [this](auto stream) { worker_->accept(std::move(stream)); };
   }
 
@@ -114,8 +122,7 @@ class ProxyMachine final : public Machine {
     const proxy::ReadStats& stats = worker_->stats().reads;
     tally["near-cache GETs"] += stats.near_cache_gets;
     proxy::ReadStats::Counts all;
-    for (const std::string name : {"get", "mget", "getrange", "strlen", "exists", "type", "ttl",
-                                   "hget", "hmget", "hstrlen"}) {
+    for (const std::string name : kOneSidedCommands) {
       const proxy::ReadStats::Counts& counts = stats.by_command[commands::find_command(name)->id];
       tally["one-sided " + name] += counts.one_sided();
       all.add(counts);
@@ -124,14 +131,13 @@ class ProxyMachine final : public Machine {
     for (size_t i = 0; i < proxy::kFallbackNames.size(); ++i) {
       tally["fallback_" + std::string(proxy::kFallbackNames[i])] += all.by_reason[i];
     }
-    host_.end_process();
-    worker_.reset();
+    host_.kill_process([this] { worker_.reset(); });
   }
 
   uint64_t one_sided_reads() const override {
     if (!worker_) return 0;
     uint64_t reads = 0;
-    for (const auto& counts : worker_->stats().reads.by_command) reads += counts.one_sided();
+    for (const size_t id : read_ids_) reads += worker_->stats().reads.by_command[id].one_sided();
     return reads;
   }
 
@@ -139,6 +145,7 @@ class ProxyMachine final : public Machine {
   World& world_;
   Fabric& fabric_;
   Host& host_;
+  std::vector<size_t> read_ids_;
   proxy::Config config_;
   std::unique_ptr<proxy::WorkerGroup> group_;
   std::unique_ptr<proxy::Worker> worker_;

@@ -63,8 +63,11 @@ const Mutant* find_mutant(std::string_view name) {
 }
 
 Plan plan_of(uint64_t seed, std::string_view variant) {
-  Plan plan = clusters ? Plan::of_cluster(seed) : Plan(seed);
+  Plan plan =
+      clusters ? Plan::of_cluster(seed) : Plan(seed, /*may_be_undisturbed=*/variant.empty());
   if (const Mutant* mutant = find_mutant(variant)) {
+    // A stream would only get in the way of most.
+    plan.writes.reset();
     mutant->tune(plan);
     if (variant == mutant->name) {
       plan.dropped = mutant->dropped;

@@ -119,6 +119,19 @@ void expiring_keys(Plan& plan, Fault fault) {
   plan.proxies = plan.clients = 1;
 }
 
+// Short commands and replies, each a chunk of one line, so that an old one can pass for a new one.
+void repeated_writes(Plan& plan) {
+  only(plan, Fault::kHoldUpConnection, 0);
+  plan.writes = {.latency_ns = plan.latency_ns,
+                 .ring_bytes = WritePlan::kSmallestRingBytes,
+                 .memory_bytes = 1 << 20};
+  plan.odds.repeated_write = 30;
+  plan.proxies = 1;
+  plan.clients = 2;
+  plan.write_percent = 60;
+  plan.value_bytes = {12, 12, 12};
+}
+
 constexpr Mutant with(std::string_view name, Sabotage sabotage, Tuning tune = as_it_is) {
   return {name, std::nullopt, sabotage, tune, ""};
 }
@@ -210,6 +223,8 @@ constexpr Mutant kMutants[] = {
             }),
     without("reads-overtake-writes", Safeguard::kReadsAwaitEarlierCommands),
     without("descriptors-not-fixed", Safeguard::kDescriptorsFixedFirst, one_slow_shard),
+    without("no-chunk-checksum", Safeguard::kChunkChecksum, repeated_writes),
+    without("chunk-number-not-summed", Safeguard::kChunkChecksumCoversPosition, repeated_writes),
     with("later-reads-kept", Sabotage::kReadsSwapped),
     with("writes-overtake-reads", Sabotage::kWriteOvertakes),
     with("mget-in-pieces", Sabotage::kMgetInPieces),

@@ -100,7 +100,7 @@ class Socket final : public net::Stream {
   }
 
   ptrdiff_t write(std::span<const std::string_view> pieces) override {
-    if (own_.reset || finished_) return kBroken;
+    if (own_.reset || finished_ || own_.host->being_killed()) return kBroken;
     size_t bytes = 0;
     for (std::string_view piece : pieces) {
       piece = piece.substr(0, room_bytes());

@@ -6,7 +6,7 @@
 
 namespace stele::sim {
 
-Plan::Plan(uint64_t from_seed) : seed(from_seed) {
+Plan::Plan(uint64_t from_seed, bool may_be_undisturbed) : seed(from_seed) {
   Dice dice(Dice(seed).next());
   const auto sometimes = [&](uint64_t one_in, std::initializer_list<uint64_t> choices) {
     return dice.one_in(one_in) ? dice.pick(choices) : 0;
@@ -71,18 +71,39 @@ Plan::Plan(uint64_t from_seed) : seed(from_seed) {
   // So many buckets could take nearly all of the smallest arena, and leave no value to read.
   if (bucket_slots == 1) slabs += size_t{2} * databases;
   tags_collide = dice.one_in(4);
+
+  if (!dice.one_in(4)) return;
+  writes = {.mapped = dice.one_in(5),
+            .shares_cuts = !dice.one_in(4),
+            .latency_ns = latency_ns / dice.pick({1, 4}),
+            .ring_bytes = WritePlan::kSmallestRingBytes * dice.pick({1, 1, 1, 2}),
+            .memory_bytes = dice.pick<size_t>({1 << 17, 1 << 24, 1 << 24}),
+            .portless_odds = sometimes(4, {4})};
+  odds.slow_write = sometimes(2, {10, 50});
+  odds.failed_write = sometimes(2, {30, 200});
+  odds.repeated_write = sometimes(2, {3, 30});
+  writes->undisturbed = may_be_undisturbed && dice.one_in(6);
+  if (!writes->undisturbed) return;
+  faults.clear();
+  odds = {.slow_write = odds.slow_write};
+  server_timeout_ms = 1000 * lease_ms;
+  write_percent = 50;
 }
 
 std::string Plan::text() const {
+  const std::string streams = writes
+                                  ? fmt::format("; streams in {}rings of {} bytes",
+                                                writes->mapped ? "mapped " : "", writes->ring_bytes)
+                                  : "";
   return fmt::format(
       "{} servers, {} proxies, {} clients; {} databases of {} keys; {} slabs of {} bytes; values "
       "of "
       "{}, {} and {} bytes; maxmemory {}; a lease of {} ms; {} fabric; {} in buckets of {}; {} "
-      "proxies without the index{}",
+      "proxies without the index{}{}",
       servers, proxies, clients, databases, names, slabs, slab_bytes, value_bytes[0],
       value_bytes[1], value_bytes[2], maxmemory, lease_ns / kMillisecond,
       fabric.synchronous ? "a synchronous" : "an asynchronous", uses_hashes ? "hashes" : "strings",
-      bucket_slots, proxies_without_index, cluster ? "; " + cluster->text() : "");
+      bucket_slots, proxies_without_index, streams, cluster ? "; " + cluster->text() : "");
 }
 
 }  // namespace stele::sim

@@ -35,6 +35,20 @@ enum class Fault {
   kRestartServer,
 };
 
+// How forwarded commands and replication go over the fabric.
+struct WritePlan {
+  static constexpr size_t kSmallestRingBytes = 4096;
+
+  bool mapped;       // as on `local`, where a write has no faults
+  bool shares_cuts;  // whether hosts that are parted cannot write to each other either
+  // The run has no faults, so a stream that stalls cannot pass for one that was lost.
+  bool undisturbed;
+  int64_t latency_ns;
+  size_t ring_bytes;
+  size_t memory_bytes;     // if it is small, some connections stay on TCP
+  uint64_t portless_odds;  // for each process
+};
+
 struct Plan {
   // One in so many; zero is never. All are zero once the run is calmed.
   struct Odds {
@@ -46,12 +60,17 @@ struct Plan {
     uint64_t empty_success;
     uint64_t lost_completion;
     uint64_t failed_attach;
+    // For each write over the fabric.
+    uint64_t slow_write;
+    uint64_t failed_write;
+    uint64_t repeated_write;
     // For each request to etcd, and each word of a change.
     uint64_t etcd_loss;
     uint64_t etcd_lateness;
   };
 
-  explicit Plan(uint64_t seed);
+  // With `may_be_undisturbed`, some seeds that have writes get no faults at all.
+  Plan(uint64_t seed, bool may_be_undisturbed);
   static Plan of_cluster(uint64_t seed);
 
   // From a moment to a few leases.
@@ -100,6 +119,7 @@ struct Plan {
   rdma::Limits fabric;
   size_t landing_bytes;
   bool fabric_can_wait;
+  std::optional<WritePlan> writes;
 
   Odds odds{};
   std::vector<Fault> faults;

@@ -44,6 +44,7 @@ void choose_times(Plan& plan, ClusterPlan& cluster, Dice& dice) {
   plan.think_ns = promise_ns / dice.pick({20, 8, 4});
   plan.server_timeout_ms = cluster.parameters.failover_ms * dice.pick({1, 2, 2, 6});
   plan.read_timeout_ms = cluster.parameters.failover_ms * dice.pick({1, 4, 20}) / 10;
+  if (plan.writes) plan.writes->latency_ns = plan.latency_ns;
   cluster.etcd_latency_ns = plan.latency_ns * dice.pick({1, 4});
   cluster.jitter_ns = World::kUsualJitterNs * (cluster.scribblers > 0 || dice.one_in(4) ? 30 : 1);
   cluster.skew_ns = dice.pick({0, 5, 50}) * kMillisecond;
@@ -53,6 +54,9 @@ void choose_faults(Plan& plan, ClusterPlan& cluster, Dice& dice) {
   plan.faults.clear();
   // Heartbeats read the clock all the time.
   plan.odds.preemption *= 20;
+  // And each is a write.
+  plan.odds.slow_write *= 4;
+  plan.odds.failed_write *= 2;
   plan.odds.etcd_loss = dice.pick({0, 0, 5, 20});
   plan.odds.etcd_lateness = dice.pick({0, 0, 5, 20});
   const uint64_t odds = dice.pick({2, 4, 8});
@@ -73,7 +77,7 @@ void choose_faults(Plan& plan, ClusterPlan& cluster, Dice& dice) {
 }  // namespace
 
 Plan Plan::of_cluster(uint64_t seed) {
-  Plan plan(seed);
+  Plan plan(seed, /*may_be_undisturbed=*/false);
   Dice dice(Dice(~seed).next());
   ClusterPlan& cluster = plan.cluster.emplace(ClusterPlan{});
   choose_shape(plan, cluster, dice);

@@ -44,7 +44,7 @@ class Simulation {
   World world_{plan_.seed};
   Dice& dice_ = world_.dice();
   Network network_{world_, plan_};
-  Fabric fabric_{world_, plan_};
+  Fabric fabric_{world_, plan_, tally_};
   Workload workload_{world_, plan_, fabric_,
                      [this](size_t server) { return servers_[server].host->unix_us() / 1000; }};
   std::vector<std::unique_ptr<Host>> hosts_;
@@ -107,6 +107,10 @@ Outcome Simulation::run() {
     return std::none_of(applications_.begin(), applications_.end(),
                         [](const auto& application) { return application->waiting(); });
   });
+
+  const auto was_let_down = [](const auto& application) { return application->let_down_ns() > 0; };
+  if (plan_.writes && plan_.writes->undisturbed && std::ranges::any_of(applications_, was_let_down))
+    world_.fail("a client was let down, though nothing had gone wrong");
 
   tally_["commands"] += commands_;
   if (subscriber_) tally_["messages heard"] += subscriber_->messages();

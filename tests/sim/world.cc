@@ -1,5 +1,6 @@
 #include "tests/sim/world.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace stele::sim {
@@ -26,8 +27,10 @@ std::shared_ptr<Task> World::make_task(Processor* host, std::function<void()> ru
 
 void World::schedule(std::shared_ptr<Task> task, int64_t at_ns) {
   if (task->host != nullptr) at_ns += Dice(at_ns ^ task->id << 40).between(1, jitter_ns_);
+  const uint64_t id = task->id;
   const uint64_t version = task->version;
-  events_.push({at_ns, std::move(task), version});
+  events_.push_back({at_ns, id, std::move(task), version});
+  std::push_heap(events_.begin(), events_.end());
 }
 
 void World::after(int64_t delay_ns, std::function<void()> run) {
@@ -35,12 +38,13 @@ void World::after(int64_t delay_ns, std::function<void()> run) {
 }
 
 bool World::step(int64_t limit_ns) {
-  if (events_.empty() || events_.top().at_ns > limit_ns) {
+  if (events_.empty() || events_.front().at_ns > limit_ns) {
     now_ns_ = std::max(now_ns_, limit_ns);
     return false;
   }
-  Event event = events_.top();
-  events_.pop();
+  std::pop_heap(events_.begin(), events_.end());
+  Event event = std::move(events_.back());
+  events_.pop_back();
   now_ns_ = event.at_ns;
   if (event.version != event.task->version) return true;
   Processor* host = event.task->host;

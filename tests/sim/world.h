@@ -7,7 +7,6 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
-#include <queue>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -97,11 +96,12 @@ class World {
  private:
   struct Event {
     int64_t at_ns;
+    uint64_t task_id;
     std::shared_ptr<Task> task;
     uint64_t version;
 
     bool operator<(const Event& other) const {
-      return at_ns != other.at_ns ? at_ns > other.at_ns : task->id > other.task->id;
+      return at_ns != other.at_ns ? at_ns > other.at_ns : task_id > other.task_id;
     }
   };
 
@@ -110,7 +110,7 @@ class World {
   int64_t now_ns_ = 0;
   uint64_t last_task_id_ = 0;
   uint64_t events_run_ = 0;
-  std::priority_queue<Event> events_;
+  std::vector<Event> events_;  // a heap
   Processor* current_host_ = nullptr;
   bool inside_a_pause_ = false;
   std::string failure_;
