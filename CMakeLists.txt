@@ -6,7 +6,8 @@ option(STELE_TESTS "Build the tests" OFF)
 option(STELE_FUZZ "Build the fuzzers too; needs clang" OFF)
 option(STELE_WERROR "Treat warnings as errors" OFF)
 option(STELE_LTO "Optimise across libraries, where the compiler can" OFF)
-option(STELE_PRECOMPILE "Parse the standard library's headers once" OFF)
+option(STELE_PRECOMPILE "Parse the standard library's headers once for the programs too" OFF)
+option(STELE_LINT_UNITS "Give clang-tidy a few large units; for the lint preset" OFF)
 set(STELE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them")
 
 include(cmake/Toolchain.cmake)
@@ -18,4 +19,7 @@ foreach(folder common rdma rdma/stream server proxy preload tools/cluster tools/
   add_subdirectory(${folder})
 endforeach()
 
+if(STELE_LINT_UNITS)
+  include(cmake/Lint.cmake)
+endif()
 include(cmake/Package.cmake)

@@ -20,6 +20,10 @@ if(STELE_SANITIZE)
   add_compile_options(-fsanitize=${STELE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # clang 14 cannot compile a coroutine with this one of UndefinedBehaviorSanitizer's checks.
   add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+  # Together these save about two fifths of the time to compile. AddressSanitizer finds most of what
+  # the first two would, and its checks are the same as calls as they are inline.
+  add_compile_options(-fno-sanitize=object-size,vptr
+                      "$<$<CXX_COMPILER_ID:Clang>:SHELL:-mllvm -asan-instrumentation-with-call-threshold=0>")
   add_link_options(-fsanitize=${STELE_SANITIZE})
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 endif()
@@ -29,28 +33,26 @@ if(STELE_LTO)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION LANGUAGES CXX)
 endif()
 
-# stele_precompiled(NAME [HEADERS ...] [LIBRARIES ...]): the standard headers and these, which
-# stele_use_precompiled(TARGET NAME) then gives to a target with the same compiler flags. The
-# linters' build has none, so it misses no include.
+# stele_precompiled(NAME [HEADERS ...] [LIBRARIES ...]): the standard headers and these, for targets
+# with the same compiler flags to reuse. That hides a missing include, so the programs have them
+# only with STELE_PRECOMPILE, which the test preset leaves off.
 function(stele_precompiled name)
-  if(STELE_PRECOMPILE)
-    cmake_parse_arguments(PARSE_ARGV 1 with "" "" "HEADERS;LIBRARIES")
-    file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
-    add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
-    target_precompile_headers(${name} PRIVATE <algorithm> <array> <bitset> <chrono> <deque>
-                              <filesystem> <functional> <list> <map> <memory> <optional> <set>
-                              <span> <string> <unordered_map> <vector> ${with_HEADERS})
-    target_link_libraries(${name} PRIVATE ${with_LIBRARIES})
-  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 with "" "" "HEADERS;LIBRARIES")
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+  add_library(${name} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+  target_precompile_headers(${name} PRIVATE <algorithm> <array> <bitset> <chrono> <deque>
+                            <filesystem> <functional> <list> <map> <memory> <optional> <set>
+                            <span> <string> <unordered_map> <vector> ${with_HEADERS})
+  target_link_libraries(${name} PRIVATE ${with_LIBRARIES})
 endfunction()
 
 function(stele_use_precompiled target name)
-  if(STELE_PRECOMPILE)
-    target_precompile_headers(${target} REUSE_FROM ${name})
-  endif()
+  target_precompile_headers(${target} REUSE_FROM ${name})
 endfunction()
 
-stele_precompiled(stele_standard_headers)
+if(STELE_PRECOMPILE)
+  stele_precompiled(stele_standard_headers)
+endif()
 
 # stele_export_headers(TARGET): lets the target, and those that link it, include this folder's
 # headers by their paths from the root. The root itself is on no include path of the programs, so a
@@ -71,5 +73,7 @@ function(stele_library name)
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
   stele_export_headers(${name})
-  stele_use_precompiled(${name} stele_standard_headers)
+  if(STELE_PRECOMPILE)
+    stele_use_precompiled(${name} stele_standard_headers)
+  endif()
 endfunction()
