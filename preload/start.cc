@@ -1,5 +1,4 @@
 // What happens when the library is loaded: all that would not be safe later, in a signal handler.
-#include <algorithm>
 #include <cstdlib>
 #include <string_view>
 

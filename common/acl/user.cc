@@ -1,6 +1,5 @@
 #include "common/acl/user.h"
 
-#include <algorithm>
 #include <cassert>
 #include <utility>
 

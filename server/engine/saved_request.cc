@@ -1,7 +1,5 @@
 #include "server/engine/saved_request.h"
 
-#include <algorithm>
-
 namespace stele::server {
 namespace {
 

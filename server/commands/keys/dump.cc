@@ -1,6 +1,5 @@
 // DUMP and RESTORE.
 #include <algorithm>
-#include <optional>
 #include <string>
 
 #include "server/codec/payload.h"

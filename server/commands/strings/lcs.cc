@@ -1,5 +1,4 @@
 // LCS: what two strings have in common.
-#include <algorithm>
 #include <string>
 #include <vector>
 
