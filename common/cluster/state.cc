@@ -52,10 +52,4 @@ bool is_valid_name(std::string_view name) {
              name, [&](char c) { return is_alphanumeric(c) || c == '.' || c == '_' || c == '-'; });
 }
 
-std::string printable(std::string_view text) {
-  std::string shown(text);
-  for (char& c : shown) c = c >= ' ' && c <= '~' ? c : '?';
-  return shown;
-}
-
 }  // namespace stele::cluster

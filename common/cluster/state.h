@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/text.h"
 #include "common/cluster/coordinator.h"
 #include "common/cluster/records.h"
 
@@ -63,8 +64,7 @@ inline constexpr int64_t kMinFailoverMs = 100;
 inline constexpr int64_t kMaxFailoverMs = 600'000;
 // Of a server or a host: letters, digits, '.', '_' and '-', starting with a letter or a digit.
 bool is_valid_name(std::string_view name);
-// With '?' for each byte that is not printable ASCII.
-std::string printable(std::string_view text);
+using stele::printable;
 
 // Each says which version of the format it is in.
 std::string encode(const Parameters& parameters);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "common/base/text.h"
 #include "common/resp/text.h"
 
 namespace stele::proxy {
@@ -50,13 +51,6 @@ std::string sum_of_lists(std::string_view a, std::string_view b) {
     sum.append(sum.empty() ? "" : ",").append(name).append("=").append(value);
   }
   return sum;
-}
-
-std::string human_bytes(double bytes) {
-  if (bytes < 1024) return fmt::format("{:.0f}B", bytes);
-  size_t unit = 0;
-  for (bytes /= 1024; bytes >= 1024 && unit < 4; bytes /= 1024) ++unit;
-  return fmt::format("{:.2f}{}", bytes, "KMGTP"[unit]);
 }
 
 // Every shard has all of these.
@@ -171,7 +165,7 @@ void InfoText::absorb_field(Section& section, std::string_view name, std::string
     field->value = sum_of_lists(field->value, value);
   } else if (name.ends_with("_human") && field != fields.begin()) {
     // It follows the field that it restates.
-    field->value = human_bytes(to_number(std::prev(field)->value));
+    field->value = human_bytes(resp::parse_integer(std::prev(field)->value).value_or(0));
   } else if (is_mirrored(name)) {
     if (to_number(value) > to_number(field->value)) field->value = value;
   } else if (adds_up(section.title, name)) {

@@ -1,19 +1,13 @@
 #include "server/replication/replica.h"
 
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "server/commands/arguments.h"
 
 namespace stele::server {
 namespace {
 
 constexpr int64_t kRedialPrimaryNs = kSecond;
-
-// For a line of INFO, which no text of a peer's may end.
-std::string as_info_value(std::string text) {
-  std::ranges::replace_if(
-      text, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return text;
-}
 
 }  // namespace
 
@@ -45,14 +39,14 @@ std::string Replica::info() const {
   std::string text = fmt::format(
       "role:slave\r\nmaster_host:{}\r\nmaster_port:{}\r\nmaster_link_status:{}\r\n"
       "master_last_io_seconds_ago:{}\r\nmaster_sync_in_progress:{:d}\r\nslave_repl_offset:{}\r\n",
-      as_info_value(primary()->host), primary()->port, in_sync() ? "up" : "down",
+      printable(primary()->host), primary()->port, in_sync() ? "up" : "down",
       in_sync() ? (now_ns - link_->heard_ns()) / kSecond : -1, in_full_sync(),
       state_.position.offset);
   if (!in_sync()) {
     text += fmt::format("master_link_down_since_seconds:{}\r\n",
                         down_since_ns_ ? (now_ns - *down_since_ns_) / kSecond : -1);
   }
-  if (!error_.empty()) text += fmt::format("master_link_error:{}\r\n", as_info_value(error_));
+  if (!error_.empty()) text += fmt::format("master_link_error:{}\r\n", printable(error_));
   return text + fmt::format(
                     "master_sync_stopped:{:d}\r\nslave_priority:0\r\n"
                     "slave_read_only:1\r\nconnected_slaves:0\r\n"

@@ -53,8 +53,7 @@ void wait_command(Call& call) {
   if (call.store.follows_primary()) {
     return call.reply.error(
         "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 if "
-        "a "
-        "replica is configured to be writable (which is not the default) writes to replicas are "
+        "a replica is configured to be writable (which is not the default) writes to replicas are "
         "just local and are not propagated.");
   }
   int64_t replicas = 0;

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "common/base/heap.h"
+#include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/net/loop.h"
 #include "common/protocol/databases.h"
@@ -15,15 +16,6 @@
 
 namespace stele::server {
 namespace {
-
-std::string human_bytes(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{}B", bytes);
-  constexpr std::string_view kUnits = "KMGTPE";
-  double amount = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; amount >= 1024; ++unit) amount /= 1024;
-  return fmt::format("{:.2f}{}", amount, kUnits[unit]);
-}
 
 class InfoFields {
  public:
