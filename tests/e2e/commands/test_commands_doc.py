@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
-from harness import SOURCE_DIR, Node, Stack
+import pytest
+
+from harness import SOURCE_DIR, Lab, Node, Stack
 from like_redis import require_redis_7_0
 
 PAGE = (SOURCE_DIR / "docs" / "commands.md").read_text()
@@ -30,7 +32,10 @@ def test_the_supported_commands_are_the_table(endpoint: Node) -> None:
         name for name in table_of(endpoint) if not name.endswith("|help")}
 
 
-def test_every_supported_command_has_a_handler(endpoint: Node) -> None:
+@pytest.mark.parametrize("program", ["proxy", "server"])
+def test_every_supported_command_has_a_handler(lab: Lab, program: str) -> None:
+    # Not the shared ones: ACL SETUSER, for one, leaves its mark.
+    endpoint: Node = getattr(lab.stack(), program)
     for name, (_, arity, *_) in table_of(endpoint).items():
         words = name.split("|")
         with endpoint.connect() as client:
