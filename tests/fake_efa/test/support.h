@@ -77,8 +77,10 @@ struct CounterFile {
     return values;
   }
 
+  // The device does not make a file again at the path that it already has.
+  static inline int made = 0;
   std::string path = testing::TempDir() + "fake-efa-stats." + std::to_string(getpid()) + "." +
-                     testing::UnitTest::GetInstance()->current_test_info()->name();
+                     std::to_string(++made);
 };
 
 inline bool turns_readable(int fd, int timeout_ms) {
