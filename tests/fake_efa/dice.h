@@ -8,7 +8,7 @@ namespace stele::fake_efa {
 // SplitMix64.
 class Dice {
  public:
-  explicit Dice(uint64_t seed = 0) : state_(seed) {}
+  explicit Dice(uint64_t seed) : state_(seed) {}
 
   uint64_t below(uint64_t bound) {
     uint64_t mixed = state_ += 0x9e3779b97f4a7c15;

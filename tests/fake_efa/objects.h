@@ -143,7 +143,7 @@ struct QueuePair : ibv_qp_ex {
   bool low_latency = false;
   bool unsolicited = false;
   uint32_t receiver_retries = kRetryForEver;
-  Dice dice;
+  Dice dice{0};
   // A request holds its place in its queue until its completion has been polled.
   uint32_t sends_held = 0;
   uint32_t receives_held = 0;
