@@ -53,7 +53,10 @@ struct Packet {
 struct RingEnd : std::enable_shared_from_this<RingEnd> {
   bool is_open() const { return handler != nullptr; }
   void tell(PairNews::Kind kind, uint16_t signal = 0) {
-    if (is_open()) queue->add({shared_from_this(), kind, signal});
+    if (!is_open()) return;
+    if (kind == PairNews::Kind::kArrival && std::exchange(awaits_first_write, false))
+      queue->add({shared_from_this(), PairNews::Kind::kConnected});
+    queue->add({shared_from_this(), kind, signal});
   }
   void fail() {
     if (!std::exchange(failed, true)) tell(PairNews::Kind::kFailure);
@@ -68,6 +71,7 @@ struct RingEnd : std::enable_shared_from_this<RingEnd> {
   std::shared_ptr<NewsQueue> queue;
   std::vector<char> inbox;
   std::vector<char> outbox;
+  bool awaits_first_write = false;  // to hear that it is connected
   bool connected = false;
   bool failed = false;
   size_t writes_under_way = 0;

@@ -125,11 +125,13 @@ class Journey : public std::enable_shared_from_this<Journey> {
 class FabricPair final : public rdma::RingPair {
  public:
   FabricPair(WriteFabric& fabric, std::shared_ptr<NewsQueue> port, bool is_server,
-             size_t ring_bytes, Handler& handler)
+             rdma::WritePort::Role role, size_t ring_bytes, Handler& handler)
       : fabric_(fabric), port_(std::move(port)), index_(fabric.ends.size()) {
     const int fd = kWritePortFd + 1 + static_cast<int>(index_);
     own_->dice = Dice(fabric.world.dice().next());
     own_->is_server = is_server;
+    own_->awaits_first_write =
+        !mapped() && role == rdma::WritePort::Role::kAcceptor && own_->dice.one_in(2);
     own_->handler = &handler;
     own_->queue = mapped() ? std::make_shared<NewsQueue>(NewsQueue{port_->host, fd, true}) : port_;
     own_->inbox.resize(ring_bytes);
@@ -148,7 +150,7 @@ class FabricPair final : public rdma::RingPair {
     peer_ = fabric_.ends.at(std::stoul(std::string(offer))).lock();
     if (!peer_ || own_->dice.one_in(fabric_.plan.odds.failed_attach))
       throw rdma::Error("it was made to fail");
-    port_->add({own_, PairNews::Kind::kConnected});
+    if (!own_->awaits_first_write) port_->add({own_, PairNews::Kind::kConnected});
   }
 
   std::span<const char> inbox() const override { return own_->inbox; }
@@ -207,9 +209,9 @@ class FabricWritePort final : public rdma::WritePort {
 
   std::string_view name() const override { return "simulated"; }
   bool mapped() const override { return fabric_.plan.writes->mapped; }
-  std::unique_ptr<rdma::RingPair> open(Role /*role*/, size_t ring_bytes,
+  std::unique_ptr<rdma::RingPair> open(Role role, size_t ring_bytes,
                                        rdma::RingPair::Handler& handler) override {
-    return std::make_unique<FabricPair>(fabric_, queue_, is_server_, ring_bytes, handler);
+    return std::make_unique<FabricPair>(fabric_, queue_, is_server_, role, ring_bytes, handler);
   }
 
   // Once it has emptied its queue, it seldom admits to having had work. The caller would only poll
