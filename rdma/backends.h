@@ -11,7 +11,6 @@
 #include "rdma/options.h"
 #include "rdma/transport.h"
 #include "rdma/write_device.h"
-#include "rdma/write_ports.h"
 
 namespace stele::rdma {
 
@@ -40,7 +39,7 @@ Nics find_shm(const Options& options);
 // As Nic, for writes.
 struct WriteNic {
   std::string name;
-  std::function<std::unique_ptr<WriteDevice>(const WriteOptions& writes)> open;
+  std::function<std::unique_ptr<WriteDevice>(bool accepts, size_t max_pairs)> open;
 };
 using WriteNics = std::vector<WriteNic>;
 

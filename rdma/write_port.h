@@ -6,8 +6,9 @@
 //   WritePort::open(), RingPair::offer() ──────▶ WritePort::open(), RingPair::connect()
 //   RingPair::connect() ◀─────────────────────── RingPair::offer()
 //
-// A fabric promises little. Writes may land in any order, twice, or after they have failed. A signal
-// says only that its own write has been in place. rdma/stream/ makes an ordered stream of that.
+// A fabric promises little. Writes may land in any order, twice, or after they have failed. A
+// signal says only that its own write has been in place. rdma/stream/ makes an ordered stream of
+// that.
 //
 // Offers are opaque bytes from another process, so a back end checks them before use. An inbox is
 // the only memory that a peer can write, and it may do so at any time.

@@ -50,7 +50,7 @@ std::unique_ptr<WritePort> open_device_port(const std::string& fabric, const Opt
   for (size_t i = 0; i < nics.size(); ++i) {
     const WriteNic& nic = nics[(options.reader_index + i) % nics.size()];
     try {
-      return make_device_port(nic.open(writes), writes.max_pairs);
+      return make_device_port(nic.open(writes.accepts, writes.max_pairs), writes.max_pairs);
     } catch (const Error& error) {
       if (i == 0) first_failure = nic.name.empty() ? error.what() : nic.name + ": " + error.what();
     }

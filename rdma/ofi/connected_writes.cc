@@ -204,12 +204,12 @@ ConnectedNic with_queues_for_one_pair(ConnectedNic nic) {
 
 class ConnectedWriteDevice final : public WriteDevice {
  public:
-  ConnectedWriteDevice(const ConnectedNic& nic, const WriteOptions& writes)
+  ConnectedWriteDevice(const ConnectedNic& nic, bool accepts, size_t max_pairs)
       : board_(with_queues_for_one_pair(nic)),
-        queue_depth_(QueueSizes::for_pairs(writes.max_pairs).sends) {
-    if (writes.accepts) board_.listener.emplace(board_.domain, board_.eq.get());
+        queue_depth_(QueueSizes::for_pairs(max_pairs).sends) {
+    if (accepts) board_.listener.emplace(board_.domain, board_.eq.get());
     board_.watched.add(wait_fd_of(board_.eq->fid));
-    board_.awake.reserve(writes.max_pairs);
+    board_.awake.reserve(max_pairs);
   }
 
   Traits traits() const override { return {board_.nic.fabric, board_.nic.fabric, queue_depth_}; }
@@ -278,18 +278,18 @@ class ConnectedWriteDevice final : public WriteDevice {
 WriteNics find_verbs_writes(const Options& options) {
   WriteNics nics;
   for (const ofi::ConnectedNic& nic : ofi::find_verbs_nics(options, ofi::Use::kWrites)) {
-    nics.push_back({nic.device, [=](const WriteOptions& writes) {
-                      return std::make_unique<ofi::ConnectedWriteDevice>(nic, writes);
+    nics.push_back({nic.device, [=](bool accepts, size_t max_pairs) {
+                      return std::make_unique<ofi::ConnectedWriteDevice>(nic, accepts, max_pairs);
                     }});
   }
   return nics;
 }
 
 WriteNics find_tcp_writes(const Options& options) {
-  const auto open = [ip = options.ip](const WriteOptions& writes) {
+  const auto open = [ip = options.ip](bool accepts, size_t max_pairs) {
     const ofi::ConnectedNic nic = ofi::find_tcp_nic(ofi::Use::kWrites);
-    return std::make_unique<ofi::ConnectedWriteDevice>(
-        writes.accepts ? ofi::listening_at(nic, ip) : nic, writes);
+    return std::make_unique<ofi::ConnectedWriteDevice>(accepts ? ofi::listening_at(nic, ip) : nic,
+                                                       accepts, max_pairs);
   };
   return {{"", open}};
 }

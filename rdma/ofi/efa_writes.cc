@@ -118,8 +118,8 @@ WriteNics find_efa_direct_writes(const Options& options) {
   if (ofi::library().version < ofi::kFirstSoundEfaDirect) return {};
   WriteNics nics;
   for (const ofi::EfaNic& nic : ofi::match_efa_nics(devices, ofi::kEfaDirect, ofi::Use::kWrites)) {
-    nics.push_back({nic.device.name, [=](const WriteOptions& writes) {
-                      return std::make_unique<ofi::EfaWriteDevice>(nic, writes.max_pairs);
+    nics.push_back({nic.device.name, [=](bool /*accepts*/, size_t max_pairs) {
+                      return std::make_unique<ofi::EfaWriteDevice>(nic, max_pairs);
                     }});
   }
   return nics;

@@ -168,8 +168,8 @@ class SrdWriteDevice final : public WriteDevice {
 WriteNics find_srd_writes(const Options& options) {
   WriteNics nics;
   for (const Device& device : writing_efa_devices(options.device)) {
-    nics.push_back({device.name, [=](const WriteOptions& writes) {
-                      return std::make_unique<srd::SrdWriteDevice>(device, writes.max_pairs);
+    nics.push_back({device.name, [=](bool /*accepts*/, size_t max_pairs) {
+                      return std::make_unique<srd::SrdWriteDevice>(device, max_pairs);
                     }});
   }
   return nics;
