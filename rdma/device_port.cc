@@ -18,7 +18,7 @@ namespace {
 // A pair, as its port knows it. That goes on after its RingPair is destroyed: first it lingers, and
 // then, if the device still holds writes of its, it is revoked.
 struct PairState {
-  enum class Stage { kOpen, kConnecting, kConnectable, kConnected };
+  enum class Stage { kOpen, kConnecting, kConnected };
 
   PairState(uint16_t own_tag, size_t bytes, RingPair::Handler& listener)
       : tag(own_tag),
@@ -131,7 +131,7 @@ class DevicePort final : public WritePort, private WriteEvents {
     assert(pair.stage == Stage::kOpen);
     if (!breakdown_.empty()) throw Error(breakdown_);
     const bool ready = pair.link->connect(offer, peer_ip);
-    pair.stage = ready ? Stage::kConnectable : Stage::kConnecting;
+    pair.stage = Stage::kConnecting;
     if (ready) add_news(pair);
   }
 
@@ -207,8 +207,7 @@ class DevicePort final : public WritePort, private WriteEvents {
   }
 
   static void tell_connected(PairState& pair) {
-    if (pair.stage == Stage::kOpen || pair.stage == Stage::kConnected) return;
-    if (!pair.failure.empty()) return;
+    if (pair.stage != Stage::kConnecting || !pair.failure.empty()) return;
     pair.stage = Stage::kConnected;
     pair.handler->on_connected();
   }
