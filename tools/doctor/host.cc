@@ -137,10 +137,11 @@ Finding judge_memlock(const std::vector<rdma::Device>& devices, const Options& o
   const std::string size = format_size(limit.rlim_max);
   if (devices.empty()) return {"memlock", Status::kOk, size + ", and no device to pin memory for"};
   const uint64_t pinned_bytes = options.arena_bytes * devices.size();
-  if (limit.rlim_max > pinned_bytes) return {"memlock", Status::kOk, size};
+  constexpr const char* kRings = "; --fabric-writes yes pins up to fabric-write-memory more";
+  if (limit.rlim_max > pinned_bytes) return {"memlock", Status::kOk, size + kRings};
   return {"memlock", Status::kWarning,
-          fmt::format("a server with an arena of {} needs more than {}{}",
-                      format_size(options.arena_bytes), format_size(pinned_bytes),
+          fmt::format("a server with an arena of {} needs more than {}{}{}",
+                      format_size(options.arena_bytes), format_size(pinned_bytes), kRings,
                       rdma::memlock_advice(ENOMEM))};
 }
 

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 
+#include "common/base/text.h"
 #include "common/base/version.h"
 
 namespace stele::doctor {
@@ -28,12 +28,6 @@ std::string_view status_name(Status status) {
 }
 
 // A server's words end up in a finding, and must not drive the terminal or break the JSON.
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
-  return text;
-}
-
 std::string json_string(const std::string& text) {
   std::string quoted = "\"";
   for (const char c : printable(text)) {

@@ -120,7 +120,7 @@ def test_a_low_memlock_limit_gets_its_remedy(lab: Lab) -> None:
     assert done.returncode == 1
     text = " ".join(done.stdout.split())
     assert re.search(r"failed srd .*cannot register.*limit is 64 KiB.*ulimit -l.* Host ", text)
-    assert re.search(r"warning memlock .*LimitMEMLOCK", text)
+    assert re.search(r"warning memlock .*fabric-write-memory.*LimitMEMLOCK", text)
 
 
 @pytest.mark.fabrics("srd", "efa", "efa-direct")
