@@ -11,7 +11,6 @@ struct Worker::Visit {
   net::Loop& origin;
   std::function<void(Thread&)> each;
   std::function<void()> done;
-  size_t visited = 0;
   std::atomic<size_t> parts_left = 1;  // the round itself, and each client that it has killed
 };
 
@@ -58,8 +57,14 @@ void Worker::on_closed(uint64_t id) {
   if (const auto killer = killers_.extract(id)) end_part(killer.mapped());
 }
 
+// All take the same path, so every thread sees them in the order in which the first did.
 void Worker::visit_all(std::function<void(Thread&)> each, std::function<void()> done) {
-  continue_visit(std::shared_ptr<Visit>(new Visit{loop_, std::move(each), std::move(done)}));
+  const std::shared_ptr<Visit> visit(new Visit{loop_, std::move(each), std::move(done)});
+  index_ == 0 ? continue_visit(visit) : group_.workers.front()->post_visit(visit);
+}
+
+void Worker::post_visit(const std::shared_ptr<Visit>& visit) {
+  loop_.post([this, visit] { continue_visit(visit); });
 }
 
 void Worker::continue_visit(const std::shared_ptr<Visit>& visit) {
@@ -67,9 +72,8 @@ void Worker::continue_visit(const std::shared_ptr<Visit>& visit) {
   visit_ = visit;
   visit->each(*this);
   visit_ = nullptr;
-  if (++visit->visited == group_.workers.size()) return end_part(visit);
-  Worker* next = group_.workers[(index_ + 1) % group_.workers.size()];
-  next->loop_.post([next, visit] { next->continue_visit(visit); });
+  if (index_ + 1 == group_.workers.size()) return end_part(visit);
+  group_.workers[index_ + 1]->post_visit(visit);
 }
 
 void Worker::end_part(const std::shared_ptr<Visit>& visit) {

@@ -58,6 +58,8 @@ class Worker final : Thread, Client::Owner, UserView::Owner {
   void on_closed(uint64_t id) override;
   void on_memory_changed(size_t from_bytes, size_t to_bytes) override;
 
+  // Any thread may call this one.
+  void post_visit(const std::shared_ptr<Visit>& visit);
   void continue_visit(const std::shared_ptr<Visit>& visit);
   static void end_part(const std::shared_ptr<Visit>& visit);
   void evict_if_due();

@@ -14,7 +14,8 @@ namespace stele::proxy {
 class Thread {
  public:
   // Runs `each` on every thread, one after another, and later `done` on this one. Neither may hold
-  // anything that belongs to one thread, except what only `done` uses.
+  // anything that belongs to one thread, except what only `done` uses. Concurrent visits reach all
+  // threads in the same order.
   virtual void visit_all(std::function<void(Thread&)> each, std::function<void()> done) = 0;
 
   virtual int64_t now_ns() = 0;
