@@ -63,8 +63,8 @@ void Client::kill_and_drain(int64_t timeout_ns) {
 }
 
 void Client::kill_if_idle(int64_t now_ns) {
-  if (pinning_.blocking() || blocked_here() || pinning_.modes().listening() || !replies_.empty())
-    return;
+  const bool awaits_reply = !replies_.empty() || !pinning_.quiet() || pinning_.blocking();
+  if (awaits_reply || blocked_here() || pinning_.modes().listening()) return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity_.active_ns) / kSecond);
   if (idle_seconds > config_.timeout_seconds) kill();
 }
