@@ -130,7 +130,6 @@ void reset(Identity& identity, const acl::Users& users, resp::Output& output) {
   identity.protocol = resp::Protocol::kResp2;
   log_out(identity, users);
   identity.name.clear();
-  identity.no_evict = false;
   output.append("+RESET\r\n");
 }
 

@@ -57,7 +57,7 @@ std::string sum_of_lists(std::string_view a, std::string_view b) {
 bool is_mirrored(std::string_view name) {
   return name.starts_with("pubsub") || name == "tracking_clients" ||
          name == "tracking_total_prefixes" || name == "number_of_functions" ||
-         name == "number_of_libraries";
+         name == "number_of_libraries" || name == "number_of_cached_scripts";
 }
 
 // Of snapshots and replication, the shard that is furthest behind speaks for all.
