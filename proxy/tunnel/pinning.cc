@@ -70,6 +70,7 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (listening_.holds_output()) return Verdict::kWait;
   if (request.runnable && request.command->routing.has(commands::kListens)) note_listener();
   if (!tunnel_ && deferred_count_ > 0) return offer_deferred(request);
+  if (carries_mute_) return offer_with_mute(request);
   if (!tunnel_) return listening_.active() ? offer_parked(request) : offer_with_lost_watch(request);
   if (!tunnel_->has_room(kMaxUnsentBytes)) return Verdict::kWait;
   if (router_.shards().in_cluster() && !follow_map(request)) return Verdict::kWait;
@@ -90,8 +91,20 @@ Pinning::Verdict Pinning::offer(const Request& request) {
   if (!tunnel_->shard_is_stele()) return pass(request);
 
   // The next transaction may be for another server, so the last must first let go of the tunnel.
-  if (sharded() && request.is("multi") && !tunnel_->settled()) {
-    return Verdict::kWait;
+  if (sharded() && request.is("multi")) {
+    if (!tunnel_->settled()) return Verdict::kWait;
+    if (can_carry_mute()) return lift_mute();
+  }
+  // SKIP does nothing while replies are off, but they may have been turned on since.
+  if (replies_off_ && sharded() && request.is("client|reply") &&
+      resp::is_word(request.args[2], "skip")) {
+    if (!tunnel_->settled()) return Verdict::kWait;
+    replies_off_ = tunnel_->modes().muted;
+  }
+  if (sent_multi_ && changes_subscriptions(request)) {
+    if (!tunnel_->settled()) return Verdict::kWait;
+    if (tunnel_->modes().queued >= 0)
+      postponed_.note_subscription(request, tunnel_->modes().queued);
   }
   // EXEC's array would lack elements, so nobody could tell where it ends.
   if (sent_multi_ && request.is("client|reply") && !resp::is_word(request.args[2], "on")) {
@@ -127,10 +140,66 @@ Pinning::Verdict Pinning::offer(const Request& request) {
     return Verdict::kWait;
   if (is_barrier) return pass(request);
   if (is_restricted(request, state, identity_.protocol)) return pass_restricted(request, state);
-  if (!elsewhere) return offer_for_proxy(request);
-  if (state.queued >= 0 || (route == Route::kPinned && !counts))
-    return refuse(request, kCrossSlotError);
-  return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
+  return elsewhere ? offer_elsewhere(request, placement) : offer_for_proxy(request);
+}
+
+// For a request that the tunnel's shard cannot run alone.
+Pinning::Verdict Pinning::offer_elsewhere(const Request& request, const Placement& placement) {
+  const connection::Modes& state = tunnel_->modes();
+  if (state.queued >= 0) {
+    if (const std::string_view error = harmless_error_in_transaction(request); !error.empty())
+      return fail_harmlessly(request, error);
+  } else if (!needs_tunnel(request) || counts_replicas(request, router_.shards())) {
+    return state.muted ? Verdict::kForProxyMuted : Verdict::kForProxy;
+  }
+  if (placement.kind == Placement::Kind::kOneShard && can_carry_mute()) return lift_mute();
+  if (!state.muted) return refuse(request, kCrossSlotError);
+  // The client would not see the error, and would take for done what Redis would have done.
+  errors_.count_refusal(request, kCrossSlotError);
+  errors_.log_refusal(request, kCrossSlotError);
+  return Verdict::kClose;
+}
+
+Pinning::Verdict Pinning::fail_harmlessly(const Request& request, std::string_view error) {
+  errors_.count_failure(*request.command, error);
+  if (!modes().muted) reply().error(error);
+  return Verdict::kTaken;
+}
+
+bool Pinning::can_carry_mute() const {
+  const connection::Modes& state = tunnel_->modes();
+  return state.muted && state.queued < 0 && !state.watching && !watch_lost() &&
+         !state.listening() && !listening_.active();
+}
+
+Pinning::Verdict Pinning::lift_mute() {
+  resp::write_request(tunnel_->requests(identity_), {"CLIENT", "REPLY", "ON"});
+  tunnel_->swallow(1);
+  carries_mute_ = true;
+  return Verdict::kWait;
+}
+
+Pinning::Verdict Pinning::offer_with_mute(const Request& request) {
+  // A tunnel that has settled is still here only if the user has lost the right to CLIENT REPLY.
+  if (tunnel_) return tunnel_->settled() ? Verdict::kClose : Verdict::kWait;
+  if (request.is("multi")) {
+    defer(request);
+    deferred_home_ = {};
+    carries_mute_ = replies_off_;  // SKIP is spent on it
+    return Verdict::kTaken;
+  }
+  const Destination::Status status =
+      open(request, request.runnable ? router_.place(request) : Placement{});
+  if (status == Destination::Status::kReady) return offer(request);
+  return status == Destination::Status::kWait ? Verdict::kWait : Verdict::kClose;
+}
+
+void Pinning::restore_mute() {
+  replies_off_ &= carries_mute_;
+  if (!std::exchange(carries_mute_, false)) return;
+  resp::write_request(tunnel_->requests(identity_),
+                      {"CLIENT", "REPLY", replies_off_ ? "OFF" : "SKIP"});
+  if (log_ && !listener_) log_->note_muted(replies_off_);
 }
 
 // A command goes through the tunnel of its shard, so that its reply keeps its place among what that
@@ -200,8 +269,7 @@ bool Pinning::needs_server(const Request& request) const { return runner_.needs_
 Dispatch Pinning::run(const Request& request, std::optional<std::string_view> server_reply) {
   if (!request.command->routing.has(commands::kListens)) return runner_.run(request, server_reply);
   assert(server_reply);
-  // The reply cannot say whether it worked, since an earlier SUBSCRIBE may have had several. These
-  // two fail in any transaction, and the rest fail alike at every shard.
+  // These two fail in any transaction, and the rest fail alike at every shard.
   if (!request.is("monitor") && !request.is("ssubscribe"))
     listening_.mirror_late(request, *exec_shard_);
   replies_.local().append(*server_reply);
@@ -290,7 +358,7 @@ Pinning::Delivery Pinning::outlive_tunnel() {
   auto requests = log_->rewind(/*may_have_run=*/fate == Fate::kUnknown);
   if (!requests || !router_.bear_setback(fate != Fate::kRedirected)) return Delivery::kStateLost;
   rewound_ = std::move(*requests);
-  sent_multi_ = false;
+  sent_multi_ = carries_mute_ = false;
   deferred_count_ = log_->transaction().size();
   deferred_home_ = {};
   replaying_ = deferred_count_ > 0;
@@ -397,7 +465,7 @@ bool Pinning::hang_up() {
 void Pinning::drop_deferred() {
   deferred_.clear();
   deferred_count_ = 0;
-  replaying_ = false;
+  replaying_ = carries_mute_ = false;
   postponed_.clear();
   if (log_) log_->end_transaction();
 }
@@ -417,20 +485,25 @@ connection::Modes Pinning::modes() const {
   modes.queued = static_cast<int64_t>(deferred_count_) - 1;
   modes.watching = watch_lost();
   if (tunnel_) modes = tunnel_->modes();
+  modes.muted |= carries_mute_;
   if (modes.queued >= 0) modes.queued += static_cast<int64_t>(postponed_.proxy_only());
   return modes;
 }
 
 Pinning::Verdict Pinning::offer_deferred(const Request& request) {
-  if (request.is("quit") || request.is("reset")) {
+  // With replies off, all but plain queueing is left to a tunnel.
+  const bool muted = carries_mute_;
+  if (!muted && (request.is("quit") || request.is("reset"))) {
     if (listening_.hang_up()) return Verdict::kWait;
     drop_deferred();
     return Verdict::kForProxy;
   }
   if (must_fail(request)) return fail_exec();
+  if (const std::string_view error = harmless_error_in_transaction(request); !error.empty())
+    return fail_harmlessly(request, error);
   // A refusal dooms the transaction wherever it runs, so it need not choose the server.
-  if (request.denied() && request.command->name != "exec" && deferred_.size() < kMaxDeferredBytes &&
-      router_.shards().all_have_users()) {
+  if (!muted && request.denied() && request.command->name != "exec" &&
+      deferred_.size() < kMaxDeferredBytes && router_.shards().all_have_users()) {
     defer(request);
     reply().error(acl::denial_error(request.denied_for, *request.command, acl::Context::kQueueing));
     return Verdict::kTaken;
@@ -443,15 +516,19 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     if (router_.shards()[placement.shard].ready()) deferred_home_ = placement;
     placement = {};
   }
-  const bool queues = request.runnable && queues_at_any_shard(request);
+  const bool needs_replies =
+      request.runnable && (is_about_proxy(request) || request.is("quit") || request.is("reset") ||
+                           request.command->routing.has(commands::kListens));
+  const bool queues = request.runnable && queues_at_any_shard(request) && !(muted && needs_replies);
   const bool about_proxy = queues && is_about_proxy(request);
   const bool listens = queues && request.command->routing.has(commands::kListens);
   if (about_proxy && postponed_.has_room()) return postpone(request, deferred_count_ - 1);
   if (queues && !about_proxy && placement.kind == Placement::Kind::kAnywhere &&
       deferred_.size() < kMaxDeferredBytes && (!listens || (all_mirror && postponed_.has_room()))) {
     if (listens) postponed_.add(request, deferred_count_ - 1, Postponed::Where::kAlsoAtServer);
+    if (changes_subscriptions(request)) postponed_.note_subscription(request, deferred_count_ - 1);
     defer(request);
-    reply().status("QUEUED");
+    if (!muted) reply().status("QUEUED");
     return Verdict::kTaken;
   }
 
@@ -480,7 +557,8 @@ Pinning::Verdict Pinning::offer_deferred(const Request& request) {
     deferred_.clear();
     deferred_count_ = log_->write_transaction(deferred_);
   }
-  tunnel_->swallow(std::exchange(deferred_count_, 0));
+  if (!muted) tunnel_->swallow(deferred_count_);
+  deferred_count_ = 0;
   requests.splice(deferred_);
   sent_multi_ = true;
   return offer(request);
@@ -494,6 +572,7 @@ Destination::Status Pinning::open(const Request& request, const Placement& place
     tunnel_ = listening_.take(*destination.shard);
     tunnel_->set_log(listener_ ? nullptr : log_.get());
     map_changes_ = router_.shards().map().changes();
+    restore_mute();
   }
   if (destination.status == Destination::Status::kFailed)
     replies_.refuse(request, destination.error);
@@ -512,6 +591,7 @@ Pinning::Verdict Pinning::pass(const Request& request) {
   }
   if (!request.runnable) return Verdict::kTaken;
   sent_multi_ |= request.is("multi");
+  replies_off_ |= request.is("client|reply") && resp::is_word(request.args[2], "off");
   if (request.is("monitor") && !monitor_) monitor_.emplace(monitors_);
   if (may_block(request)) tunnel_->note_blocking_command();
   reads_.count_forwarded(request,

@@ -52,7 +52,7 @@ class Pinning final : Postponed::Runner {
 
   bool active() const {
     return tunnel_ || deferred_count_ > 0 || postponed_.executing() || listening_.active() ||
-           watch_lost();
+           watch_lost() || carries_mute_;
   }
   // For a command that needs a tunnel, when not active().
   Dispatch begin(const Request& request);
@@ -106,6 +106,14 @@ class Pinning final : Postponed::Runner {
   Dispatch start(const Request& request, const Placement& placement);
   Verdict offer_parked(const Request& request);
   Verdict offer_with_lost_watch(const Request& request);
+  // A client that is bound to its shard only by CLIENT REPLY can leave: replies are turned on
+  // there, which frees the tunnel, and off again in the next one.
+  bool can_carry_mute() const;
+  Verdict lift_mute();
+  Verdict offer_with_mute(const Request& request);
+  void restore_mute();
+  Verdict offer_elsewhere(const Request& request, const Placement& placement);
+  Verdict fail_harmlessly(const Request& request, std::string_view error);
   Verdict offer_mirrored(const Request& request);
   bool is_mirrored(const Request& request) const;
   bool reads_unheard() const;
@@ -159,7 +167,9 @@ class Pinning final : Postponed::Runner {
   Postponed postponed_{*this, replies_};
   const Shard* exec_shard_ = nullptr;  // while those are being run
   bool resetting_ = false;
-  bool sent_multi_ = false;  // and nothing since that ends a transaction
+  bool sent_multi_ = false;    // and nothing since that ends a transaction
+  bool replies_off_ = false;   // if the client is muted, it is by OFF rather than SKIP
+  bool carries_mute_ = false;  // from lift_mute() until restore_mute()
   std::optional<MonitorCount::Member> monitor_;
   // With several servers, a transaction's server is not known before its first key. Until then the
   // proxy answers MULTI and keyless commands itself, and keeps them here.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ class Postponed {
   size_t proxy_only() const;
   // `position` is the number of commands that the server has queued before it.
   void add(const Request& request, size_t position, Where where);
+  // For any command that changes subscriptions, postponed or not, since it has several replies.
+  void note_subscription(const Request& request, size_t position);
   void clear();
   // The transaction goes on at another server, with that many commands queued and EXEC not sent.
   void rewind(size_t queued);
@@ -48,7 +51,9 @@ class Postponed {
   resp::Output* exec_reply() { return stage_ == Stage::kAwaitingServer ? &received_ : nullptr; }
   // Once all of that has come.
   Dispatch finish();
-  size_t buffered_bytes() const { return received_.size() + text_.size(); }
+  size_t buffered_bytes() const {
+    return received_.size() + text_.size() + subscriptions_.size() * sizeof(Subscription);
+  }
 
  private:
   enum class Stage { kQueueing, kAwaitingServer, kRunning };
@@ -60,17 +65,28 @@ class Postponed {
     Where where;
   };
 
+  struct Subscription {
+    std::string_view command;
+    size_t channels;  // that it names
+  };
+
   void open_reply();
+  // The server's array counts one element for each command, but has messages among them, and a
+  // confirmation for each channel. This passes on the messages that come first, and gives all that
+  // answers the next command.
+  std::string_view take_reply();
+  bool at_message() const;
   std::string_view take_value();
 
   Runner& runner_;
   ReplyQueue& replies_;
   std::list<Command> commands_;
+  std::map<size_t, Subscription> subscriptions_;  // by position
   Stage stage_ = Stage::kQueueing;
   resp::Output received_;
   std::string text_;
   std::string_view rest_;  // of text_
-  size_t position_ = 0;    // of the element that rest_ starts with
+  size_t position_ = 0;    // of the command whose reply rest_ starts with
   std::optional<std::string_view> server_reply_;
   bool closes_ = false;
 };

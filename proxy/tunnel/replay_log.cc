@@ -29,6 +29,12 @@ void ReplayLog::note_deferred(const Request& request) {
   apply(std::move(entry), !request.runnable);
 }
 
+void ReplayLog::note_muted(bool for_good) {
+  assert(unanswered_.empty());
+  muted_by_ = for_good ? Kind::kReplyOff : Kind::kReplySkip;
+  counting_ = false;
+}
+
 void ReplayLog::note_skipped() {
   if (muted_by_ == Kind::kReplySkip) muted_by_.reset();
 }

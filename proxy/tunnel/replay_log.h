@@ -32,6 +32,8 @@ class ReplayLog {
   void note_deferred(const Request& request);
   // CLIENT REPLY SKIP has been spent on a command that went another way.
   void note_skipped();
+  // A fresh tunnel has been given the CLIENT REPLY OFF, or else SKIP, that the client sent earlier.
+  void note_muted(bool for_good);
 
   void take_reply(bool is_error);
   void take_state(const connection::Modes& modes);

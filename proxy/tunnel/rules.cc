@@ -24,6 +24,12 @@ bool may_block(const Request& request) {
           std::ranges::any_of(request.args, is_block));
 }
 
+bool needs_tunnel(const Request& request) {
+  const commands::Routing& routing = request.command->routing;
+  return routing.route == commands::Route::kPinned &&
+         (!routing.has(commands::kMayWait) || may_block(request));
+}
+
 bool needs_several(const Request& request, const Placement& placement, const Shards& shards) {
   return placement.kind == Placement::Kind::kSeveralShards ||
          placement.kind == Placement::Kind::kUnserved ||
@@ -44,7 +50,17 @@ bool suits_any_shard(const Request& request) {
 bool queues_at_any_shard(const Request& request) {
   return !concerns_all_shards(request) && !request.command->has(commands::kNoMulti) &&
          !request.is("multi") && !request.is("exec") && !request.is("discard") &&
-         !request.is("client|reply");
+         (!request.is("client|reply") || resp::is_word(request.args[2], "on"));
+}
+
+std::string_view harmless_error_in_transaction(const Request& request) {
+  if (request.is("multi")) return "ERR MULTI calls can not be nested";
+  return request.is("watch") ? "ERR WATCH inside MULTI is not allowed" : "";
+}
+
+bool changes_subscriptions(const Request& request) {
+  return request.command->has(commands::kPubSub) &&
+         request.command->routing.has(commands::kListens);
 }
 
 Placement place_all(std::span<const KeptRequest> requests, const Shards& shards) {

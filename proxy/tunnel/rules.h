@@ -12,6 +12,8 @@ namespace stele::proxy {
 
 // Whether its client could be blocked at the server.
 bool may_block(const Request& request);
+// Whether it cannot go through a connection that clients share.
+bool needs_tunnel(const Request& request);
 // Whether no one server can run it. In a cluster, none knows the cursors of SCAN.
 bool needs_several(const Request& request, const Placement& placement, const Shards& shards);
 // Whether, outside a transaction, it is a WAIT for which the proxy asks every shard.
@@ -21,6 +23,10 @@ bool counts_replicas(const Request& request, const Shards& shards);
 bool suits_any_shard(const Request& request);
 // Whether any server would queue it, unless its keys say otherwise.
 bool queues_at_any_shard(const Request& request);
+// The error that it gets in a transaction without dooming that; empty if none.
+std::string_view harmless_error_in_transaction(const Request& request);
+// Whether it is SUBSCRIBE, UNSUBSCRIBE or one of their kind.
+bool changes_subscriptions(const Request& request);
 // Where the requests of one transaction can run together.
 Placement place_all(std::span<const KeptRequest> requests, const Shards& shards);
 // Whether the client's watches and transaction still belong at that shard. A transaction that has

@@ -286,3 +286,15 @@ def test_info_wait_and_snapshots_cover_the_shards_that_have_slots(
     done = lab.run("redis-cli", "-h", proxy.ip, "-p", proxy.port, "--rdb", tmp_path / "dump.rdb")
     assert done.returncode == 0
     assert lab.redis("--dir", tmp_path).ask("MGET", *TAGS) == [tag.encode() for tag in TAGS]
+
+
+def test_transactions_with_replies_off_find_their_shards(front: Front) -> None:
+    client = front.proxy.connect()
+    keys = [f"muted{tag}" for tag in TAGS]
+    transactions = [command for key in keys for command in ("MULTI", f"INCR {key}", "EXEC")]
+    client.write(pipeline("CLIENT REPLY OFF", *transactions))
+    eventually(lambda: front.proxy.ask("MGET", *keys) == [b"1"] * len(keys), "all have run")
+    front.hand_over(keys[-1])
+    client.write(pipeline(*transactions, "CLIENT REPLY ON"))
+    assert client.read() == "OK"
+    assert client("MGET", *keys) == [b"2"] * len(keys)
