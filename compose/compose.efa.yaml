@@ -14,6 +14,8 @@ x-efa: &efa
 x-settings: &settings
   # Named outright, so that a missing device is an error.
   STELE_FABRIC: ${STELE_FABRIC:-srd}
+  # Both hosts must say yes, and the image needs rdma-core 46 or later.
+  STELE_FABRIC_WRITES: ${STELE_FABRIC_WRITES:-auto}
   STELE_REQUIREPASS: ${STELE_REQUIREPASS:?the server's port is published, so it needs a password}
 
 services:

@@ -42,6 +42,13 @@ def test_runs_both_programs_until_interrupted(lab: Lab) -> None:
     assert not listening(script.port) and not listening(server_port)
 
 
+def test_gives_the_settings_of_writes_to_both_programs(lab: Lab) -> None:
+    script, _ = start(lab, "--fabric-writes", "no", "--fabric-write-memory=32mb")
+    children = Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()
+    flags = b"--fabric-writes\0no\0--fabric-write-memory\x0032mb\0"
+    assert [flags in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children] == [True, True]
+
+
 def test_stops_the_proxy_if_the_server_dies(lab: Lab) -> None:
     script, _ = start(lab)
     server_pid = Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()[0]
