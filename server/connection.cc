@@ -38,10 +38,15 @@ Connection::~Connection() {
 
 void Connection::close_if_idle(int64_t now_ns) {
   // A proxy applies its own timeout to the clients behind it.
-  if (proxy_commands_ || blocked || paused || deferred() || serving_ || subscribed() || monitoring)
-    return;
+  if (proxy_commands_ && (proxy_commands_->has_accepted_any() || stream_version_)) return;
+  if (blocked || paused || deferred() || serving_ || subscribed() || monitoring) return;
   const auto idle_seconds = static_cast<uint64_t>((now_ns - identity.active_ns) / kSecond);
   if (idle_seconds > engine_.config().connections.timeout_seconds) close(Close::kNow);
+}
+
+// The engine's last reading of the clock is at most a tick old, which is near enough.
+void Connection::note_transfer() {
+  identity.active_ns = std::max(identity.active_ns, engine_.now_ns());
 }
 
 void Connection::wake() {
@@ -57,6 +62,7 @@ void Connection::close(Close when) {
 
 void Connection::on_received(size_t bytes) {
   engine_.traffic().input_bytes += bytes;
+  note_transfer();
   staging_.on_received(bytes);
   serve();
 }
@@ -114,6 +120,7 @@ size_t Connection::flush() {
   if (channel_.flush_all_but(held_bytes) == net::Channel::Flush::kBroken) state_ = State::kAborted;
   shard.judged_bytes = output().size();
   engine_.traffic().output_bytes += queued_bytes - output().size();
+  if (output().size() < queued_bytes) note_transfer();
   return output().size() - held_bytes;
 }
 
@@ -221,8 +228,9 @@ void Connection::receive() {
 void Connection::check_limits() {
   const connection::Config& connections = engine_.config().connections;
   if (state_ >= State::kAborted || multiplexed) return;
+  // A staged value was held to the limit when it began.
   if (state_ == State::kOpen &&
-      input_bytes() > connection::input_limit(connections, identity.authenticated)) {
+      channel_.input.size() > connection::input_limit(connections, identity.authenticated)) {
     log::warning("closing {}: it passed client-query-buffer-limit", identity.address);
     fail(connection::kQueryBufferError);
   }

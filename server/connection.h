@@ -41,7 +41,7 @@ class Connection final : public Client, net::Channel::Owner {
   resp::Output& output() override { return channel_.output; }
   void wake() override;
   void close(Close when) override;
-  size_t input_bytes() const override { return channel_.input.size(); }
+  size_t input_bytes() const override { return channel_.input.size() + staging_.held_bytes(); }
   bool deferred() const override { return deferred_ || awaits_proxies || awaits_snapshot; }
 
  private:
@@ -54,6 +54,7 @@ class Connection final : public Client, net::Channel::Owner {
   void on_writable() override { serve(); }
   void on_input_end(std::string_view error) override;
 
+  void note_transfer();
   void serve();
   Stall run_requests();
   bool parse_request();

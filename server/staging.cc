@@ -22,6 +22,8 @@ void Staging::begin_if_due() {
   }
   value_ = std::make_unique<Blob>(engine_.store().records().arena(), pending->bytes, Claim::kWrite);
   value_->append(arrived);
+  static_assert(Slowlog::kMaxArgumentBytes <= kMinBytesToStage);
+  client_.staged_excerpt.start = arrived.substr(0, Slowlog::kMaxArgumentBytes);
   channel_.input.truncate(pending->offset);
   parser_.divert_pending();
   long_values_ = true;

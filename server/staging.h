@@ -20,10 +20,16 @@ class Staging {
       : engine_(engine), client_(client), channel_(channel), parser_(parser) {}
 
   bool active() const { return value_ != nullptr; }
+  // As much of a value as has arrived, until its command has run.
+  size_t held_bytes() const {
+    const Blob* value = value_ ? value_.get() : client_.staged_value.get();
+    return value != nullptr ? value->size() - value->missing_bytes() : 0;
+  }
   // The parser has found the request incomplete.
   void begin_if_due();
   // The parser has a whole request.
   void note_request() {
+    client_.staged_excerpt.bytes = client_.staged_value ? client_.staged_value->size() : 0;
     long_values_ = client_.staged_value != nullptr || parser_.consumed() > max_inline_bytes_;
   }
 

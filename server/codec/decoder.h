@@ -48,6 +48,8 @@ struct Limits {
   uint64_t string_bytes;
   uint64_t value_bytes = UINT64_MAX;                 // of memory
   const std::function<void()>* on_growth = nullptr;  // called as a collection is built
+  // Off for a server's data, which must load however its streams' nodes were sized.
+  bool bounds_node_expansion = true;
 };
 
 class Decoder {
@@ -87,6 +89,7 @@ class Decoder {
   // These two apply the limits.
   void admit_string(uint64_t bytes) const;
   void admit_value(uint64_t bytes) const;
+  bool bounds_node_expansion() const { return limits_.bounds_node_expansion; }
 
  private:
   using Admit = void (Decoder::*)(uint64_t bytes) const;

@@ -9,10 +9,6 @@
 namespace stele::server::rdb {
 namespace {
 
-// An entry repeats the node's names for a few bytes, so their expansion has to be bounded apart. A
-// node of up to this many entries is never refused, and Redis's have 100 by default.
-constexpr uint64_t kMaxNodeExpansion = 256;
-
 StreamId read_id_numbers(Decoder& input) { return {input.length(), input.length()}; }
 StreamId read_id_bytes(Decoder& input) { return {input.big_endian(8), input.big_endian(8)}; }
 
@@ -29,7 +25,8 @@ class StreamNodeReader {
       : id_(id),
         node_(listpack),
         limits_(limits),
-        bytes_left_(kMaxNodeExpansion * listpack.size()),
+        bytes_left_(limits.bounds_node_expansion() ? kMaxNodeExpansion * listpack.size()
+                                                   : UINT64_MAX),
         live_left_(count()),
         deleted_left_(count()) {
     read_elements(count(), names_);

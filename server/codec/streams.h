@@ -23,6 +23,11 @@ namespace stele::server::rdb {
 inline constexpr int64_t kEntryDeleted = 1;
 inline constexpr int64_t kEntrySharesNames = 2;
 
+// An entry repeats the node's names for a few bytes, so their expansion has to be bounded apart. A
+// node of up to this many entries is never refused, and Redis's have 100 by default. Nor is any
+// that write_stream() makes.
+inline constexpr uint64_t kMaxNodeExpansion = 256;
+
 constexpr int64_t elements_of_entry(size_t fields, bool shares_names) {
   return static_cast<int64_t>(shares_names ? 3 + fields : 4 + 2 * fields);
 }

@@ -73,7 +73,11 @@ class StreamNodeWriter {
     node_.add(static_cast<int64_t>(block.size()));
     node_.add(int64_t{0});
     node_.add(std::ssize(names_));
-    for (const std::string& name : names_) node_.add(name);
+    names_bytes_ = sharers_ = 0;
+    for (const std::string& name : names_) {
+      node_.add(name);
+      names_bytes_ += name.size();
+    }
     node_.add(int64_t{0});
   }
 
@@ -86,8 +90,15 @@ class StreamNodeWriter {
     return same;
   }
 
+  // Now and then an entry spells out long names that it could share, which keeps the node within
+  // kMaxNodeExpansion. Short ones are paid for by the entry's own bytes.
+  bool due_to_repeat_names() {
+    const size_t earlier = sharers_++;
+    return names_bytes_ > kMaxNodeExpansion && earlier > 0 && earlier % kMaxNodeExpansion == 0;
+  }
+
   void add(const StreamBlock::Item& entry) {
-    const bool shares = shares_names(entry);
+    const bool shares = shares_names(entry) && !due_to_repeat_names();
     node_.add(shares ? kEntrySharesNames : int64_t{0});
     node_.add(static_cast<int64_t>(entry.id().ms - id_.ms));
     node_.add(static_cast<int64_t>(entry.id().sequence - id_.sequence));
@@ -104,6 +115,8 @@ class StreamNodeWriter {
   ListpackWriter node_;
   StreamId id_;
   std::vector<std::string> names_;
+  size_t names_bytes_ = 0;
+  size_t sharers_ = 0;  // the node's entries so far that have those names
 };
 
 // Calls `write(const Item&)` for a few items from `from` on, and gives the id of the next.

@@ -12,6 +12,7 @@
 #include "common/resp/output.h"
 #include "common/resp/writer.h"
 #include "server/engine/saved_request.h"
+#include "server/engine/slowlog.h"
 #include "server/records/blob.h"
 
 namespace stele::server {
@@ -123,6 +124,7 @@ class Client {
   // The value of the running SET, SETEX or PSETEX, if it was received straight into the arena. That
   // argument is then empty. Never set inside MULTI.
   std::unique_ptr<Blob> staged_value;
+  Slowlog::Excerpt staged_excerpt;  // of that value, which the store has taken by the command's end
 
   ShardTies shard;
 

@@ -123,6 +123,7 @@ void Engine::reject(Client& client, std::string_view error, const commands::Comm
 }
 
 void Engine::tick(int64_t now_ns) {
+  read_clock();  // for connections, which date their transfers by it
   while (Client* client = blocking_.overdue(now_ns)) interrupt(*client, {});
   if (blocking_.next_deadline_ns() != Blocking::kNever) host_.tick_by(blocking_.next_deadline_ns());
   pause_.end_if_due(now_ns);
@@ -374,7 +375,8 @@ void Engine::run(Client& client, const commands::Command& command, resp::Args ar
   const int64_t duration_us = duration_ns / kMicrosecond;
   const int64_t slow_us = config_.slowlog_log_slower_than_us;
   if (duration_us >= slow_us && slow_us >= 0 && !command.has(commands::kSkipSlowlog)) [[unlikely]] {
-    slowlog_.add(client.identity, command, args, unix_ms() / 1000, duration_us);
+    slowlog_.add(client.identity, command, args, client.staged_excerpt, unix_ms() / 1000,
+                 duration_us);
     slowlog_.trim(config_.slowlog_max_len);
   }
 }

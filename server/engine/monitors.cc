@@ -33,7 +33,7 @@ std::string monitor_line(const commands::Command& command, resp::Args args, cons
   if (by_unix_socket) sender.remove_suffix(2);
   std::string line = fmt::format("+{}.{:06} [{} {}{}]", unix_us / 1'000'000, unix_us % 1'000'000,
                                  db, by_unix_socket ? "unix:" : "", sender);
-  const size_t value_at = command.name == "set" ? 2 : 3;
+  const size_t value_at = staged_value_position(command);
   for (size_t i = 0; i < args.size(); ++i) {
     line += " \"";
     if (value != nullptr && i == value_at) {

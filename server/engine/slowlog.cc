@@ -10,27 +10,32 @@ namespace stele::server {
 namespace {
 
 constexpr size_t kMaxLoggedArgs = 32;
-constexpr size_t kMaxLoggedArgBytes = 128;
+
+std::string shortened(std::string_view start, size_t bytes) {
+  constexpr size_t kShown = Slowlog::kMaxArgumentBytes;
+  if (bytes <= kShown) return std::string(start);
+  return fmt::format("{}... ({} more bytes)", start.substr(0, kShown), bytes - kShown);
+}
 
 std::string logged_argument(const commands::Command& command, resp::Args args, size_t position) {
   if (position + 1 == kMaxLoggedArgs && args.size() > kMaxLoggedArgs) {
     return fmt::format("... ({} more arguments)", args.size() - position);
   }
   if (connection::is_secret(command, args, position)) return "(redacted)";
-  const std::string_view arg = args[position];
-  if (arg.size() <= kMaxLoggedArgBytes) return std::string(arg);
-  return fmt::format("{}... ({} more bytes)", arg.substr(0, kMaxLoggedArgBytes),
-                     arg.size() - kMaxLoggedArgBytes);
+  return shortened(args[position], args[position].size());
 }
 
 }  // namespace
 
 void Slowlog::add(const connection::Identity& client, const commands::Command& command,
-                  resp::Args args, int64_t unix_seconds, int64_t duration_us) {
+                  resp::Args args, const Excerpt& staged, int64_t unix_seconds,
+                  int64_t duration_us) {
   Item item{next_id_++, unix_seconds, duration_us, {}, client.address, client.name};
   for (size_t i = 0; i < std::min(args.size(), kMaxLoggedArgs); ++i) {
     item.args.push_back(logged_argument(command, args, i));
   }
+  if (staged.bytes > 0)
+    item.args.at(staged_value_position(command)) = shortened(staged.start, staged.bytes);
   entries_.push_front(std::move(item));
 }
 

@@ -60,9 +60,13 @@ Engine::Execution ProxyCommands::execute(resp::Args args) {
     return Engine::Execution::kDone;
   }
   export_.users().publish_changes(engine_.access());
-  if (const auto execution = ForwardingCommands(engine_, client_).execute(args)) return *execution;
+  if (const auto execution = ForwardingCommands(engine_, client_).execute(args)) {
+    accepted_any_ = true;
+    return *execution;
+  }
   for (const Subcommand& subcommand : kSubcommands) {
     if (args.size() >= 2 + subcommand.min_args && resp::is_word(args[1], subcommand.name)) {
+      accepted_any_ = true;
       (this->*subcommand.run)(args.subspan(2));
       return Engine::Execution::kDone;
     }

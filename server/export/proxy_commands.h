@@ -26,6 +26,8 @@ class ProxyCommands final : Sessions::Link,
   Engine::Execution execute(resp::Args args);
   // The error if the connection may not use STELE at all; otherwise empty.
   std::string_view refusal() const;
+  // Whether a request has been neither refused nor unknown, as a proxy's are.
+  bool has_accepted_any() const { return accepted_any_; }
 
  private:
   void hello(resp::Args args);
@@ -65,6 +67,7 @@ class ProxyCommands final : Sessions::Link,
   Sessions::Session* session_ = nullptr;
   std::unique_ptr<rdma::Admission> admission_;
   protocol::Capabilities capabilities_;  // those that the proxy has too
+  bool accepted_any_ = false;
   bool follows_ = false;
   bool follows_map_ = false;
   protocol::Grant grant_{};

@@ -77,7 +77,9 @@ std::string Replayer::apply(std::string_view changes) {
 
 void Replayer::apply(const Change& change, const Update& update) {
   using Kind = Change::Kind;
-  rdb::Decoder body(change.body, {UINT64_MAX, UINT64_MAX, &on_growth_});
+  rdb::Decoder body(
+      change.body,
+      {.string_bytes = UINT64_MAX, .on_growth = &on_growth_, .bounds_node_expansion = false});
   const Key key = change.key;
   switch (change.kind) {
     case Kind::kPut:

@@ -18,8 +18,9 @@ constexpr size_t kFreedBlocksPerStep = 8192;
 rdb::Limits load_limits(const Config& config) {
   const uint64_t maxmemory = config.memory.maxmemory;
   const bool unbounded = maxmemory == 0 || maxmemory > UINT64_MAX / 2;
-  return {protocol::kMaxValueBytes,
-          unbounded ? UINT64_MAX : maxmemory + 2 * protocol::kMaxValueBytes};
+  return {.string_bytes = protocol::kMaxValueBytes,
+          .value_bytes = unbounded ? UINT64_MAX : maxmemory + 2 * protocol::kMaxValueBytes,
+          .bounds_node_expansion = false};
 }
 
 }  // namespace

@@ -190,13 +190,15 @@ uint64_t Store::scan(int db, uint64_t cursor, std::vector<const Entry*>& found) 
 }
 
 const Entry* Store::random_entry(int db) {
-  // As in Redis, a replica that finds only expired keys gives one of those.
-  constexpr int kTriesOfReplica = 100;
-  for (int tries = 1; databases_[db]->own_keys() > 0; ++tries) {
+  // As in Redis, a replica or a paused server that finds only expired keys gives one of those.
+  constexpr int kMaxTries = 100;
+  const bool keeps = keeps_expired_ || follows_primary_;
+  const bool all_may_expire = databases_[db]->expiring >= databases_[db]->own_keys();
+  for (int64_t tries = 1; databases_[db]->own_keys() > 0; ++tries) {
     Entry& entry = databases_[db]->index.random(random_);
     if (!owns(entry.key())) continue;
-    if (!expired(entry) || (follows_primary_ && tries == kTriesOfReplica)) return &entry;
-    if (!follows_primary_) expire(db, entry);
+    if (!expired(entry) || (keeps && all_may_expire && tries >= kMaxTries)) return &entry;
+    if (!keeps) expire(db, entry);
   }
   return nullptr;
 }

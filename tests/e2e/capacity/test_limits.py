@@ -2,6 +2,7 @@
 
 import re
 import resource
+import socket
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -205,3 +206,32 @@ def test_the_longest_value_is_stored_and_read_one_sided(lab: Lab) -> None:
     assert stack.proxy.counter("fabric_read_bytes") >= len(value)
     assert client("APPEND", "k", "x") \
         == Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
+
+
+def test_a_servers_timeout_goes_by_bytes_and_spares_no_refused_client(lab: Lab) -> None:
+    server = lab.server("--requirepass", "secret", lease_ms=50, password="secret")
+    writer, reader, unknown = (server.connect() for _ in range(3))
+    assert reader("SET", "long", b"x" * (16 * MIB)) == "OK"
+    stranger = server.connect(authenticate=False)
+    assert stranger("STELE", "PING").text.startswith("NOAUTH")
+    assert unknown("STELE", "NOSUCH").text.startswith("ERR unknown subcommand")
+    reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 * KIB)
+    reader.send("GET", "long")
+    request = encode("SET", "k", b"v" * MIB)
+    assert server.ask("CONFIG", "SET", "timeout", 1) == "OK"
+
+    # The transfers began before the idle clients' last requests, and outlast those clients.
+    writer.write(request[:2 * KIB])
+    assert isinstance(unknown("STELE", "NOSUCH"), Error)
+    reply, step = b"", 0
+    while not (stranger.has_input() and unknown.has_input(within=0.1)):
+        step += 1
+        assert step < 60, "the refused clients are closed"
+        writer.write(request[(step + 1) * KIB:(step + 2) * KIB])
+        reply += reader.read_bytes(256 * KIB)
+        time.sleep(0.1)
+    assert stranger.read_to_end() == unknown.read_to_end() == b""
+    writer.write(request[(step + 2) * KIB:])
+    assert writer.read() == "OK"
+    whole = bulk(b"x" * (16 * MIB))
+    assert same(reply + reader.read_bytes(len(whole) - len(reply)), whole)

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from harness import KIB, MIB, Client, Lab, Node, eventually, pipeline, value_of
+from harness import KIB, MIB, Client, Lab, Node, encode, eventually, pipeline, value_of
 
 
 def stalled(node: Node) -> Client:
@@ -93,3 +93,18 @@ def test_maxmemory_clients_closes_the_largest(lab: Lab, kind: str) -> None:
         assert admin("CONFIG", "GET", "maxmemory-clients")[1] == b"10%"
         eventually(lambda: not admin("CLIENT", "LIST", "ID", ids[2]), "a lower limit applies")
         assert admin("CLIENT", "LIST", "ID", ids[0])
+
+
+def test_a_value_that_is_still_arriving_counts_as_its_clients_memory(lab: Lab) -> None:
+    server = lab.server(lease_ms=50)
+    admin, plain, shared = (server.connect() for _ in range(3))
+    assert shared("STELE", "SHARE", 0, 2) == "OK"
+    request = encode("SET", "k", b"x" * (8 * MIB))
+    for client in shared, plain:
+        client.write(request[:4 * MIB])
+    eventually(lambda: admin.info("memory").number("mem_clients_normal") > 3 * MIB, "it counts")
+    assert admin("CONFIG", "SET", "maxmemory-clients", "2mb") == "OK"
+    assert plain.read_to_end() == b""
+    shared.write(request[4 * MIB:])
+    assert shared.read() == "OK"
+    assert admin.info("stats").number("evicted_clients") == 1

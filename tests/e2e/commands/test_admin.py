@@ -146,6 +146,7 @@ def test_slowlog_shortens_commands_and_hides_passwords(lab: Lab, redis: Node) ->
         client = node.connect()
         client.batch([
             "CLIENT SETNAME app", "CONFIG SET slowlog-log-slower-than 0", "SLOWLOG RESET",
+            ("SET", "k", "ab" * 1_000_000), ("SET", "k", ""), ("SETEX", "k", 9, "cd" * 1_000_000),
             ("SET", "k", "x" * 200), ("DEL", *range(40)), ("DEL", *range(31)), "AUTH secret",
             "AUTH default secret", "HELLO 2 AUTH default secret SETNAME app",
             ("CONFIG", "SET", "requirepass", ""), "MULTI", "PING", "EXEC",

@@ -124,3 +124,13 @@ def test_keys_expire_but_are_not_removed(stele: Stack) -> None:
     assert client.batch(["GET k", "KEYS *", "DBSIZE"]) == [None, [], 1]
     assert client.info("stats").since(before)["expired_keys"] == 0
     assert client.batch(["CLIENT UNPAUSE", "DEL k", "DBSIZE"]) == ["OK", 0, 0]
+
+
+def test_randomkey_deletes_no_expired_key_during_a_pause(lab: Lab) -> None:
+    client = lab.server(lease_ms=50).connect()
+    assert client.batch(["MULTI", "SET kept v", *(f"SET {key} v PX 200" for key in range(3)),
+                         f"CLIENT PAUSE {LONG_MS} WRITE", "EXEC"])[-1] == ["OK"] * 5
+    time.sleep(0.25)
+    before = client("DBSIZE")
+    assert client.batch(["RANDOMKEY"] * 20) == [b"kept"] * 20
+    assert client("DBSIZE") == before > 1

@@ -161,3 +161,22 @@ def test_a_client_that_takes_its_snapshot_slowly_gets_that_instant(lab: Lab) -> 
     begin_to_sync()
     write(1, 60)
     assert "gave up sending a snapshot: it has held up writes for 5 s" in server.log()
+
+
+def test_a_stream_of_one_huge_node_with_long_names_is_read_back(lab: Lab) -> None:
+    unbounded = ["--stream-node-max-bytes", "0", "--stream-node-max-entries", "0"]
+    redis = lab.redis("--dir", lab.folder, "--dbfilename", "redis.rdb", *unbounded)
+    server = lab.server("--dir", lab.folder, *unbounded, lease_ms=50)
+    name = b"n" * 8000
+    for node in redis, server:
+        node.ask("EVAL", "for i = 1, 1000 do redis.call('XADD', 's', i, ARGV[1], 1) end", 0, name)
+        assert node.ask("SAVE") == "OK"
+    entries = [[b"%d-0" % i, [name, b"1"]] for i in range(1, 1001)]
+    for node in redis, server:
+        assert node.ask("RESTORE", "copy", 0, server.ask("DUMP", "s")) == "OK"
+        assert node.ask("XRANGE", "copy", "-", "+") == entries
+    # Redis spells the names out only once, which passes the bound on a payload but not on a file.
+    assert server.ask("RESTORE", "other", 0, redis.ask("DUMP", "s")).text == "ERR Bad data format"
+    server.restart()
+    for node in server, lab.server("--dir", lab.folder, "--dbfilename", "redis.rdb", lease_ms=50):
+        assert node.ask("XRANGE", "s", "-", "+") == entries
