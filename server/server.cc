@@ -77,7 +77,7 @@ void Server::load_snapshot() {
     replica_.start();
     if (!quiet_timer_) log::info("ready to accept connections");
   };
-  loader_ = std::make_unique<Loader>(surroundings_, std::move(*file), ended);
+  loader_ = std::make_unique<Loader>(load_context_, std::move(*file), ended);
 }
 
 void Server::accept(std::unique_ptr<net::Stream> stream) {

@@ -38,7 +38,8 @@ class Server final : Host, Connection::Owner, Node::Owner {
          cluster::Coordinator* coordinator = nullptr, rdma::stream::Setup writes = {});
   ~Server();
 
-  // It should stop the loop. `error` is empty unless the server cannot start.
+  // It should stop the loop. `error` is empty unless the server cannot start or has been expelled
+  // from its cluster.
   std::function<void(const std::string& error)> on_shutdown;
   // As SHUTDOWN does, after a last snapshot if one is due. In a cluster it hands over first.
   void stop();
@@ -102,9 +103,9 @@ class Server final : Host, Connection::Owner, Node::Owner {
   Engine engine_;
   BackgroundThread background_;
   LoadReport load_report_;
-  const Loader::Surroundings surroundings_{loop_, engine_, background_, load_report_};
+  const Loader::Context load_context_{loop_, engine_, background_, load_report_};
   Saver saver_{loop_, engine_, background_, [this] { finish_stopping(); }};
-  Replica replica_{surroundings_, saver_};
+  Replica replica_{load_context_, saver_};
   std::unique_ptr<Node> node_;  // null outside a cluster
   std::string expulsion_;
   std::unique_ptr<Loader> loader_;  // at the start, or when it founds a shard

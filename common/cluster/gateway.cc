@@ -7,6 +7,7 @@
 #include <cassert>
 #include <nlohmann/json.hpp>
 
+#include "common/base/text.h"
 #include "common/cluster/state.h"
 #include "common/resp/text.h"
 

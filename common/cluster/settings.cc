@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/cluster/etcd.h"
 #include "common/cluster/state.h"
 

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/text.h"
 #include "common/cluster/coordinator.h"
 #include "common/cluster/records.h"
 
@@ -64,7 +63,6 @@ inline constexpr int64_t kMinFailoverMs = 100;
 inline constexpr int64_t kMaxFailoverMs = 600'000;
 // Of a server or a host: letters, digits, '.', '_' and '-', starting with a letter or a digit.
 bool is_valid_name(std::string_view name);
-using stele::printable;
 
 // Each says which version of the format it is in.
 std::string encode(const Parameters& parameters);

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/base/text.h"
 #include "common/cluster/state.h"
 #include "common/resp/text.h"
 

@@ -71,16 +71,16 @@ void CommandGate::drop_held_replies() {
   if (primary_->replicas().pending() == 0) return;
   const bool drops = enforced(Safeguard::kHeldRepliesDropped);
   for (Client* client : engine_.clients()) {
-    ShardTies& ties = client->shard;
-    if (ties.held.empty() && !ties.shows_data()) continue;
+    ShardState& state = client->shard;
+    if (state.held.empty() && !state.shows_data()) continue;
     drops ? client->close(Client::Close::kNow) : client->wake();
-    ties.held.clear();
-    ties.held_bytes = 0;
+    state.held.clear();
+    state.held_bytes = 0;
   }
   holders_.clear();
 }
 
-void CommandGate::dismiss_residents() {
+void CommandGate::redirect_waiting_clients() {
   for (Client* client : engine_.clients()) {
     if (client->blocked) {
       const SavedRequest& request = engine_.blocking().request_of(*client);
@@ -142,19 +142,19 @@ int64_t CommandGate::lease_ns() const {
 }
 
 size_t CommandGate::hold_replies(Client& client) {
-  ShardTies& ties = client.shard;
-  const size_t fresh_bytes = client.output().size() - ties.judged_bytes;
+  ShardState& state = client.shard;
+  const size_t fresh_bytes = client.output().size() - state.judged_bytes;
   const uint64_t batch =
-      ties.shows_data() && primary_ != nullptr ? primary_->replicas().pending() : 0;
-  ties.used_data = ties.sent_unasked = false;
-  if (ties.held.empty()) {
+      state.shows_data() && primary_ != nullptr ? primary_->replicas().pending() : 0;
+  state.used_data = state.sent_unasked = false;
+  if (state.held.empty()) {
     if (batch == 0 || !enforced(Safeguard::kRepliesAwaitCommit)) return 0;
     holders_.push_back(&client);
   }
-  if (ties.held.empty() || batch > ties.held.back().batch)
-    ties.held.push_back({batch, 0, engine_.now_ns()});
-  ties.held.back().bytes += fresh_bytes;
-  return ties.held_bytes += fresh_bytes;
+  if (state.held.empty() || batch > state.held.back().batch)
+    state.held.push_back({batch, 0, engine_.now_ns()});
+  state.held.back().bytes += fresh_bytes;
+  return state.held_bytes += fresh_bytes;
 }
 
 void CommandGate::forget(Client& client) {
@@ -195,10 +195,10 @@ CommandGate::Reach CommandGate::reach_of(const Client& client, const commands::C
 // What goes to every shard would miss the keys that have moved since the proxy's map. And a process
 // at a dead member's address may lead another shard.
 bool CommandGate::means_other_slots(const Client& client) const {
-  const ShardTies& ties = client.shard;
-  if (primary_ == nullptr || !ties.map_version) return false;
-  if (ties.number && std::cmp_not_equal(*ties.number, primary_->shard())) return true;
-  return *ties.map_version < slots_version_ && enforced(Safeguard::kSlotsExpected);
+  const ShardState& state = client.shard;
+  if (primary_ == nullptr || !state.map_version) return false;
+  if (state.number && std::cmp_not_equal(*state.number, primary_->shard())) return true;
+  return *state.map_version < slots_version_ && enforced(Safeguard::kSlotsExpected);
 }
 
 bool CommandGate::is_too_early(Client& client, const commands::Command& command, resp::Args args) {
@@ -255,17 +255,17 @@ void CommandGate::dismiss_blocked(Client& client, const Reach& reach) {
 void CommandGate::release_replies(int64_t now_ns) {
   const ReplicaSet& replicas = primary_->replicas();
   std::erase_if(holders_, [&](Client* client) {
-    ShardTies& ties = client->shard;
-    auto held = ties.held.begin();
-    for (; held != ties.held.end() && replicas.has_committed(held->batch); ++held)
-      ties.held_bytes -= held->bytes;
-    if (held != ties.held.begin()) {
-      ties.held.erase(ties.held.begin(), held);
+    ShardState& state = client->shard;
+    auto held = state.held.begin();
+    for (; held != state.held.end() && replicas.has_committed(held->batch); ++held)
+      state.held_bytes -= held->bytes;
+    if (held != state.held.begin()) {
+      state.held.erase(state.held.begin(), held);
       client->wake();
     } else if (now_ns - held->since_ns > longest_wait_ns() && !engine_.in_script()) {
       client->close(Client::Close::kNow);
     }
-    return ties.held.empty();
+    return state.held.empty();
   });
 }
 

@@ -31,7 +31,7 @@ class CommandGate final : public ShardGate {
   // Closes the clients whose replies may show something that is not committed.
   void drop_held_replies();
   // Sends away the clients that wait for something, or listen, at what is no longer a primary.
-  void dismiss_residents();
+  void redirect_waiting_clients();
   // Answers the WAITs that have enough replicas now.
   void on_replica_added();
 

@@ -104,7 +104,7 @@ void Node::advance_by(int64_t at_ns) {
 void Node::advance() {
   if (timer_ns_ == 0) return;
   const int64_t now_ns = loop_.now_ns();
-  excuse_pause(now_ns);
+  discount_pause(now_ns);
   timer_ns_ = now_ns + view_.parameters().heartbeat_ns();
   timer_->start(timer_ns_ - now_ns);
 
@@ -114,7 +114,7 @@ void Node::advance() {
     publish_topology();
     take_role(now_ns);
   }
-  if (primary_ && primary_->in_office()) note_members(state().shards[*shard_].members.size());
+  if (primary_ && primary_->is_current()) note_members(state().shards[*shard_].members.size());
   if (leaving_ && primary_) primary_->resign();
   if (leaving_ && standby_) standby_->resign();
   if (standby_) standby_->advance(now_ns);
@@ -142,12 +142,12 @@ void Node::take_frames() {
 }
 
 // The timers of a process that has stood still fire before it has read what came meanwhile.
-void Node::excuse_pause(int64_t now_ns) {
+void Node::discount_pause(int64_t now_ns) {
   const int64_t pause_ns =
       now_ns - std::exchange(advanced_ns_, now_ns) - view_.parameters().heartbeat_ns();
   if (pause_ns < view_.parameters().heartbeat_ns()) return;
-  if (primary_) primary_->replicas().excuse(pause_ns, now_ns);
-  if (standby_) standby_->excuse(pause_ns, now_ns);
+  if (primary_) primary_->replicas().discount_pause(pause_ns, now_ns);
+  if (standby_) standby_->discount_pause(pause_ns, now_ns);
 }
 
 void Node::check_enrollment() {
@@ -180,7 +180,7 @@ void Node::take_role(int64_t now_ns) {
     broken_ = true;
     owner_.on_copy_changed(false);
   }
-  if (primary_ && (expelled() || !primary_->in_office())) step_down();
+  if (primary_ && (expelled() || !primary_->is_current())) step_down();
   if (id() == 0 || broken_ || expelled()) {
     standby_.reset();
     return enrollment_.renew();
@@ -228,7 +228,7 @@ void Node::step_down() {
   gate_.set_primary(nullptr);
   primary_.reset();
   engine_.store().follow_primary(true);
-  gate_.dismiss_residents();
+  gate_.redirect_waiting_clients();
   export_.topology().end_sessions();
 }
 
@@ -314,7 +314,7 @@ Node::Answer Node::answer(Caller& caller) {
 void Node::finish_leaving(int64_t now_ns) {
   const bool listed = !expelled() && !broken_ && state().shard_of(id());
   const bool can_leave =
-      primary_ ? primary_->in_office() && primary_->has_successor() : standby_ != nullptr;
+      primary_ ? primary_->is_current() && primary_->has_successor() : standby_ != nullptr;
   if (listed && can_leave && now_ns < leave_by_ns_) return;
   if (listed && can_leave) log::warning("stopping without having left shard {}", *shard_);
   std::exchange(on_left_, nullptr)();

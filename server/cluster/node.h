@@ -74,7 +74,7 @@ class Node {
   void advance_by(int64_t at_ns);
   void advance();
   void take_frames();
-  void excuse_pause(int64_t now_ns);
+  void discount_pause(int64_t now_ns);
 
   void check_enrollment();
   void publish_topology();

@@ -26,7 +26,7 @@ Primary::Primary(const NodeContext& context, size_t shard, int64_t start_ns)
   replicas_.follow_record(record());
 }
 
-bool Primary::in_office() const {
+bool Primary::is_current() const {
   return shard_ < context_.state().shards.size() && record().epoch == epoch_ &&
          !record().members.empty();
 }
@@ -43,7 +43,7 @@ void Primary::take_frames() {
 }
 
 void Primary::advance(int64_t now_ns) {
-  if (!in_office()) return;
+  if (!is_current()) return;
   replicas_.follow_record(record());
   replicas_.advance(now_ns);
   start_if_due(now_ns);
@@ -165,8 +165,8 @@ bool Primary::add_replica(int64_t now_ns) {
   const RemoteReplica* joiner = replicas_.joiner();
   if (joiner == nullptr) {
     if (!started_ || resigning_ || context_.engine.loading()) return false;
-    std::erase_if(shunned_, [now_ns](const auto& spare) { return spare.second <= now_ns; });
-    const auto eligible = [this](int64_t id) { return !shunned_.contains(id); };
+    std::erase_if(backoff_until_, [now_ns](const auto& spare) { return spare.second <= now_ns; });
+    const auto eligible = [this](int64_t id) { return !backoff_until_.contains(id); };
     if (const auto spare = choose_spare(context_.state(), shard_, eligible))
       replicas_.invite(*spare);
     return false;
@@ -174,7 +174,7 @@ bool Primary::add_replica(int64_t now_ns) {
   const cluster::Member& member = joiner->member();
   if (const std::string_view fault = joiner->fault(now_ns); !fault.empty()) {
     note_failure(fmt::format("cannot copy shard {} to {}: {}", shard_, member.name, fault), now_ns);
-    shunned_[member.id] = now_ns + context_.parameters().patience_ns() * 2;
+    backoff_until_[member.id] = now_ns + context_.parameters().patience_ns() * 2;
     replicas_.abandon_joiner();
     context_.advance_by(now_ns);
     return false;

@@ -23,7 +23,7 @@ class Primary {
 
   size_t shard() const { return shard_; }
   // False once the state shows that it is not. It then proposes nothing, and drops no replica.
-  bool in_office() const;
+  bool is_current() const;
   // Whether commands may run at that reading of the clock.
   bool serves(int64_t now_ns) const { return started_ && !closed_ && has_mandate(now_ns); }
   // For how long a proxy may read, from that moment.
@@ -76,7 +76,7 @@ class Primary {
   Purge purge_;
   bool started_ = false;
   bool resigning_ = false;
-  std::map<int64_t, int64_t> shunned_;  // spares that have failed, by id: until when
+  std::map<int64_t, int64_t> backoff_until_;  // spares that have failed, by id: until when
 
   // At most one of these three.
   std::optional<Fence> handover_;

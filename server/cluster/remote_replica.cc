@@ -37,7 +37,7 @@ bool RemoteReplica::take_frames() {
 }
 
 void RemoteReplica::advance(int64_t now_ns) {
-  if (!link_ && !hopeless_ && now_ns >= dial_ns_) {
+  if (!link_ && !given_up_ && now_ns >= dial_ns_) {
     using Purpose = peer::Hello::Purpose;
     const Purpose purpose = stage_ == Stage::kCopying ? Purpose::kJoin : Purpose::kFollow;
     link_ = context_.dial(member_, {.purpose = purpose, .shard = shard_, .epoch = epoch_});
@@ -67,7 +67,7 @@ void RemoteReplica::send(const Log::Batch* batch) {
 
 void RemoteReplica::give_up(std::string_view why) {
   failure_ = why;
-  hopeless_ = true;
+  given_up_ = true;
   copy_.reset();
   link_.reset();
   welcomed_ = following_ = false;

@@ -33,7 +33,7 @@ class RemoteReplica {
   // It can never have the log's next batch.
   void give_up(std::string_view why);
   // This process has stood still for so long, which is not the replica's silence.
-  void excuse(int64_t pause_ns, int64_t now_ns) {
+  void discount_pause(int64_t pause_ns, int64_t now_ns) {
     heard_ns_ = std::min(heard_ns_ + pause_ns, now_ns);
   }
 
@@ -73,7 +73,7 @@ class RemoteReplica {
   int64_t heard_ns_;
   int64_t beat_ns_ = 0;
   int64_t dial_ns_ = 0;  // the earliest for the next attempt
-  bool hopeless_ = false;
+  bool given_up_ = false;
   std::string failure_;
 };
 

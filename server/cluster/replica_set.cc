@@ -84,8 +84,8 @@ void ReplicaSet::keep_alive(int64_t now_ns) {
   for (RemoteReplica& replica : replicas_) replica.keep_alive(now_ns);
 }
 
-void ReplicaSet::excuse(int64_t pause_ns, int64_t now_ns) {
-  for (RemoteReplica& replica : replicas_) replica.excuse(pause_ns, now_ns);
+void ReplicaSet::discount_pause(int64_t pause_ns, int64_t now_ns) {
+  for (RemoteReplica& replica : replicas_) replica.discount_pause(pause_ns, now_ns);
 }
 
 uint64_t ReplicaSet::pending() const {

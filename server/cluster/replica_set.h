@@ -30,7 +30,7 @@ class ReplicaSet {
   bool take_frames();
   void advance(int64_t now_ns);
   void keep_alive(int64_t now_ns);
-  void excuse(int64_t pause_ns, int64_t now_ns);
+  void discount_pause(int64_t pause_ns, int64_t now_ns);
 
   int64_t mandate_ends_ns() const { return mandate_ends_ns_; }
   // The batch that must be committed before all that has been done may be shown; zero if it may.

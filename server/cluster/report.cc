@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "common/base/text.h"
+
 namespace stele::server {
 namespace {
 
@@ -46,7 +48,7 @@ std::string NodeReport::cluster_info() const {
       primary != nullptr && primary->serves(now_ns), record != nullptr ? record->members.size() : 0,
       view.state().topology().version, view.reachable() ? "up" : "down",
       primary != nullptr ? primary->task() : "none", primary != nullptr ? primary->task_keys() : 0,
-      primary != nullptr ? cluster::printable(primary->last_error()) : "", log.appended_bytes(),
+      primary != nullptr ? printable(primary->last_error()) : "", log.appended_bytes(),
       log.uncommitted_bytes());
 }
 

@@ -23,7 +23,7 @@ class Standby {
   void advance(int64_t now_ns);
   void keep_alive();
   // This process has stood still for so long, which is not the primary's silence.
-  void excuse(int64_t pause_ns, int64_t now_ns) {
+  void discount_pause(int64_t pause_ns, int64_t now_ns) {
     heard_ns_ = std::min(heard_ns_ + pause_ns, now_ns);
   }
   // From now on it leaves the shard if it can, and does not take over.

@@ -33,6 +33,9 @@ void fail_arity(Call& call);
 void fail_subcommand(Call& call);
 bool fail_expire_time(Call& call);
 
+// For where Redis treats a text as a C string: stream ids, names in errors, and SORT's patterns.
+inline std::string_view up_to_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
+
 // Whether there is an argument at `position`, and it is `lower_case` with `operands` more behind.
 inline bool is_option(const Call& call, size_t position, std::string_view lower_case,
                       size_t operands = 0) {

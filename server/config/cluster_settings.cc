@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
+#include "common/base/text.h"
 #include "common/cluster/settings.h"
 #include "common/cluster/state.h"
 #include "common/net/socket_address.h"
@@ -100,7 +101,7 @@ protocol::ServerAddress address_of(const Config& config) {
     port = announced.port;
   }
   if (is_wildcard(address.host) || address.host.size() > cluster::kMaxTextBytes ||
-      cluster::printable(address.host) != address.host) {
+      printable(address.host) != address.host) {
     throw settings::Error(fmt::format("others cannot dial '{}'", address.host),
                           "set announce to one address or name of this server");
   }

@@ -26,7 +26,7 @@ struct Transaction {
 };
 
 // What a cluster's ShardGate keeps of a client.
-struct ShardTies {
+struct ShardState {
   // So many bytes of its output wait until that batch of the log is committed.
   struct Held {
     uint64_t batch;
@@ -126,7 +126,7 @@ class Client {
   std::unique_ptr<Blob> staged_value;
   Slowlog::Excerpt staged_excerpt;  // of that value, which the store has taken by the command's end
 
-  ShardTies shard;
+  ShardState shard;
 
   // The rest is the engine's.
   std::unique_ptr<Transaction> transaction;  // null outside MULTI

@@ -12,7 +12,7 @@ namespace stele::server {
 namespace {
 
 // For what CLIENT LIST and MONITOR print.
-std::string printable(std::string_view text) {
+std::string only_visible(std::string_view text) {
   std::string copy(text);
   std::erase_if(copy, [](char c) { return !connection::is_visible(c); });
   return copy;
@@ -79,8 +79,8 @@ void ForwardingCommands::adopt(resp::Args args) {
   const uint64_t id = resp::parse_integer(args[0]).value_or(0);
   if (id != client_.identity.id) engine_.tracking().set_reachable(client_, false);
   client_.identity.id = id;
-  client_.identity.name = printable(args[3]);
-  client_.identity.address = printable(args[4]);
+  client_.identity.name = only_visible(args[3]);
+  client_.identity.address = only_visible(args[4]);
   // An older proxy's last client may have logged in as another, with HELLO in a transaction.
   client_.identity.user = client_.proxy_user = client_.own_user();
 }
@@ -128,7 +128,7 @@ void ForwardingCommands::caching(resp::Args args) {
 void ForwardingCommands::receive(resp::Args /*args*/) { client_.receiving = true; }
 
 void ForwardingCommands::from(resp::Args args) {
-  engine_.monitors().attribute_next(client_, printable(args[0]));
+  engine_.monitors().attribute_next(client_, only_visible(args[0]));
 }
 
 void ForwardingCommands::saw(resp::Args args) {
@@ -136,7 +136,8 @@ void ForwardingCommands::saw(resp::Args args) {
   const auto [command, runnable] = commands::resolve(request);
   const std::optional<int> db = protocol::to_database(resp::parse_integer(args[0]));
   if (runnable && db)
-    engine_.monitors().show(*command, request, *db, printable(args[1]), engine_.host().unix_us());
+    engine_.monitors().show(*command, request, *db, only_visible(args[1]),
+                            engine_.host().unix_us());
   client_.writer().ok();
 }
 

@@ -47,26 +47,26 @@ std::string LoadReport::info(bool loading) const {
                     started_unix_ms / 1000, total_bytes, loaded_bytes, 100 * share);
 }
 
-Loader::Loader(const Surroundings& around, InputFile file, Ended ended)
+Loader::Loader(const Context& context, InputFile file, Ended ended)
     : Loader(
-          around, std::move(file), [this] { parse({}); }, std::move(ended)) {
+          context, std::move(file), [this] { parse({}); }, std::move(ended)) {
   while (has_room()) parse({});
 }
 
-Loader::Loader(const Surroundings& around, std::function<void()> on_room, Ended ended)
-    : Loader(around, std::nullopt, std::move(on_room), std::move(ended)) {}
+Loader::Loader(const Context& context, std::function<void()> on_room, Ended ended)
+    : Loader(context, std::nullopt, std::move(on_room), std::move(ended)) {}
 
-Loader::Loader(const Surroundings& around, std::optional<InputFile> file,
-               std::function<void()> on_room, Ended ended)
-    : engine_(around.engine),
+Loader::Loader(const Context& context, std::optional<InputFile> file, std::function<void()> on_room,
+               Ended ended)
+    : engine_(context.engine),
       store_(engine_.store()),
-      report_(around.report = {.started_unix_ms = around.loop.unix_us() / 1000,
-                               .total_bytes = file ? file->size() : 0}),
+      report_(context.report = {.started_unix_ms = context.loop.unix_us() / 1000,
+                                .total_bytes = file ? file->size() : 0}),
       evictor_(store_, engine_.config().memory),
       on_room_(std::move(on_room)),
       ended_(std::move(ended)),
-      step_timer_(around.loop.timer([this] { step(); })),
-      parser_(around.loop, around.thread,
+      step_timer_(context.loop.timer([this] { step(); })),
+      parser_(context.loop, context.thread,
               std::make_unique<Parser>(
                   Parser{rdb::FileReader(load_limits(engine_.config())), std::move(file)}),
               [this](const std::string& why) { abort(why); }) {

@@ -36,7 +36,7 @@ struct LoadReport {
 
 class Loader {
  public:
-  struct Surroundings {
+  struct Context {
     net::Loop& loop;
     Engine& engine;
     BackgroundThread& thread;
@@ -47,9 +47,9 @@ class Loader {
   using Ended = std::function<void(const std::string& error)>;
 
   // Reads the file by itself.
-  Loader(const Surroundings& around, InputFile file, Ended ended);
+  Loader(const Context& context, InputFile file, Ended ended);
   // Is fed by its owner, whom `on_room` tells when it takes more. It may destroy no loader.
-  Loader(const Surroundings& around, std::function<void()> on_room, Ended ended);
+  Loader(const Context& context, std::function<void()> on_room, Ended ended);
 
   bool has_room() const;
   void feed(std::string_view bytes);
@@ -69,7 +69,7 @@ class Loader {
     bool last = false;
   };
 
-  Loader(const Surroundings& around, std::optional<InputFile> file, std::function<void()> on_room,
+  Loader(const Context& context, std::optional<InputFile> file, std::function<void()> on_room,
          Ended ended);
 
   // No bytes stand for the file's next, or without a file for the end.

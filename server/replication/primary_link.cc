@@ -11,25 +11,25 @@ constexpr size_t kMaxReplyLineBytes = 4096;
 
 }  // namespace
 
-PrimaryLink::PrimaryLink(const Loader::Surroundings& around, net::Address primary, SyncState& state,
+PrimaryLink::PrimaryLink(const Loader::Context& context, net::Address primary, SyncState& state,
                          Owner& owner)
-    : around_(around),
-      engine_(around.engine),
+    : context_(context),
+      engine_(context.engine),
       address_(primary.text()),
       state_(state),
       owner_(owner),
-      link_(around.loop, *this),
+      link_(context.loop, *this),
       handshake_(engine_.config().replication, state.position, link_.output()),
-      advance_timer_(around.loop.timer([this] { advance(); })),
-      tick_timer_(around.loop.timer([this] { tick(); })),
-      heard_ns_(around.loop.now_ns()) {
+      advance_timer_(context.loop.timer([this] { advance(); })),
+      tick_timer_(context.loop.timer([this] { tick(); })),
+      heard_ns_(context.loop.now_ns()) {
   primary.tls = engine_.config().connections.tls.replication;
   link_.connect(primary, kDialPrimaryNs);
   tick_timer_->start(kLinkTickNs);
 }
 
 void PrimaryLink::on_replies() {
-  heard_ns_ = around_.loop.now_ns();
+  heard_ns_ = context_.loop.now_ns();
   silence_ns_ = 0;
   advance();
 }
@@ -82,7 +82,7 @@ void PrimaryLink::take_reply(std::string_view line) {
     state_ = {};
     owner_.on_full_sync();
     loader_ = std::make_unique<Loader>(
-        around_, [this] { advance_timer_->start(0); },
+        context_, [this] { advance_timer_->start(0); },
         [this](const std::string& error) { on_loaded(error); });
     return;
   }
@@ -145,7 +145,7 @@ void PrimaryLink::on_loaded(const std::string& error) {
   if (!error.empty()) {
     end(End::kUnfit, "cannot load its snapshot: " + error);
   } else if (stage_ == Stage::kLoading) {
-    state_.db = around_.report.stream_db;
+    state_.db = context_.report.stream_db;
     begin_commands(/*full=*/true);
   }
   advance_timer_->start(0);

@@ -47,8 +47,7 @@ class PrimaryLink final : net::Link::Owner {
   };
 
   // It keeps `state` current. All but `primary` must outlive it.
-  PrimaryLink(const Loader::Surroundings& around, net::Address primary, SyncState& state,
-              Owner& owner);
+  PrimaryLink(const Loader::Context& context, net::Address primary, SyncState& state, Owner& owner);
 
   Stage stage() const { return stage_; }
   bool was_in_sync() const { return applier_.has_value(); }
@@ -70,7 +69,7 @@ class PrimaryLink final : net::Link::Owner {
   void tick();
   void end(End end, std::string why);
 
-  Loader::Surroundings around_;
+  Loader::Context context_;
   Engine& engine_;
   std::string address_;
   SyncState& state_;

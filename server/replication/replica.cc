@@ -11,11 +11,11 @@ constexpr int64_t kRedialPrimaryNs = kSecond;
 
 }  // namespace
 
-Replica::Replica(const Loader::Surroundings& around, Saver& saver)
-    : around_(around),
-      engine_(around.engine),
+Replica::Replica(const Loader::Context& context, Saver& saver)
+    : context_(context),
+      engine_(context.engine),
       saver_(saver),
-      dial_timer_(around.loop.timer([this] { dial(); })) {
+      dial_timer_(context.loop.timer([this] { dial(); })) {
   for (const char* name : {"replicaof", "slaveof"}) {
     engine_.registry().bind(name, [this](Call& call) { replicaof_command(call); });
   }
@@ -35,7 +35,7 @@ void Replica::start() {
 
 std::string Replica::info() const {
   if (!primary()) return "role:master\r\nconnected_slaves:0\r\nmaster_repl_offset:0\r\n";
-  const int64_t now_ns = around_.loop.now_ns();
+  const int64_t now_ns = context_.loop.now_ns();
   std::string text = fmt::format(
       "role:slave\r\nmaster_host:{}\r\nmaster_port:{}\r\nmaster_link_status:{}\r\n"
       "master_last_io_seconds_ago:{}\r\nmaster_sync_in_progress:{:d}\r\nslave_repl_offset:{}\r\n",
@@ -63,11 +63,11 @@ void Replica::on_in_sync(bool full) {
   error_.clear();
   saver_.set_data_missing(false);
   log::info("in sync with {} from offset {}: {}", primary()->text(), state_.position.offset,
-            full ? around_.report.summary() : "resumed where it was");
+            full ? context_.report.summary() : "resumed where it was");
 }
 
 void Replica::on_ended(PrimaryLink::End end, const std::string& why) {
-  if (link_->was_in_sync()) down_since_ns_ = around_.loop.now_ns();
+  if (link_->was_in_sync()) down_since_ns_ = context_.loop.now_ns();
   stopped_ = end == PrimaryLink::End::kUnfit;
   if (stopped_) {
     log::error(
@@ -140,7 +140,7 @@ void Replica::cut_over() {
 }
 
 void Replica::dial() {
-  link_ = std::make_unique<PrimaryLink>(around_, *primary(), state_, static_cast<Owner&>(*this));
+  link_ = std::make_unique<PrimaryLink>(context_, *primary(), state_, static_cast<Owner&>(*this));
 }
 
 }  // namespace stele::server

@@ -15,7 +15,7 @@ namespace stele::server {
 class Replica final : PrimaryLink::Owner {
  public:
   // Binds its commands. What the arguments refer to must outlive it.
-  Replica(const Loader::Surroundings& around, Saver& saver);
+  Replica(const Loader::Context& context, Saver& saver);
 
   // Follows the primary of the settings, if there is one. The engine may not be loading.
   void start();
@@ -35,7 +35,7 @@ class Replica final : PrimaryLink::Owner {
   void cut_over();
   void dial();
 
-  Loader::Surroundings around_;
+  Loader::Context context_;
   Engine& engine_;
   Saver& saver_;
   SyncState state_;

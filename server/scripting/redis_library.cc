@@ -147,7 +147,8 @@ int redis_setresp(lua_State* lua) {
   return 0;
 }
 
-// There is nothing to replicate to, so this and set_repl only check their arguments.
+// A script's effects are always replicated, so this does nothing and set_repl only checks its
+// argument.
 int redis_replicate_commands(lua_State* lua) {
   lua_pushboolean(lua, 1);
   return 1;

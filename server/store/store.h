@@ -105,7 +105,7 @@ class Store {
   // The time of the update.
   int64_t now_ms() const { return now_ms_; }
   // Whether giving a key this expiry deletes it.
-  bool has_come(int64_t at_ms) const { return at_ms <= now_ms_ && !replaying_; }
+  bool is_past(int64_t at_ms) const { return at_ms <= now_ms_ && !replaying_; }
 
   const Entry* find(Key key, Lookup lookup) { return locate(key, lookup); }
   // As Lookup::kWrite of each, but their cache misses overlap.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/text.h"
 #include "server/codec/read_value.h"
 #include "server/codec/write_value.h"
 #include "server/log/changes.h"
@@ -120,7 +121,7 @@ std::string why_copies_differ(Deployment& deployment) {
                                           std::back_inserter(differences));
     if (differences.empty()) continue;
     std::string text = name + " differs from its primary, or from nothing, in:";
-    for (const std::string& key : differences) text += "\n  " + cluster::printable(key);
+    for (const std::string& key : differences) text += "\n  " + printable(key);
     return text;
   }
   return "";

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "common/base/text.h"
 #include "common/base/version.h"
 #include "common/cluster/settings.h"
 #include "common/cluster/state.h"

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "common/base/text.h"
 #include "common/cluster/etcd.h"
 #include "common/net/link.h"
 #include "common/resp/reply_parser.h"

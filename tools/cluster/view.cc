@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/resp/text.h"
 
 namespace stele::cluster::tool {

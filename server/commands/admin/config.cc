@@ -11,6 +11,7 @@
 #include "common/net/tls.h"
 #include "common/resp/glob.h"
 #include "common/settings/tls.h"
+#include "server/commands/arguments.h"
 #include "server/commands/registry.h"
 #include "server/config/settings.h"
 #include "server/engine/engine.h"
@@ -46,7 +47,7 @@ void refuse_config_set(Call& call, std::string_view name, std::string_view cause
 }
 
 void config_set(Call& call) {
-  if (call.args.size() % 2 != 0) return call.reply.error("ERR syntax error");
+  if (call.args.size() % 2 != 0) return call.reply.error(errors::kSyntax);
 
   Config changed = call.engine.config();
   const settings::Table table = settings_of(changed);

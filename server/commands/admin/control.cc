@@ -1,5 +1,5 @@
-// Commands that pause or watch the server, and those about replicas and clusters that it does not
-// have.
+// Commands that pause or watch the server or wait for its replicas, and the refusal of those that
+// belong to Redis Cluster.
 #include "common/connection/handshake.h"
 #include "server/commands/arguments.h"
 #include "server/commands/registry.h"
@@ -48,7 +48,7 @@ void monitor_command(Call& call) {
   call.engine.monitors().add(call.client);
 }
 
-// No replica will ever answer, but the caller has asked to wait that long for one.
+// Outside a cluster no replica will ever answer, but the caller has asked to wait all the same.
 void wait_command(Call& call) {
   if (call.store.follows_primary()) {
     return call.reply.error(

@@ -7,6 +7,7 @@
 #include "common/base/heap.h"
 #include "common/protocol/memory_stats.h"
 #include "server/commands/admin/introspection.h"
+#include "server/commands/arguments.h"
 #include "server/engine/engine.h"
 
 namespace stele::server {
@@ -16,11 +17,11 @@ namespace {
 void memory_usage(Call& call) {
   for (size_t i = 3; i < call.args.size(); i += 2) {
     if (!resp::is_word(call.args[i], "samples") || i + 1 == call.args.size()) {
-      return call.reply.error("ERR syntax error");
+      return call.reply.error(errors::kSyntax);
     }
     const auto samples = resp::parse_integer(call.args[i + 1]);
-    if (!samples) return call.reply.error("ERR value is not an integer or out of range");
-    if (*samples < 0) return call.reply.error("ERR syntax error");
+    if (!samples) return call.reply.error(errors::kNotInteger);
+    if (*samples < 0) return call.reply.error(errors::kSyntax);
   }
   const Entry* entry = call.store.find(call.key(2), Lookup::kPeek);
   if (entry == nullptr) return call.reply.null();

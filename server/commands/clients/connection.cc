@@ -118,7 +118,7 @@ void client_reply(Call& call) {
   } else if (resp::is_word(call.args[2], "skip")) {
     if (mode != Client::ReplyMode::kOff) mode = Client::ReplyMode::kSkipNext;
   } else {
-    call.reply.error("ERR syntax error");
+    call.reply.error(errors::kSyntax);
   }
 }
 
@@ -130,7 +130,7 @@ void client_unblock(Call& call) {
     return call.reply.error("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR");
   }
   const auto id = resp::parse_integer(call.args[2]);
-  if (!id) return call.reply.error("ERR value is not an integer or out of range");
+  if (!id) return call.reply.error(errors::kNotInteger);
   for (Client* client : call.engine.clients()) {
     if (!client->blocked || client->identity.id != static_cast<uint64_t>(*id)) continue;
     client->awaits_commit = true;

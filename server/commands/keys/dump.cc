@@ -105,7 +105,7 @@ void restore_command(Call& call) {
   // What comes is a new key, which inherits no record of use.
   const bool replaced = options.replace && call.store.erase(key);
   const int64_t at_ms = restored_expiry_ms(ttl, options.absolute_ttl, call.store.now_ms());
-  if (at_ms != kNoExpiry && call.store.has_come(at_ms)) {
+  if (at_ms != kNoExpiry && call.store.is_past(at_ms)) {
     if (replaced) call.notify(Event::kGeneric, "del", key);
     return call.reply.ok();
   }

@@ -62,7 +62,7 @@ void expire_command(Call& call) {
   }
   const Entry* entry = call.store.find(call.key(1), Lookup::kWrite);
   if (entry == nullptr || !conditions.allow(*entry, at_ms)) return call.reply.integer(0);
-  if (call.store.has_come(at_ms)) {
+  if (call.store.is_past(at_ms)) {
     delete_key(call, call.key(1));
   } else {
     // A primary's time before 1970 must not become "never".

@@ -28,13 +28,12 @@ namespace stele::server {
 namespace {
 
 // Redis searches patterns, and collates, with C's string functions.
-std::string_view before_first_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
 
 // What BY or GET names for an element: the element itself ("#"), a string ("prefix*suffix"), a
 // field of a hash ("prefix*suffix->field"), or nothing.
 struct SortPattern {
   explicit SortPattern(std::string_view text) {
-    const std::string_view searched = before_first_nul(text);
+    const std::string_view searched = up_to_nul(text);
     const size_t star = searched.find('*');
     is_element = searched == "#";
     reads_keys = star != std::string_view::npos;
@@ -227,7 +226,7 @@ bool weigh_sort_items(std::span<SortItem> items, const SortOptions& options, Sor
       item.text = item.element;
     } else if (weight) {
       item.number = 1;
-      item.text = options.target ? *weight : before_first_nul(*weight);
+      item.text = options.target ? *weight : up_to_nul(*weight);
     }
   }
   return valid;

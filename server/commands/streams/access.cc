@@ -96,7 +96,7 @@ bool fail_no_group(Call& call, std::string_view key, std::string_view group) {
                                 up_to_nul(group), up_to_nul(key)));
 }
 
-StreamConsumer& meet_consumer(Call& call, Key key, StreamGroup& group, std::string_view name) {
+StreamConsumer& touch_consumer(Call& call, Key key, StreamGroup& group, std::string_view name) {
   const size_t known = group.consumers().size();
   StreamConsumer& consumer = group.consumer(name);
   consumer.seen_at_ms = call.store.now_ms();

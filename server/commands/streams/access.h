@@ -10,9 +10,6 @@
 
 namespace stele::server {
 
-// Redis treats ids, and the names in its errors, as C strings.
-inline std::string_view up_to_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
-
 // "MS-SEQUENCE", or "MS" alone.
 std::optional<StreamId> parse_stream_id(std::string_view text, uint64_t default_sequence = 0);
 bool fail_stream_id(Call& call);
@@ -59,7 +56,7 @@ class QuietStreamEdit {
 };
 
 // Finds or adds a consumer, and notes that it was seen.
-StreamConsumer& meet_consumer(Call& call, Key key, StreamGroup& group, std::string_view name);
+StreamConsumer& touch_consumer(Call& call, Key key, StreamGroup& group, std::string_view name);
 
 // Times that were restored, or given by a client, can be anything. This wraps as Redis does.
 inline int64_t elapsed_ms(const Call& call, int64_t since_ms) {

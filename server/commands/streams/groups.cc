@@ -104,7 +104,7 @@ void xgroup_createconsumer(Call& call) {
   if (group == nullptr) return;
   if (group->find_consumer(call.args[4]) != nullptr) return write_count(call, 0);
   const QuietStreamEdit stream(call, call.key(2));
-  meet_consumer(call, call.key(2), *stream->find_group(call.args[3]), call.args[4]);
+  touch_consumer(call, call.key(2), *stream->find_group(call.args[3]), call.args[4]);
   write_count(call, 1);
 }
 

@@ -153,7 +153,7 @@ class Claimer {
       return Outcome::kLeft;
     }
     if (consumer_ == nullptr)
-      consumer_ = &meet_consumer(call_, call_.key(1), group_, call_.args[3]);
+      consumer_ = &touch_consumer(call_, call_.key(1), group_, call_.args[3]);
     PendingEntry claimed{
         id, consumer_, call_.store.now_ms(),
         (pending != nullptr ? pending->deliveries : 1) + (terms_.just_ids ? 0 : 1)};

@@ -24,7 +24,7 @@ struct StreamRead {
   bool in_group = false;
   std::string_view group;
   std::string_view consumer;
-  bool acknowledged = false;  // NOACK
+  bool no_ack = false;
   std::optional<size_t> count;
   std::optional<int64_t> timeout_ms;
   resp::Args keys;
@@ -64,7 +64,7 @@ bool read_stream_read(Call& call, bool in_group, StreamRead& read) {
       if (!read_block_option(call, ++i, read)) return false;
     } else if (is_option(call, i, "noack")) {
       if (!in_group) return fail_outside_group(call, "NOACK");
-      read.acknowledged = true;
+      read.no_ack = true;
     } else {
       return fail(call, errors::kSyntax);
     }
@@ -133,10 +133,9 @@ QuietStreamEdit edit_for_reader(Call& call, const StreamRead& read, Key key, std
   const std::string_view plain[] = {"XREADGROUP",  "GROUP",  read.group,
                                     read.consumer, "COUNT",  count.view(),
                                     "STREAMS",     key.name, id};
-  const std::string_view acknowledged[] = {
-      "XREADGROUP", "GROUP", read.group, read.consumer, "COUNT",
-      count.view(), "NOACK", "STREAMS",  key.name,      id};
-  return {call, key, read.acknowledged ? resp::Args(acknowledged) : resp::Args(plain)};
+  const std::string_view with_no_ack[] = {"XREADGROUP", "GROUP", read.group, read.consumer, "COUNT",
+                                          count.view(), "NOACK", "STREAMS",  key.name,      id};
+  return {call, key, read.no_ack ? resp::Args(with_no_ack) : resp::Args(plain)};
 }
 
 void write_new_entries(Call& call, const StreamRead& read, Key key, Stream::Cursor first,
@@ -149,11 +148,11 @@ void write_new_entries(Call& call, const StreamRead& read, Key key, Stream::Curs
   // A reader that has waited is met even if there is nothing, as one is that reads its history.
   const QuietStreamEdit stream = edit_for_reader(call, read, key, first ? ">" : kLastButOneId);
   StreamGroup& group = *stream->find_group(read.group);
-  StreamConsumer& consumer = meet_consumer(call, key, group, read.consumer);
+  StreamConsumer& consumer = touch_consumer(call, key, group, read.consumer);
   begin_stream_reply(reply, key, alone);
   range.write(reply, [&](StreamId id) {
     stream->advance(group, id);
-    if (!read.acknowledged) group.set_pending({id, &consumer, call.store.now_ms(), 1});
+    if (!read.no_ack) group.set_pending({id, &consumer, call.store.now_ms(), 1});
   });
 }
 
@@ -162,7 +161,7 @@ void write_pending_again(Call& call, const StreamRead& read, Key key, std::strin
   const StreamId first = *parse_stream_id(id)->next();
   const QuietStreamEdit stream = edit_for_reader(call, read, key, id);
   StreamGroup& group = *stream->find_group(read.group);
-  StreamConsumer& consumer = meet_consumer(call, key, group, read.consumer);
+  StreamConsumer& consumer = touch_consumer(call, key, group, read.consumer);
   begin_stream_reply(reply, key, alone);
   write_id_list(reply, consumer.pending(), first, read.count.value_or(SIZE_MAX),
                 [&](StreamConsumer::Held held) {

@@ -134,7 +134,7 @@ void getex_command(Call& call) {
   }
 
   call.store.string(*entry).write(call.reply);
-  if (at_ms != kNoExpiry && call.store.has_come(at_ms)) {
+  if (at_ms != kNoExpiry && call.store.is_past(at_ms)) {
     delete_key(call, call.key(1));
   } else if (at_ms != kNoExpiry || (options.expiry == ExpiryOption::kPersist && entry->expires())) {
     call.store.set_expiry(call.key(1), at_ms);
