@@ -15,7 +15,7 @@ OFF, ON, SKIP = (f"CLIENT REPLY {mode}" for mode in ("OFF", "ON", "SKIP"))
 def on_each_shard(*sessions: str) -> list[str]:
     """In them, @ stands for a key of one shard, and # for one of the other."""
     return [session.replace("@", own).replace("#", other) + "; RESET; MGET a b; FLUSHALL"
-            for session in sessions for own, other in ("ab", "ba")]
+            for session in sessions for own, other in [("a", "b"), ("b", "a")]]
 
 
 def test_transactions_and_blocking_commands_run_with_replies_off(any_endpoint: Node,
