@@ -12,7 +12,8 @@ constexpr size_t kProbeBytes = 2 * kMinBytesToStage;
 
 void Staging::begin_if_due() {
   const auto pending = parser_.pending();
-  if (!pending || pending->bytes <= max_inline_bytes_) return;
+  if (!pending || pending->bytes < min_lent_bytes_) return;
+  if (pending->bytes < min_received_bytes_ && !channel_.stream().lends_input()) return;
   const std::string_view arrived = channel_.input.data().substr(pending->offset);
   if (arrived.size() < kMinBytesToStage || arrived.size() >= pending->bytes) return;
   if (channel_.receiving() || !client_.identity.authenticated || client_.modes().queued >= 0 ||

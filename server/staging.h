@@ -5,6 +5,7 @@
 // does, and reads are kept short while long values are coming, so that those stay where they are.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "common/net/channel.h"
@@ -30,7 +31,7 @@ class Staging {
   // The parser has a whole request.
   void note_request() {
     client_.staged_excerpt.bytes = client_.staged_value ? client_.staged_value->size() : 0;
-    long_values_ = client_.staged_value != nullptr || parser_.consumed() > max_inline_bytes_;
+    long_values_ = client_.staged_value != nullptr || parser_.consumed() >= min_lent_bytes_;
   }
 
   // Takes more of the request with no turn of the loop, if it can, and returns whether it has.
@@ -47,7 +48,9 @@ class Staging {
   Client& client_;
   net::Channel& channel_;
   resp::RequestParser& parser_;
-  const size_t max_inline_bytes_ = engine_.store().records().max_inline_bytes();
+  // Staging from a socket takes a further system call, and so only pays for a longer value.
+  const size_t min_received_bytes_ = engine_.store().records().max_inline_bytes() + 1;
+  const size_t min_lent_bytes_ = std::min<size_t>(min_received_bytes_, protocol::kLargeValueBytes);
   std::unique_ptr<Blob> value_;
   bool long_values_ = false;  // the last request had one, or this one has
 };

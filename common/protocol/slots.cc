@@ -58,7 +58,7 @@ std::optional<SlotSet> parse_slots(std::string_view text) {
     const auto first = parse_slot(range.substr(0, dash));
     const auto last = dash == std::string_view::npos ? first : parse_slot(range.substr(dash + 1));
     if (!first || !last || *first > *last) return std::nullopt;
-    for (size_t slot = *first; slot <= *last; ++slot) slots.set(slot);
+    slots |= SlotSet().set() >> (kSlotCount - 1 - (*last - *first)) << *first;
     if (range.size() == text.size()) return slots;
     text.remove_prefix(range.size() + 1);
   }

@@ -83,7 +83,7 @@ void Download::ask_shard() {
     return end_with("ERR the server is not Stele, so ask it for its snapshot directly");
   registration_.emplace(shard.connections(), static_cast<Connection&>(*this));
   start_afresh();
-  shard.connect(link_, 0, resp::Protocol::kResp2, rdma::stream::RingSize::kSmall);
+  shard.connect(link_, 0, resp::Protocol::kResp2, rdma::stream::RingSize::kLarge);
   resp::Output& requests = link_.output();
   shard.act_as(client_.user->name, requests);
   told_version_ = -1;

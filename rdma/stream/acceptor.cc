@@ -1,5 +1,5 @@
 // The acceptor's side of a Negotiation.
-#include <algorithm>
+#include <fmt/core.h>
 
 #include "common/resp/writer.h"
 #include "rdma/stream/negotiation.h"
@@ -8,7 +8,6 @@ namespace stele::rdma::stream {
 namespace {
 
 constexpr size_t kRingUnitBytes = 4096;
-constexpr size_t kLargestRingBytes = size_t{4} << 20;
 constexpr int kMaxTries = 8;
 
 class Acceptor final : public Negotiation {
@@ -45,8 +44,9 @@ class Acceptor final : public Negotiation {
     try {
       const uint64_t ring_bytes = message.number(2).value_or(0);
       const std::optional<uint64_t> key = message.number(3);
-      if (ring_bytes == 0 || ring_bytes % kRingUnitBytes != 0 || ring_bytes > kLargestRingBytes)
-        throw Error("a ring must be a multiple of 4 KiB, up to 4 MiB");
+      const size_t most_bytes = hub_.limits().large_ring_bytes;
+      if (ring_bytes == 0 || ring_bytes % kRingUnitBytes != 0 || ring_bytes > most_bytes)
+        throw Error(fmt::format("a ring must be a multiple of 4 KiB, up to {} bytes", most_bytes));
       if (!key) throw Error("the key is not a number");
       auto rings =
           std::make_unique<Rings>(hub_, driver_of(message.words[1]), WritePort::Role::kAcceptor,

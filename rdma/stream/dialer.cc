@@ -17,6 +17,7 @@ class Dialer final : public Negotiation {
       : Negotiation(hub, std::move(settled)),
         ring_bytes_(hub.limits().ring_bytes(wish.size)),
         trial_ns_(std::min(kLongestTrialNs, wish.timeout_ns / 2)),
+        has_secret_(!wish.secret.empty()),
         stage_(wish.login.empty() ? Stage::kAsking : Stage::kLoggingIn),
         deadline_(hub.loop().timer([this] {
           overdue_ = true;
@@ -60,11 +61,19 @@ class Dialer final : public Negotiation {
     }
   }
 
-  // Any error but this one would have met the owner's own first request too.
+  // A server from before streams does not know the request, or that a secret is a login for it. Any
+  // other error would have met the owner's own first request too.
   void take_error(const std::string& error) {
-    verdict_ = error.starts_with("ERR unknown subcommand")
-                   ? Verdict{Verdict::Kind::kSocket, "the server is too old to take writes"}
-                   : Verdict{Verdict::Kind::kEnded, "", "-" + error + "\r\n"};
+    const bool too_old =
+        error.starts_with("ERR unknown subcommand") ||
+        (has_secret_ && (error.starts_with("NOAUTH") || error.starts_with("NOPERM")));
+    verdict_ = too_old ? Verdict{Verdict::Kind::kSocket, "the server is too old to take writes"}
+                       : Verdict{Verdict::Kind::kEnded, "", "-" + error + "\r\n"};
+  }
+
+  // A device's failure may end with the server's process. Its host stays what it is.
+  std::string peer_name() const {
+    return driver().port().mapped() ? peer_.text() : std::to_string(peer_id_);
   }
 
   void try_from(size_t port) {
@@ -87,7 +96,7 @@ class Dialer final : public Negotiation {
     if (std::ranges::find(families_, port.family()) == families_.end())
       throw Error("the server takes no writes on it");
     check_privacy(port);
-    if (const std::string_view why = hub_.recent_failure(peer_id_, driver()); !why.empty())
+    if (const std::string_view why = hub_.recent_failure(peer_name(), driver()); !why.empty())
       throw Error(std::string(why));
     const uint64_t key = hub_.loop().random();
     rings_ = std::make_unique<Rings>(hub_, driver(), WritePort::Role::kDialer, ring_bytes_, key,
@@ -100,6 +109,7 @@ class Dialer final : public Negotiation {
     try {
       rings_->connect(offer, peer_.host);
     } catch (const Error& error) {
+      hub_.note_failure(peer_name(), driver(), error.what());
       return pass_over(error.what());
     }
     stage_ = Stage::kConnecting;
@@ -128,9 +138,9 @@ class Dialer final : public Negotiation {
   void fail_trial(const std::string& why) {
     deadline_->cancel();
     if (!driver().port().mapped()) {
-      if (hub_.recent_failure(peer_id_, driver()).empty())
+      if (hub_.recent_failure(peer_name(), driver()).empty())
         log::warning("server {}: no writes over {}: {}", peer_.text(), driver().port().name(), why);
-      hub_.note_failure(peer_id_, driver(), why);
+      hub_.note_failure(peer_name(), driver(), why);
     }
     pass_over(why);
   }
@@ -147,6 +157,7 @@ class Dialer final : public Negotiation {
 
   size_t ring_bytes_;
   int64_t trial_ns_;
+  bool has_secret_;
   Stage stage_;
   std::unique_ptr<net::Timer> deadline_;
   bool overdue_ = false;

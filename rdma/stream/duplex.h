@@ -30,7 +30,10 @@ class Duplex {
   // Returns how many bytes fitted.
   size_t write(std::span<const std::string_view> pieces);
   // The same in two steps, for bytes that can be made in place.
-  std::span<char> space() const { return sender_.space(); }
+  std::span<char> space() const {
+    // A peer may credit chunks that have not been posted yet.
+    return ready_count_ < kWindow ? sender_.space() : std::span<char>();
+  }
   void commit(size_t bytes) { ready_[ready_count_++] = sender_.commit(bytes); }
   uint64_t sent_chunks() const { return sender_.chunks(); }
 

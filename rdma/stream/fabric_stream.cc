@@ -52,7 +52,16 @@ class FabricStream final : public net::Stream {
  public:
   FabricStream(Hub& hub, std::unique_ptr<net::Stream> socket, const Wish& wish)
       : FabricStream(hub, *socket) {
-    negotiation_ = Negotiation::dial(hub, std::move(socket), wish, settler());
+    // So it is by default with a server on another host, which should cost no round trip.
+    const PortDriver& best = *hub.best_first().front();
+    const std::string_view why = hub.recent_failure(peer_.text(), best);
+    if (why.empty() || hub.best_first().size() > 1) {
+      negotiation_ = Negotiation::dial(hub, std::move(socket), wish, settler());
+      return;
+    }
+    outcome_.obstacle = fmt::format("{}: {}: {}{}{}", peer_.text(), best.port().name(), why,
+                                    hub.obstacles().empty() ? "" : "; ", hub.obstacles());
+    chosen_ = std::move(socket);
   }
   FabricStream(Hub& hub, net::Channel& accepted) : FabricStream(hub, accepted.stream()) {
     negotiation_ = Negotiation::accept(hub, accepted, settler());

@@ -30,16 +30,16 @@ Hub::Hub(net::Loop& loop, Setup setup)
   if (drivers_.empty() && obstacles_.empty()) obstacles_ = "there is no fabric";
 }
 
-std::string_view Hub::recent_failure(uint64_t peer_id, const PortDriver& driver) const {
-  const auto found = failures_.find({peer_id, driver.port().name()});
+std::string_view Hub::recent_failure(const std::string& peer, const PortDriver& driver) const {
+  const auto found = failures_.find({peer, driver.port().name()});
   if (found == failures_.end() || found->second.until_ns < loop_.now_ns()) return {};
   return found->second.why;
 }
 
-void Hub::note_failure(uint64_t peer_id, const PortDriver& driver, std::string why) {
+void Hub::note_failure(const std::string& peer, const PortDriver& driver, std::string why) {
   const int64_t now_ns = loop_.now_ns();
   std::erase_if(failures_, [now_ns](const auto& entry) { return entry.second.until_ns < now_ns; });
-  failures_[{peer_id, driver.port().name()}] = {now_ns + kFailureRememberedNs, std::move(why)};
+  failures_[{peer, driver.port().name()}] = {now_ns + kFailureRememberedNs, std::move(why)};
 }
 
 void Hub::add_to(Report& report) const {

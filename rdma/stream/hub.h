@@ -49,10 +49,10 @@ class Hub {
   const std::string& obstacles() const { return obstacles_; }
   const Limits& limits() const { return limits_; }
 
-  // A device may be slow to fail, and a connection's commands wait for that. So for a while, others
-  // to the same peer are spared the trial. The first gives why, or else nothing.
-  std::string_view recent_failure(uint64_t peer_id, const PortDriver& driver) const;
-  void note_failure(uint64_t peer_id, const PortDriver& driver, std::string why);
+  // A connection's commands wait while a fabric is tried. So for a while after that has failed,
+  // others to the same peer are spared it. The first gives why, or else nothing.
+  std::string_view recent_failure(const std::string& peer, const PortDriver& driver) const;
+  void note_failure(const std::string& peer, const PortDriver& driver, std::string why);
 
   Registry<const Outcome>& outcomes() { return outcomes_; }
   Counts& counts() { return counts_; }
@@ -71,7 +71,7 @@ class Hub {
   Limits limits_;
   size_t large_claimed_bytes_ = 0;
   size_t small_claimed_bytes_ = 0;
-  std::map<std::pair<uint64_t, std::string_view>, Failure> failures_;
+  std::map<std::pair<std::string, std::string_view>, Failure> failures_;
   Registry<const Outcome> outcomes_;
   Counts counts_;
 };

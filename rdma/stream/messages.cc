@@ -1,8 +1,8 @@
 #include "rdma/stream/messages.h"
 
-#include <algorithm>
 #include <charconv>
 
+#include "common/base/text.h"
 #include "common/resp/reply_parser.h"
 
 namespace stele::rdma::stream {
@@ -21,10 +21,7 @@ std::optional<uint64_t> Message::number(size_t word) const {
 }
 
 std::string Message::text(size_t word) const {
-  std::string line = words[word].substr(0, kMaxTextBytes);
-  std::ranges::replace_if(
-      line, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return line;
+  return printable(words[word].substr(0, kMaxTextBytes));
 }
 
 std::optional<Message> take_message(resp::Input& input) {

@@ -13,6 +13,7 @@ namespace stele::rdma::stream {
 namespace {
 
 constexpr std::string_view kDamage = "a write over the fabric was damaged or overwritten";
+constexpr std::string_view kTailMissing = "its last writes never arrived";
 
 }  // namespace
 
@@ -25,12 +26,20 @@ RingStream::RingStream(Hub& hub, net::Channel& socket, std::unique_ptr<Rings> ri
 
 RingStream::~RingStream() {
   say_end();
-  // A write may also fail because the peer has closed in good order.
-  const bool failed = !rings_->port().mapped() && !rings_->failure().empty() && !peers_chunks_;
-  if (!failed && !duplex().receiver().damaged()) return;
+  const std::string_view fault = fabric_fault();
+  if (fault.empty()) return;
   ++hub_.counts().errors;
-  log::warning("a stream over {} was lost: {}", rings_->port().name(),
-               failed ? rings_->failure() : kDamage);
+  log::warning("a stream over {} was lost: {}", rings_->port().name(), fault);
+}
+
+std::string_view RingStream::fabric_fault() const {
+  const Receiver& receiver = duplex().receiver();
+  if (receiver.damaged()) return kDamage;
+  if (!peers_chunks_) return rings_->port().mapped() ? std::string_view() : rings_->failure();
+  // A write may also fail because the peer has closed in good order, which is no fault.
+  const bool cut_short =
+      tail_overdue_ && !receiver.readable() && receiver.chunks() < *peers_chunks_;
+  return cut_short ? kTailMissing : std::string_view();
 }
 
 void RingStream::read(std::span<char> into) {
@@ -46,7 +55,12 @@ void RingStream::skip(size_t bytes) {
 }
 
 ptrdiff_t RingStream::write(std::span<const std::string_view> pieces) {
-  return can_send() ? static_cast<ptrdiff_t>(send(duplex().write(pieces))) : kBroken;
+  if (!can_send()) return kBroken;
+  size_t bytes = 0;
+  for (const std::string_view piece : pieces) bytes += piece.size();
+  // Credit is otherwise taken by the loop, and a server in long work sends heartbeats without it.
+  if (duplex().space().size() < bytes) rings_->catch_up();
+  return static_cast<ptrdiff_t>(send(duplex().write(pieces)));
 }
 
 size_t RingStream::relay(Stream& from, size_t bytes, std::string& /*overflow*/) {
@@ -121,7 +135,7 @@ std::string RingStream::input_error() const {
   const Receiver& receiver = duplex().receiver();
   if (receiver.damaged()) return std::string(kDamage);
   if (!peers_chunks_) return loss_.value_or("");
-  return receiver.chunks() >= *peers_chunks_ ? "" : "its last writes never arrived";
+  return receiver.chunks() >= *peers_chunks_ ? "" : std::string(kTailMissing);
 }
 
 void RingStream::take_messages() {
@@ -136,7 +150,7 @@ void RingStream::take_messages() {
 
 void RingStream::on_input_end(std::string_view error) {
   rings_->catch_up();
-  lose(error);
+  lose(error.empty() ? "it closed the connection" : error);
   rings_->wake();
 }
 

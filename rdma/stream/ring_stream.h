@@ -48,6 +48,8 @@ class RingStream final : public net::Stream, net::Channel::Owner, Rings::Owner {
   // Given that the rings have nothing readable.
   bool input_ended() const;
   std::string input_error() const;
+  // Empty unless the fabric has lost the stream.
+  std::string_view fabric_fault() const;
 
   size_t send(size_t payload_bytes);
   void send_if_due();

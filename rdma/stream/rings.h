@@ -39,7 +39,7 @@ class Rings final : RingPair::Handler {
   Duplex& duplex() { return *duplex_; }
   // Posts the writes that are ready.
   void send();
-  // Takes the signals that are waiting, before it is concluded that no more will come.
+  // Takes the signals that are waiting, without a turn of the loop.
   void catch_up();
   // Why nothing more can be sent; empty while it can.
   const std::string& failure() const { return failure_; }

@@ -174,7 +174,8 @@ def test_a_long_transaction_causes_no_failover(lab: Lab) -> None:
         assert client("MSET", "a", "ab" * 500, "b", "ba" * 500) == "OK"
         assert client("LCS", "a", "b", "LEN") == 999
         each = float(client.info("commandstats").fields("cmdstat_lcs")["usec"]) / 1e6
-        repeats = round(2 * cluster.failover_seconds / each)
+        # Long enough for more heartbeats than a stream may send without credit.
+        repeats = round(4 * cluster.failover_seconds / each)
         assert client.batch(["MULTI", *["LCS a b LEN"] * repeats, "EXEC"])[-1] == [999] * repeats
     assert cluster.record(0) == before
 

@@ -75,6 +75,12 @@ def test_a_server_on_another_host_is_reached_by_the_next_fabric(lab: Lab, tmp_pa
     assert "local: the server is on another host" in obstacle_of(deviceless)
     assert "another host" in server.info("stele")["fabric_writes_obstacle"]
 
+    # It does not ask again, so the server has no reason to give for a further connection.
+    server.ask("CLIENT", "KILL", "TYPE", "normal")
+    eventually(lambda: deviceless.ask("DEL", "k") == 0, "the proxy connects again")
+    assert "another host" in deviceless.info("stele")["fabric_writes_obstacle"]
+    assert server.info("stele")["fabric_writes_obstacle"] == "none"
+
 
 @pytest.mark.parametrize("tight", ["proxy", "server"])
 def test_a_crowd_of_clients_leaves_rings_for_shared_connections(lab: Lab, tight: str) -> None:

@@ -227,6 +227,17 @@ TEST(Duplex, SendsCreditWithRequestsAndReplies) {
   EXPECT_TRUE(a.received == b.to_send);
 }
 
+TEST(Duplex, KeepsNoMoreThanAWindowBackWhateverItIsCredited) {
+  End end({.ring_bytes = 64 << 10, .key = 1, .mapped = true});
+  const std::string_view byte[] = {"x"};
+  for (uint16_t chunk = 1; chunk <= 2 * kWindow; ++chunk) {
+    EXPECT_EQ(end.duplex.write(byte), chunk <= kWindow ? 1U : 0U);
+    end.duplex.on_arrival(kCreditBit | chunk);
+  }
+  EXPECT_TRUE(end.duplex.pressed());
+  EXPECT_EQ(end.duplex.take_writes().size(), kWindow);
+}
+
 // The sanitizers judge its accesses.
 TEST(Duplex, StaysInsideItsRingsWhateverThePeerSends) {
   int read_something = 0;
