@@ -30,10 +30,10 @@ size_t Shard::connect(net::Link& link, int db, resp::Protocol protocol,
   if (is_stele()) {
     resp::Output login;
     control.write_login(login);
-    const rdma::stream::Wish wish{
+    const rdma::stream::DialOptions options{
         .size = rings, .login = login.take_string(), .timeout_ns = timeout_ns_};
-    layer = [&streams = streams_, wish](std::unique_ptr<net::Stream> socket) {
-      return rdma::stream::dial(streams, std::move(socket), wish);
+    layer = [&streams = streams_, options](std::unique_ptr<net::Stream> socket) {
+      return rdma::stream::dial(streams, std::move(socket), options);
     };
   }
   link.connect(control.endpoint(), timeout_ns_, std::move(layer));

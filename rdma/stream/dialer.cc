@@ -13,21 +13,21 @@ constexpr int64_t kLongestTrialNs = 2 * kSecond;
 
 class Dialer final : public Negotiation {
  public:
-  Dialer(Hub& hub, std::unique_ptr<net::Stream> socket, const Wish& wish, Settled settled)
+  Dialer(Hub& hub, std::unique_ptr<net::Stream> socket, const DialOptions& options, Settled settled)
       : Negotiation(hub, std::move(settled)),
-        ring_bytes_(hub.limits().ring_bytes(wish.size)),
-        trial_ns_(std::min(kLongestTrialNs, wish.timeout_ns / 2)),
-        has_secret_(!wish.secret.empty()),
-        stage_(wish.login.empty() ? Stage::kAsking : Stage::kLoggingIn),
+        ring_bytes_(hub.limits().ring_bytes(options.size)),
+        trial_ns_(std::min(kLongestTrialNs, options.timeout_ns / 2)),
+        has_secret_(!options.secret.empty()),
+        stage_(options.login.empty() ? Stage::kAsking : Stage::kLoggingIn),
         deadline_(hub.loop().timer([this] {
           overdue_ = true;
           on_news();
         })) {
     socket_.open(std::move(socket));
-    socket_.output.append(wish.login);
+    socket_.output.append(options.login);
     const std::string version = std::to_string(kVersion);
-    wish.secret.empty() ? say({protocol::kCommand, kSubcommand, version})
-                        : say({protocol::kCommand, kSubcommand, version, wish.secret});
+    options.secret.empty() ? say({protocol::kCommand, kSubcommand, version})
+                           : say({protocol::kCommand, kSubcommand, version, options.secret});
     begin();
   }
 
@@ -171,8 +171,8 @@ class Dialer final : public Negotiation {
 }  // namespace
 
 std::unique_ptr<Negotiation> Negotiation::dial(Hub& hub, std::unique_ptr<net::Stream> socket,
-                                               const Wish& wish, Settled settled) {
-  return std::make_unique<Dialer>(hub, std::move(socket), wish, std::move(settled));
+                                               const DialOptions& options, Settled settled) {
+  return std::make_unique<Dialer>(hub, std::move(socket), options, std::move(settled));
 }
 
 }  // namespace stele::rdma::stream

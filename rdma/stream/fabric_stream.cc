@@ -50,13 +50,13 @@ class EndedStream final : public net::Stream {
 // Keeps its owner's requests until the negotiation has chosen a stream, and then passes all on.
 class FabricStream final : public net::Stream {
  public:
-  FabricStream(Hub& hub, std::unique_ptr<net::Stream> socket, const Wish& wish)
+  FabricStream(Hub& hub, std::unique_ptr<net::Stream> socket, const DialOptions& options)
       : FabricStream(hub, *socket) {
     // So it is by default with a server on another host, which should cost no round trip.
     const PortDriver& best = *hub.best_first().front();
     const std::string_view why = hub.recent_failure(peer_.text(), best);
     if (why.empty() || hub.best_first().size() > 1) {
-      negotiation_ = Negotiation::dial(hub, std::move(socket), wish, settler());
+      negotiation_ = Negotiation::dial(hub, std::move(socket), options, settler());
       return;
     }
     outcome_.obstacle = fmt::format("{}: {}: {}{}{}", peer_.text(), best.port().name(), why,
@@ -158,9 +158,10 @@ std::string obstacle_to(const Hub& hub, const net::Channel& channel, int64_t ver
 
 }  // namespace
 
-std::unique_ptr<net::Stream> dial(Hub& hub, std::unique_ptr<net::Stream> socket, const Wish& wish) {
+std::unique_ptr<net::Stream> dial(Hub& hub, std::unique_ptr<net::Stream> socket,
+                                  const DialOptions& options) {
   if (!hub.has_ports()) return socket;
-  return std::make_unique<FabricStream>(hub, std::move(socket), wish);
+  return std::make_unique<FabricStream>(hub, std::move(socket), options);
 }
 
 void accept(Hub& hub, net::Channel& channel, int64_t version) {

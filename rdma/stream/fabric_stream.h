@@ -13,7 +13,8 @@ namespace stele::rdma::stream {
 
 // `socket` leads to a Stele server, and has carried nothing. If the hub has no ports, that is what
 // is returned.
-std::unique_ptr<net::Stream> dial(Hub& hub, std::unique_ptr<net::Stream> socket, const Wish& wish);
+std::unique_ptr<net::Stream> dial(Hub& hub, std::unique_ptr<net::Stream> socket,
+                                  const DialOptions& options);
 
 // Answers STELE STREAM, from a client that may use it, once the request has left the channel's
 // input. It either gives the channel another stream, or writes why not.

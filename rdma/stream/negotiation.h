@@ -17,7 +17,7 @@
 namespace stele::rdma::stream {
 
 // What a dialer wants.
-struct Wish {
+struct DialOptions {
   RingSize size;
   std::string login;   // a whole request that the server needs first, if any
   std::string secret;  // in place of that, the cluster's
@@ -42,7 +42,7 @@ class Negotiation : net::Channel::Owner, protected Rings::Owner {
   using Settled = std::function<void(Verdict verdict, net::Channel& socket)>;
 
   static std::unique_ptr<Negotiation> dial(Hub& hub, std::unique_ptr<net::Stream> socket,
-                                           const Wish& wish, Settled settled);
+                                           const DialOptions& options, Settled settled);
   static std::unique_ptr<Negotiation> accept(Hub& hub, net::Channel& accepted, Settled settled);
 
   virtual ~Negotiation() = default;

@@ -22,14 +22,14 @@ PeerLink::PeerLink(rdma::stream::Hub& streams, const net::Address& to, std::stri
                    int64_t timeout_ns, std::function<void()> on_news)
     : PeerLink(streams.loop(), std::move(on_news)) {
   resp::write_request(channel_.output, {protocol::kCommand, "PEER", secret});
-  const rdma::stream::Wish wish{.size = rdma::stream::RingSize::kLarge,
-                                .secret = std::string(secret),
-                                .timeout_ns = timeout_ns};
+  const rdma::stream::DialOptions options{.size = rdma::stream::RingSize::kLarge,
+                                          .secret = std::string(secret),
+                                          .timeout_ns = timeout_ns};
   dialing_ = loop_.connect(
       to, timeout_ns,
-      [this, &streams, wish](std::unique_ptr<net::Stream> socket, std::string_view error) {
+      [this, &streams, options](std::unique_ptr<net::Stream> socket, std::string_view error) {
         if (!socket) return on_input_end(error);
-        channel_.open(rdma::stream::dial(streams, std::move(socket), wish));
+        channel_.open(rdma::stream::dial(streams, std::move(socket), options));
         channel_.receive();
         flush();
       });

@@ -25,10 +25,10 @@ Session::Session(const Options& options, const std::string& login, rdma::stream:
       deadline_(loop_->timer([this] { on_lost("timed out"); })),
       streams_(*loop_, std::move(writes)),
       link_(*loop_, *this) {
-  const rdma::stream::Wish wish{
+  const rdma::stream::DialOptions dialing{
       .size = rdma::stream::RingSize::kLarge, .login = login, .timeout_ns = timeout_ns_};
-  link_.connect(*options.server, timeout_ns_, [this, wish](std::unique_ptr<net::Stream> socket) {
-    return rdma::stream::dial(streams_, std::move(socket), wish);
+  link_.connect(*options.server, timeout_ns_, [this, dialing](std::unique_ptr<net::Stream> socket) {
+    return rdma::stream::dial(streams_, std::move(socket), dialing);
   });
   loop_->run();
   if (!failure_.empty()) {
