@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import FABRICS, KIB, MIB, Error, Fabric, Lab, Proxy, eventually, same, value_of
+from harness import (FABRICS, KIB, MIB, Error, Fabric, Lab, Proxy, encode, eventually, same,
+                     value_of)
 from harness.fabrics import counters, device
 
 
@@ -75,11 +76,15 @@ def test_a_server_on_another_host_is_reached_by_the_next_fabric(lab: Lab, tmp_pa
     assert "local: the server is on another host" in obstacle_of(deviceless)
     assert "another host" in server.info("stele")["fabric_writes_obstacle"]
 
-    # It does not ask again, so the server has no reason to give for a further connection.
-    server.ask("CLIENT", "KILL", "TYPE", "normal")
-    eventually(lambda: deviceless.ask("DEL", "k") == 0, "the proxy connects again")
-    assert "another host" in deviceless.info("stele")["fabric_writes_obstacle"]
-    assert server.info("stele")["fabric_writes_obstacle"] == "none"
+    # A further connection does not ask again.
+    def cost_of_connecting(through: Proxy, db: int) -> int:
+        with server.connect() as admin:
+            before = admin.info("stats")
+            assert through.connect().batch([("SELECT", db), "INCR n"]) == ["OK", 1]
+            return admin.info("stats").since(before)["total_net_input_bytes"]
+
+    assert cost_of_connecting(deviceless, 1) == (
+        cost_of_connecting(proxy, 2) - len(encode("STELE", "STREAM", 1)))
 
 
 @pytest.mark.parametrize("tight", ["proxy", "server"])
