@@ -140,21 +140,25 @@ def test_a_proxy_without_the_password_gets_no_session_and_no_memory(lab: Lab, gu
     assert "not-the-password" not in proxy.log()
 
 
-def test_the_arena_is_not_handed_over_without_a_ticket(guarded: Stack) -> None:
+def test_no_memory_is_handed_over_without_a_ticket(guarded: Stack) -> None:
     own = {link.readlink().name for link in Path(f"/proc/{guarded.server.pid}/fd").iterdir()}
-    listed = re.findall(r" (\d+) @(stele-[0-9a-f]{16})$", Path("/proc/net/unix").read_text(), re.M)
-    (name,) = {name for inode, name in listed if f"socket:[{inode}]" in own}
-    for token in bytes(16), b"x", PASSWORD.encode():
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as caller:
-            caller.settimeout(30)
-            caller.connect(f"\0{name}")
-            caller.send(token)
-            assert socket.recv_fds(caller, 100, 1)[:2] == (b"", [])
+    listed = re.findall(r" (\d+) 01 +(\d+) @(stele-[0-9a-f]{16})$",
+                        Path("/proc/net/unix").read_text(), re.M)
+    listening = {name: int(kind) for kind, inode, name in listed if f"socket:[{inode}]" in own}
+    assert len(listening) == 2, "one hands over the arena, and one the rings"
+    for name, kind in listening.items():
+        for token in bytes(16), b"x", PASSWORD.encode()[:16]:
+            with socket.socket(socket.AF_UNIX, kind) as caller:
+                caller.settimeout(30)
+                caller.connect(f"\0{name}")
+                caller.send(token)
+                assert socket.recv_fds(caller, 100, 1)[:2] == (b"", [])
 
 
 def test_the_proxy_cannot_write_to_the_arena(stele: Stack) -> None:
     maps = Path(f"/proc/{stele.proxy.pid}/maps").read_text().splitlines()
-    assert {line.split()[1] for line in maps if "/memfd:" in line} == {"r--s"}
+    assert {line.split()[1] for line in maps
+            if "/memfd:" in line and "stele-rings" not in line} == {"r--s"}
 
 
 def session_commands(client: Client) -> list[object]:
