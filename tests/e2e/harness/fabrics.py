@@ -72,12 +72,17 @@ FABRICS = {fabric.name: fabric for fabric in [
 DEFAULT_FABRICS = [name for name in FABRICS if name != "verbs"]
 
 
-def device(fabric: Fabric, folder: Path, flag: str | None = None, writes: bool = False,
-           **settings: object) -> Fabric:
+def device(fabric: Fabric, folder: Path, flag: str | None = None, **settings: object) -> Fabric:
     """The fabric on a device that keeps counters, and has no faults but those asked for."""
     chosen: dict[str, object] = {"STATS": folder / "counters.%p", **settings}
-    return replace(fabric, flag=flag or fabric.flag, writes=writes,
+    return replace(fabric, flag=flag or fabric.flag, writes=False,
                    device={name: str(value) for name, value in chosen.items()})
+
+
+def writing_device(fabric: Fabric, folder: Path, flag: str | None = None,
+                   **settings: object) -> Fabric:
+    """The same, with --fabric-writes yes."""
+    return replace(device(fabric, folder, flag, **settings), writes=True)
 
 
 def counters(process: Process) -> dict[str, int]:

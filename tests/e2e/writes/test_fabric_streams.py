@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import (FABRICS, KIB, MIB, Cluster, Fabric, Lab, Node, Stack, count, eventually, same,
-                     value_of)
-from harness.fabrics import counters, device
+from harness import (FABRICS, KIB, MIB, Cluster, Fabric, Lab, Node, Stack, count, eventually,
+                     pipeline, same, value_of)
+from harness.fabrics import counters, writing_device
 
 writing_fabrics = pytest.mark.fabrics(*(name for name, each in FABRICS.items() if each.writes))
 
@@ -76,8 +76,7 @@ def test_the_end_of_a_connection_does_not_overtake_its_last_bytes(fabric_stele: 
     value = value_of("last", 40 * KIB)
     for number in range(count(10)):
         client = fabric_stele.proxy.connect()
-        for words in ["MULTI"], ["RPUSH", "l", value], ["LINDEX", "l", "-1"], ["EXEC"]:
-            client.send(*words)
+        client.write(pipeline("MULTI", ("RPUSH", "l", value), "LINDEX l -1", "EXEC"))
         client.socket.shutdown(socket.SHUT_WR)
         assert same([client.read() for _ in range(4)][-1], [number + 1, value])
         assert client.read_to_end() == b""
@@ -112,7 +111,7 @@ def test_replication_goes_over_the_fabric(lab: Lab, fabric: Fabric) -> None:
 @pytest.mark.parametrize("unsolicited", [0, 1])
 def test_a_batch_takes_one_doorbell_and_only_its_ring_is_writable(
         lab: Lab, fabric: Fabric, tmp_path: Path, unsolicited: int) -> None:
-    stack = lab.stack(fabric=device(fabric, tmp_path, writes=True, UNSOLICITED_RECEIVE=unsolicited))
+    stack = lab.stack(fabric=writing_device(fabric, tmp_path, UNSOLICITED_RECEIVE=unsolicited))
     client = stack.proxy.connect()
     nodes = stack.proxy, stack.server
     before = [counters(node)["write_doorbells"] for node in nodes]
@@ -128,9 +127,9 @@ def test_a_batch_takes_one_doorbell_and_only_its_ring_is_writable(
 @pytest.mark.fabrics("efa-direct")
 def test_a_proxy_on_libfabric_writes_to_a_server_on_rdma_core(
         lab: Lab, fabric: Fabric, tmp_path: Path) -> None:
-    server = lab.server(fabric=device(FABRICS["srd"], tmp_path, "auto", writes=True),
+    server = lab.server(fabric=writing_device(FABRICS["srd"], tmp_path, "auto"),
                         host=lab.network.add_host())
-    proxy = lab.proxy(server, fabric=device(fabric, tmp_path, writes=True),
+    proxy = lab.proxy(server, fabric=writing_device(fabric, tmp_path),
                       host=lab.network.add_host())
     assert proxy.ask("SET", "k", "v") == "OK"
     assert proxy.info("stele")["fabric_writes"] == "efa-direct"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import KIB, Closed, Error, Fabric, Lab, eventually, number_in, numbered
-from harness.fabrics import counters, device
+from harness.fabrics import counters, writing_device
 from harness.history import Load, expect_linearizable
 
 FAILING = {"DELAY_US": 50, "WRITE_FAIL_RATE": 0.002, "LATE_US": 2000}
@@ -20,7 +20,7 @@ HAUNTED = {"DELAY_US": 50, "DUPLICATE_RATE": 0.5, "LATE_US": 100_000}
 @pytest.mark.parametrize("faults", [FAILING, HAUNTED], ids=["failing", "haunted"])
 def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
         lab: Lab, fabric: Fabric, tmp_path: Path, faults: dict[str, object]) -> None:
-    stack = lab.stack("--maxmemory", "512mb", fabric=device(fabric, tmp_path, None, True, **faults))
+    stack = lab.stack("--maxmemory", "512mb", fabric=writing_device(fabric, tmp_path, None, **faults))
     proxy, nodes, over = stack.proxy, (stack.proxy, stack.server), False
 
     def push(key: str) -> list[int]:
@@ -57,7 +57,7 @@ def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
 @pytest.mark.fabrics("srd")
 def test_every_answer_is_one_that_redis_could_give(lab: Lab, fabric: Fabric,
                                                    tmp_path: Path) -> None:
-    stack = lab.stack(fabric=device(fabric, tmp_path, None, True, **{**HAUNTED, **FAILING}))
+    stack = lab.stack(fabric=writing_device(fabric, tmp_path, None, **{**HAUNTED, **FAILING}))
     load = Load([stack.server, stack.proxy, stack.proxy, stack.other_proxy])
     try:
         eventually(lambda: len(load.mishaps) >= 4, "streams are lost")

@@ -6,7 +6,7 @@ import pytest
 
 from harness import (FABRICS, KIB, MIB, Error, Fabric, Lab, Proxy, encode, eventually, same,
                      value_of)
-from harness.fabrics import counters, device
+from harness.fabrics import counters, device, writing_device
 
 
 def obstacle_of(proxy: Proxy) -> str:
@@ -31,10 +31,10 @@ def test_either_end_can_say_no(lab: Lab) -> None:
     ({"NOTIFICATIONS": 0}, "completions")], ids=["read-only", "old-rdma-core", "no-notifications"])
 def test_a_device_that_cannot_write_still_reads(
         lab: Lab, fabric: Fabric, tmp_path: Path, settings: dict[str, object], words: str) -> None:
-    unable = device(fabric, tmp_path, None, True, **settings)
+    unable = writing_device(fabric, tmp_path, None, **settings)
     stack = lab.stack(fabric=unable)
     assert words in obstacle_of(stack.proxy) and words in stack.proxy.log()
-    able = lab.proxy(stack.server, fabric=device(fabric, tmp_path, writes=True))
+    able = lab.proxy(stack.server, fabric=writing_device(fabric, tmp_path))
     assert "at the server" in obstacle_of(able) and words in obstacle_of(able)
     assert able.ask("SET", "k", "v") == "OK"
     stack.proxy.warm("k")
@@ -45,7 +45,7 @@ def test_by_default_nothing_on_a_device_is_writable(lab: Lab, fabric: Fabric,
                                                     tmp_path: Path) -> None:
     stack = lab.stack(fabric=device(fabric, tmp_path))
     assert "fabric-writes is auto" in obstacle_of(stack.proxy)
-    willing = lab.proxy(stack.server, fabric=device(fabric, tmp_path, writes=True))
+    willing = lab.proxy(stack.server, fabric=writing_device(fabric, tmp_path))
     assert "fabric-writes is auto" in obstacle_of(willing)
     for node in stack.server, stack.proxy, willing:
         assert counters(node)["remotely_writable_bytes"] == 0
@@ -55,10 +55,9 @@ def test_by_default_nothing_on_a_device_is_writable(lab: Lab, fabric: Fabric,
 @pytest.mark.parametrize("deaf", ["proxy", "server"])
 def test_a_fabric_that_carries_no_write_is_tried_once(
         lab: Lab, fabric: Fabric, tmp_path: Path, deaf: str) -> None:
-    server = lab.server(fabric=device(fabric, tmp_path, writes=True,
-                                      DROP_WRITES=int(deaf == "server")), wait=False)
-    proxy = lab.proxy(server, fabric=device(fabric, tmp_path, writes=True,
-                                            DROP_WRITES=int(deaf == "proxy")))
+    at_server, at_proxy = (writing_device(fabric, tmp_path, DROP_WRITES=int(deaf == side))
+                           for side in ("server", "proxy"))
+    proxy = lab.proxy(lab.server(fabric=at_server, wait=False), fabric=at_proxy)
     assert fabric.name in obstacle_of(proxy)
     assert proxy.connect().batch(["MULTI", "INCR n", "EXEC"])[-1] == [1]
     assert counters(proxy)["writes"] == 1
@@ -66,7 +65,7 @@ def test_a_fabric_that_carries_no_write_is_tried_once(
 
 
 def test_a_server_on_another_host_is_reached_by_the_next_fabric(lab: Lab, tmp_path: Path) -> None:
-    srd = device(FABRICS["srd"], tmp_path, "auto", writes=True)
+    srd = writing_device(FABRICS["srd"], tmp_path, "auto")
     server = lab.server(fabric=srd, host=lab.network.add_host())
     elsewhere = lab.network.add_host()
     proxy = lab.proxy(server, fabric=srd, host=elsewhere)

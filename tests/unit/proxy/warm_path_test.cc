@@ -2,41 +2,13 @@
 #include <gtest/gtest.h>
 #include <sys/socket.h>
 
-#include <cstdlib>
-#include <new>
-
 #include "common/connection/listener.h"
 #include "common/net/asio_loop.h"
 #include "common/net/socket_address.h"
 #include "proxy/worker.h"
 #include "rdma/fabrics.h"
 #include "server/server.h"
-
-namespace {
-
-size_t allocation_count = 0;
-
-void* counted(void* memory) {
-  ++allocation_count;
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-// NOLINTBEGIN(*-no-malloc): these stand in for the allocator
-[[gnu::noinline]] void* operator new(size_t bytes) { return counted(std::malloc(bytes)); }
-[[gnu::noinline]] void* operator new(size_t bytes, std::align_val_t alignment) {
-  const auto unit = static_cast<size_t>(alignment);
-  return counted(std::aligned_alloc(unit, (bytes + unit - 1) / unit * unit));
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*bytes*/) noexcept { operator delete(memory); }
-void operator delete(void* memory, std::align_val_t /*to*/) noexcept { operator delete(memory); }
-void operator delete(void* memory, size_t /*bytes*/, std::align_val_t /*to*/) noexcept {
-  operator delete(memory);
-}
-// NOLINTEND(*-no-malloc)
+#include "tests/allocation_count.h"
 
 namespace stele::proxy {
 namespace {
