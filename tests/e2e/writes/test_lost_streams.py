@@ -20,7 +20,8 @@ HAUNTED = {"DELAY_US": 50, "DUPLICATE_RATE": 0.5, "LATE_US": 100_000}
 @pytest.mark.parametrize("faults", [FAILING, HAUNTED], ids=["failing", "haunted"])
 def test_each_write_runs_at_most_once_and_each_acknowledged_one_has(
         lab: Lab, fabric: Fabric, tmp_path: Path, faults: dict[str, object]) -> None:
-    stack = lab.stack("--maxmemory", "512mb", fabric=writing_device(fabric, tmp_path, None, **faults))
+    stack = lab.stack("--maxmemory", "512mb",
+                      fabric=writing_device(fabric, tmp_path, None, **faults))
     proxy, nodes, over = stack.proxy, (stack.proxy, stack.server), False
 
     def push(key: str) -> list[int]:
