@@ -430,7 +430,7 @@ ROWS = {row.name: row for row in (
         (Target("tcp_bytes", "=", 0), Target("write_doorbells_per_batch", "=", 1)), once=True,
         notes="Both programs have `--fabric-writes yes`. The doorbells are the proxy's, as the "
               "device counts them. The bytes are the kernel's count, in both directions, for the "
-              "connections that have run a SET. Plain efa is on a device that cannot write."),
+              "proxy's connection for commands. Plain efa is on a device that cannot write."),
     *OPERATION_ROWS.values(),
     *CLUSTER_ROWS.values(),
 )}

@@ -210,7 +210,7 @@ class Deployment:
                                        or name.startswith(_COUNTER_PREFIXES)):
                     totals[name] = totals.get(name, 0) + int(text)
         if self._stage.device_writes:
-            totals["tcp_bytes"] = self._tcp_bytes_of_writers()
+            totals["tcp_bytes"] = self._tcp_bytes_of_upstream()
         return totals
 
     def linked_clients(self) -> int:
@@ -268,14 +268,17 @@ class Deployment:
         return {f"fabric_{name}": counts[name]
                 for name in ("reads", "read_bytes", "doorbells", "write_doorbells")}
 
-    def _tcp_bytes_of_writers(self) -> int:
-        """What the kernel has carried on the server's connections whose last command was SET."""
-        writers = re.findall(r" addr=(\S+) .* cmd=set ", self.server.call("CLIENT", "LIST"))
+    def _tcp_bytes_of_upstream(self) -> int:
+        """What the kernel has carried for the connection that a proxy has just sent INFO on."""
+        writers = re.findall(r" addr=(\S+) .* cmd=info ", self.server.call("CLIENT", "LIST"))
         if not writers:
-            raise BenchError("no connection of the server has run a SET")
+            raise BenchError("the proxy has no connection for commands")
         sockets = "".join(subprocess.check_output(["ss", "-Htin", "dst", writer], text=True)
                           for writer in writers)
-        return sum(map(int, re.findall(r"bytes_(?:sent|received):(\d+)", sockets)))
+        counts = re.findall(r"bytes_(?:sent|received):(\d+)", sockets)
+        if not counts:
+            raise BenchError("ss gives no byte counts")
+        return sum(map(int, counts))
 
     def _group_of(self, port: int) -> int | None:
         """For the process that listens there, if it is not to have the benchmark's own."""
