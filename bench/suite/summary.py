@@ -195,7 +195,7 @@ def _conditions(runs: Sequence[Run]) -> list[str]:
         facts = "\n".join(f"- {name}: {text}" for name, text in run.conditions.items()
                           if name != "Baseline")
         rows.setdefault(facts, []).extend(block.row for block in run.blocks)
-    return [f"- Rows: {', '.join(names)}\n{facts}" if len(rows) > 1 else facts
+    return [f"- Rows: {', '.join(dict.fromkeys(names))}\n{facts}" if len(rows) > 1 else facts
             for facts, names in rows.items()]
 
 
