@@ -349,3 +349,14 @@ def test_a_released_proxy_is_no_way_around_users(lab: Lab, commit: str) -> None:
         assert admin("ACL", "SETUSER", "default", undo) == "OK"
         proxy.wait_attached()
         proxy.warm("k")
+
+
+@pytest.mark.fabrics("local")
+def test_writes_stay_on_tcp_and_say_why(mixed: Mixed, builds: Builds) -> None:
+    client, value = mixed.proxy.connect(), value_of("spliced", MIB)
+    assert client("SET", "k", value) == "OK"
+    assert same(client("GETDEL", "k"), value)
+    if builds.proxy == BUILD_DIR:
+        info = client.info("stele")
+        assert info.number("fabric_write_bytes") == 0
+        assert "too old" in info["fabric_writes_obstacle"]

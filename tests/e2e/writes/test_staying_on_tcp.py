@@ -1,5 +1,6 @@
 """Whatever keeps a connection off the fabric, it works over TCP, and INFO says why."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -76,14 +77,11 @@ def test_a_server_on_another_host_is_reached_by_the_next_fabric(lab: Lab, tmp_pa
     assert "another host" in server.info("stele")["fabric_writes_obstacle"]
 
     # A further connection does not ask again.
-    def cost_of_connecting(through: Proxy, db: int) -> int:
-        with server.connect() as admin:
-            before = admin.info("stats")
-            assert through.connect().batch([("SELECT", db), "INCR n"]) == ["OK", 1]
-            return admin.info("stats").since(before)["total_net_input_bytes"]
-
-    assert cost_of_connecting(deviceless, 1) == (
-        cost_of_connecting(proxy, 2) - len(encode("STELE", "STREAM", 1)))
+    assert deviceless.connect().batch(["SELECT 1", "INCR n"]) == ["OK", 1]
+    address, = re.findall(r" addr=(\S+) .* db=1 ", server.ask("CLIENT", "LIST").decode())
+    requests = encode("STELE", "SHARE", 1, 2) + encode("INCR", "n")
+    assert f"bytes_received:{len(requests)} " in lab.run("ss", "-Htin", "dst", address,
+                                                         host=server.host).stdout
 
 
 @pytest.mark.parametrize("tight", ["proxy", "server"])
